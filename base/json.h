@@ -1,0 +1,13 @@
+/* Attributes from and to JSON. */
+#ifndef LK_BASE_JSON_H
+#define LK_BASE_JSON_H
+
+#include "base/attr.h"
+
+/* Fails with LK_ERR_DATA. */
+lk_status lk_json_parse(const char *text, size_t size, lk_attr **out);
+
+/* Appends, keys in their order. A real that is not finite becomes null. */
+lk_status lk_json_write(const lk_attr *attr, bool indented, lk_bytes *text);
+
+#endif

@@ -1,0 +1,32 @@
+# The CPU back end: its loops once per instruction set, and oneDNN where there is one.
+
+function(lockstep_add_loops name vector_bytes)
+  add_library(lockstep_loops_${name} OBJECT device/cpu/loops/loops.c)
+  target_link_libraries(lockstep_loops_${name} PRIVATE lockstep_flags)
+  target_compile_definitions(lockstep_loops_${name} PRIVATE
+    LK_LOOPS=lk_loops_${name} LK_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(lockstep_loops_${name} PRIVATE -fwrapv ${ARGN})
+  target_sources(lockstep_rooms PRIVATE $<TARGET_OBJECTS:lockstep_loops_${name}>)
+endfunction()
+
+lockstep_add_loops(baseline 16)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  lockstep_add_loops(avx2 32 -mavx2 -mfma)
+  lockstep_add_loops(avx512 64
+    -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
+endif()
+
+# oneDNN's own package file asks for OpenCL on Debian, which the CPU engine does not need.
+if(LOCKSTEP_ONEDNN)
+  find_path(ONEDNN_INCLUDE_DIR dnnl.h)
+  find_library(ONEDNN_LIBRARY dnnl)
+endif()
+if(LOCKSTEP_ONEDNN AND ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY)
+  find_package(OpenMP REQUIRED COMPONENTS C)
+  target_sources(lockstep_rooms PRIVATE device/cpu/onednn/conv.c)
+  target_compile_definitions(lockstep_rooms PRIVATE LK_WITH_ONEDNN)
+  target_include_directories(lockstep_rooms SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
+  target_link_libraries(lockstep_rooms PUBLIC ${ONEDNN_LIBRARY} ${OpenMP_C_LIBRARIES})
+else()
+  message(STATUS "No oneDNN: OpenBLAS will serve float32 too")
+endif()

@@ -1,0 +1,38 @@
+/* Collectives on host memory, for set-up, agreement and checkpoints. All have the deadline. */
+#ifndef LK_COMM_COMM_H
+#define LK_COMM_COMM_H
+
+#include "base/memory.h"
+#include "lockstep/comm.h"
+
+#include <stdbool.h>
+
+void lk_comm_set_timeout(lk_comm *comm, double seconds);
+double lk_comm_timeout(const lk_comm *comm);
+
+/* After a transport's failure or a missed deadline, every collective fails at once with that
+ * message. lk_comm_break() records such a failure, and returns it. */
+lk_status lk_comm_break(lk_comm *comm, lk_status status);
+bool lk_comm_is_broken(const lk_comm *comm);
+
+/* This rank among those of its host. */
+typedef struct lk_placement {
+    int local_rank, local_size;
+    int cores; /* those it may run on, divided among the ranks that share them; at least 1 */
+} lk_placement;
+
+lk_placement lk_comm_placement(const lk_comm *comm);
+
+/* The MPI library's name and version, or NULL if MPI is not in use. */
+const char *lk_comm_library(const lk_comm *comm);
+
+/* `all` receives each rank's `size` bytes, in rank order. */
+lk_status lk_comm_all_gather(lk_comm *comm, const void *own, size_t size, void *all);
+
+/* The other ranks' `bytes` become rank 0's. */
+lk_status lk_comm_broadcast(lk_comm *comm, lk_bytes *bytes);
+
+/* Appends all ranks' bytes, in rank order, to rank 0's `all`. */
+lk_status lk_comm_gather(lk_comm *comm, const lk_bytes *own, lk_bytes *all);
+
+#endif

@@ -1,0 +1,138 @@
+#include "device/device.h"
+
+#include "base/wait.h"
+
+void lk_device_close(lk_device *device)
+{
+    if (device)
+        device->backend->close(device);
+}
+
+lk_status lk_device_alloc(lk_device *device, lk_memory_kind kind, int64_t bytes, void *pointer)
+{
+    void *memory = NULL;
+    bytes = lk_max(bytes, 1);
+    lk_status status = device->backend->allocate(device, kind, bytes, &memory);
+    memcpy(pointer, &memory, sizeof memory);
+    if (status != LK_OK || kind == LK_MEMORY_PINNED)
+        return status;
+    return device->backend->zero(device, LK_STREAM_COMPUTE, memory, bytes);
+}
+
+void lk_device_free(lk_device *device, lk_memory_kind kind, void *memory)
+{
+    if (memory)
+        device->backend->release(device, kind, memory);
+}
+
+void lk_event_destroy(lk_device *device, lk_event *event)
+{
+    if (event)
+        device->backend->event_destroy(device, event);
+}
+
+lk_status lk_stream_follow(lk_device *device, lk_stream waiter, lk_stream stream, lk_event *event)
+{
+    LK_TRY(device->backend->event_record(device, event, stream));
+    return device->backend->stream_wait(device, waiter, event);
+}
+
+typedef struct awaited_event {
+    lk_device *device;
+    lk_event *event;
+} awaited_event;
+
+static lk_status poll_event(void *context, bool *done)
+{
+    const awaited_event *awaited = context;
+    return awaited->device->backend->event_query(awaited->device, awaited->event, done);
+}
+
+lk_status lk_device_wait(lk_device *device, lk_event *event, const char *what)
+{
+    return lk_wait(device->timeout, what, poll_event, &(awaited_event){device, event});
+}
+
+enum { STAGE_BYTES = 8 << 20 };
+
+static lk_status copy_through(lk_device *device, char *stage, lk_event *copied,
+                              lk_direction direction, char *to, const char *from, int64_t bytes)
+{
+    const lk_backend *backend = device->backend;
+    for (int64_t done = 0; done < bytes; done += STAGE_BYTES) {
+        int64_t piece = lk_min(bytes - done, STAGE_BYTES);
+        if (direction == LK_TO_DEVICE) {
+            memcpy(stage, from + done, (size_t)piece);
+            LK_TRY(backend->copy(device, LK_STREAM_COMPUTE, direction, to + done, stage, piece));
+        } else {
+            LK_TRY(backend->copy(device, LK_STREAM_COMPUTE, direction, stage, from + done, piece));
+        }
+        LK_TRY(backend->event_record(device, copied, LK_STREAM_COMPUTE));
+        LK_TRY(lk_device_wait(device, copied, "a copy to or from the device"));
+        if (direction == LK_TO_HOST)
+            memcpy(to + done, stage, (size_t)piece);
+    }
+    return LK_OK;
+}
+
+static lk_status copy_and_wait(lk_device *device, lk_direction direction, void *to,
+                               const void *from, int64_t bytes)
+{
+    if (device->backend->is_host)
+        return device->backend->copy(device, LK_STREAM_COMPUTE, direction, to, from, bytes);
+    char *stage;
+    lk_event *copied = NULL;
+    lk_status status =
+        lk_device_alloc(device, LK_MEMORY_PINNED, lk_min(bytes, STAGE_BYTES), &stage);
+    if (status == LK_OK)
+        status = device->backend->event_create(device, &copied);
+    if (status == LK_OK)
+        status = copy_through(device, stage, copied, direction, to, from, bytes);
+    lk_event_destroy(device, copied);
+    lk_device_free(device, LK_MEMORY_PINNED, stage);
+    return status;
+}
+
+lk_status lk_device_write(lk_device *device, void *to, const void *from, int64_t bytes)
+{
+    return copy_and_wait(device, LK_TO_DEVICE, to, from, bytes);
+}
+
+lk_status lk_device_read(lk_device *device, void *to, const void *from, int64_t bytes)
+{
+    return copy_and_wait(device, LK_TO_HOST, to, from, bytes);
+}
+
+lk_status lk_program_add(lk_program *program, const lk_kernel_desc *desc, void *const buffers[],
+                         size_t buffer_count)
+{
+    lk_call call = {0};
+    for (size_t i = 0; i < buffer_count; i++)
+        call.buffers[i] = buffers[i];
+    LK_TRY(LK_RESERVE(program->calls, program->calls.count + 1));
+    LK_TRY(program->device->backend->kernel_create(program->device, desc, &call.kernel));
+    program->calls.items[program->calls.count++] = call;
+    return LK_OK;
+}
+
+lk_status lk_program_add_map(lk_program *program, const lk_map *map, void *const buffers[])
+{
+    lk_kernel_desc desc = {.kind = LK_KERNEL_MAP, .dtype = map->compute, .map = *map};
+    return lk_program_add(program, &desc, buffers, (size_t)map->operand_count + map->guarded);
+}
+
+lk_status lk_program_run(const lk_program *program)
+{
+    if (!program->calls.count)
+        return LK_OK;
+    return program->device->backend->launch(program->device, program->calls.items,
+                                            program->calls.count);
+}
+
+void lk_program_free(lk_program *program)
+{
+    for (size_t i = 0; i < program->calls.count; i++)
+        program->device->backend->kernel_destroy(program->device, program->calls.items[i].kernel);
+    free(program->calls.items);
+    *program = (lk_program){.device = program->device};
+}

@@ -1,0 +1,104 @@
+/* The kernel set: all that a back end must compute.
+ *
+ * Arrays are dense and row-major, and images channels-last. Apart from a map's, all are float32 or
+ * float64, as `dtype` says, and an output never overlaps an input. No size is 0. A buffer is aligned
+ * to its element, and no further unless it is at least 2 KiB long: then to 256 bytes.
+ *
+ * A kernel's bits may depend on its description and on the kind of hardware. They may not depend on
+ * addresses, threads or timing. A map's element depends on its own operands alone, wherever it lies
+ * in the map. Subnormal float32 values may be flushed to zero. */
+#ifndef LK_DEVICE_KERNEL_H
+#define LK_DEVICE_KERNEL_H
+
+#include "device/map.h"
+
+typedef enum lk_kernel_kind {
+    LK_KERNEL_MAP,              /* see device/map.h */
+    LK_KERNEL_REDUCE,           /* x -> y */
+    LK_KERNEL_MATMUL,           /* a, b, [bias] -> c */
+    LK_KERNEL_CONV,             /* x, weight, [bias] -> y */
+    LK_KERNEL_CONV_INPUT_GRAD,  /* dy, weight -> dx */
+    LK_KERNEL_CONV_WEIGHT_GRAD, /* dy, x -> dweight */
+    LK_KERNEL_MAX_POOL,         /* x -> y, winners */
+    LK_KERNEL_MAX_POOL_GRAD,    /* dy, winners -> dx */
+    LK_KERNEL_MOMENTS,          /* x -> mean, variance (biased) of each column */
+    LK_KERNEL_CENTERED_SUMS,    /* g, x, mean -> column sums of g, and of g * (x - mean) */
+    LK_KERNEL_RANDOM,           /* clock -> y */
+    LK_KERNEL_KIND_COUNT
+} lk_kernel_kind;
+
+typedef enum lk_reduce_op {
+    LK_REDUCE_SUM,
+    LK_REDUCE_MAX,        /* by LK_BEATS */
+    LK_REDUCE_ARGMAX,     /* by LK_BEATS; y is int64 */
+    LK_REDUCE_NON_FINITE, /* y is float64: 1 if any value is infinite or NaN, else 0 */
+} lk_reduce_op;
+
+/* x [outer, length, inner] -> y [outer, inner] */
+typedef struct lk_reduce {
+    lk_reduce_op op;
+    int64_t outer, length, inner;
+} lk_reduce;
+
+/* What follows a product or a forward convolution: a bias along the last axis, then LK_MAP_RELU. */
+typedef struct lk_epilogue {
+    bool bias, relu;
+} lk_epilogue;
+
+/* c [m, n] = a [m, k] b [k, n]. A transposed operand is stored as [k, m], or as [n, k]. */
+typedef struct lk_matmul {
+    int64_t m, n, k;
+    bool transpose_a, transpose_b;
+} lk_matmul;
+
+/* A window sliding over height (index 0) and width (index 1). */
+typedef struct lk_window {
+    int64_t size[2], stride[2], pad_before[2], pad_after[2];
+} lk_window;
+
+/* x [batch, in[0], in[1], channels] -> y [batch, out[0], out[1], filters].
+ *
+ * A convolution is a cross-correlation with a weight [filters, size[0], size[1], channels].
+ * In pooling, `filters` equals `channels`, padding never wins, and every window holds a real cell.
+ * `winners` is int32, shaped like y: row * size[1] + column of the window's winner, by LK_BEATS. */
+typedef struct lk_sliding {
+    lk_window window;
+    int64_t batch, channels, filters, in[2], out[2];
+} lk_sliding;
+
+/* Arrays of [rows, columns], with statistics of [columns]. */
+typedef struct lk_columns {
+    int64_t rows, columns;
+} lk_columns;
+
+/* What random numbers depend on besides their op. It lies in device memory, as two int64. */
+typedef struct lk_clock {
+    int64_t step;
+    int64_t first_sample; /* the place of the worker's part in the global minibatch */
+} lk_clock;
+
+/* y [samples, width]. Element i of sample s is lk_uniform() of word i % 4 of
+ * lk_random_block(key, step, place, i / 4), where place is first_sample + s, or 0 if not batched. */
+typedef struct lk_random {
+    uint64_t key;
+    int64_t samples, width;
+    bool batched;
+} lk_random;
+
+typedef struct lk_kernel_desc {
+    lk_kernel_kind kind;
+    lk_dtype dtype;
+    lk_epilogue epilogue;
+    union {
+        lk_map map;
+        lk_reduce reduce;
+        lk_matmul matmul;
+        lk_sliding sliding;
+        lk_columns columns;
+        lk_random random;
+    };
+} lk_kernel_desc;
+
+enum { LK_MAX_BUFFERS = LK_MAP_MAX_OPERANDS + 1 };
+
+#endif

@@ -1,0 +1,78 @@
+/** Building a graph.
+ *
+ * Builders return an lk_var. A failure poisons it, and all that is built from it, and the first
+ * message is kept: one lk_var_status() at the end serves. A NULL variable counts as poisoned.
+ *
+ * Shapes leave out the batch axis. An input has one, and so has all that is computed from it.
+ */
+#ifndef LOCKSTEP_GRAPH_H
+#define LOCKSTEP_GRAPH_H
+
+#include "lockstep/status.h"
+#include "lockstep/types.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct lk_graph lk_graph;
+
+/** A value in a graph. It lives as long as the graph, and is never freed by itself. */
+typedef struct lk_variable *lk_var;
+
+/** Creates an empty graph.
+ *
+ * Options: `seed` (0) of initial values and random ops; `precision` (float32, or float64), the
+ * default type of inputs and parameters.
+ * Ownership: free `*out` with lk_graph_destroy().
+ */
+LK_API lk_status lk_graph_create(const char *options, lk_graph **out);
+LK_API void lk_graph_destroy(lk_graph *graph);
+
+/** Declares an input. Options: `shape` or `classes` (one-hot); `type`. */
+LK_API lk_var lk_input(lk_graph *graph, const char *name, const char *options);
+
+/** Declares a parameter. Options: `shape`; `type`; `init`, a number or glorot_uniform (the default);
+ * `trainable` (true). */
+LK_API lk_var lk_parameter(lk_graph *graph, const char *name, const char *options);
+
+/** A number, which takes the type of the operands that it meets in an element-wise op. */
+LK_API lk_var lk_constant(lk_graph *graph, double value);
+
+/** Applies the op or layer called `op` to `count` inputs of one graph, and returns its output.
+ *
+ * `options` are the op's attributes (docs/ops.md), and `name`. A layer that is given only its data
+ * input creates its parameters, as NAME.weight and so on. */
+LK_API lk_var lk_apply(const char *op, const lk_var inputs[], size_t count, const char *options);
+
+/** lk_apply() for one input, and for two. */
+LK_API lk_var lk_apply1(const char *op, lk_var x, const char *options);
+LK_API lk_var lk_apply2(const char *op, lk_var a, lk_var b, const char *options);
+
+/** Sets `gradients[i]` to the gradient of the sum of all of `y`, over the whole minibatch, with
+ * respect to `wrt[i]`, an input or a parameter. It is zero where `y` does not depend on it.
+ *
+ * On an error, every `gradients[i]` is poisoned. */
+LK_API lk_status lk_gradients(lk_var y, const lk_var wrt[], size_t count, lk_var gradients[]);
+
+/** LK_OK, or the failure that poisoned `var`, whose message it puts in lk_last_error(). */
+LK_API lk_status lk_var_status(lk_var var);
+
+/** Describes a variable. Any of the results may be NULL. */
+LK_API lk_status lk_var_type(lk_var var, lk_dtype *dtype, lk_shape *shape, bool *batched);
+
+/** The variable's name, which lives as long as the graph; NULL if it has none. */
+LK_API const char *lk_var_name(lk_var var);
+
+/** The variable of this name, or a poisoned one. */
+LK_API lk_var lk_graph_find(lk_graph *graph, const char *name);
+
+/** The parameters, trainable or not, in the order of their creation. An index past the last gives a
+ * poisoned variable. */
+LK_API size_t lk_graph_parameter_count(const lk_graph *graph);
+LK_API lk_var lk_graph_parameter(lk_graph *graph, size_t index);
+
+/** Copies a parameter's values out, or in. `bytes` must be their exact size. */
+LK_API lk_status lk_parameter_read(lk_var parameter, void *values, size_t bytes);
+LK_API lk_status lk_parameter_write(lk_var parameter, const void *values, size_t bytes);
+
+#endif

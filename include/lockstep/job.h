@@ -1,0 +1,46 @@
+/** Running a job file (docs/jobs.md). */
+#ifndef LOCKSTEP_JOB_H
+#define LOCKSTEP_JOB_H
+
+#include "lockstep/comm.h"
+
+#include <stddef.h>
+
+typedef struct lk_job lk_job;
+
+/** Reads and checks a job, with `count` overrides of the form "dotted.key=YAML value".
+ *
+ * Collective: rank 0 reads the file, and all return the same status.
+ * Ownership: borrows `comm`, which must outlive the job. Free `*out` with lk_job_destroy().
+ * Errors (`*out` is NULL): LK_ERR_ARGUMENT, with the place of the mistake.
+ */
+LK_API lk_status lk_job_load(lk_comm *comm, const char *path, const char *const overrides[],
+                             size_t count, lk_job **out);
+LK_API void lk_job_destroy(lk_job *job);
+
+/** Receives a line of progress, without its newline, on rank 0. */
+typedef void lk_log_fn(void *user, const char *line);
+
+/** A job is silent until it is given a log. */
+LK_API void lk_job_set_log(lk_job *job, lk_log_fn *log, void *user);
+
+/** Trains into the run's `folder`, or resumes from it. NULL stands for runs/ and the job's name.
+ *
+ * Collective: all return the same status, unless it is LK_ERR_COMM or LK_ERR_TIMEOUT.
+ * Errors: LK_ERR_ARGUMENT, LK_ERR_SHAPE, LK_ERR_DATA or LK_ERR_NOMEM for a job that cannot run;
+ * LK_ERR_MISMATCH if the folder holds a run of another job; LK_INTERRUPTED after lk_job_stop().
+ */
+LK_API lk_status lk_job_train(lk_job *job, const char *folder);
+
+/** Evaluates `model`, a file or a run's folder, on the job's test data. Collective. */
+LK_API lk_status lk_job_evaluate(lk_job *job, const char *model);
+
+/** The result of the latest lk_job_train() or lk_job_evaluate(), as JSON; NULL before the first.
+ * It lives until the next of those calls. */
+LK_API const char *lk_job_result(const lk_job *job);
+
+/** Asks all ranks to write a checkpoint and stop. Any one rank may call it, from any thread or from a
+ * signal handler. */
+LK_API void lk_job_stop(lk_job *job);
+
+#endif

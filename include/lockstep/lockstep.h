@@ -1,0 +1,23 @@
+/** Lockstep: data-parallel training with the same bits on any number of ranks.
+ *
+ * Conventions of the whole API:
+ *
+ * - Handles are opaque. Destroy functions accept NULL.
+ * - A function that can fail returns an lk_status, and leaves its message in lk_last_error().
+ * - `options` are the text of a YAML mapping, with or without its braces, such as
+ *   "units: 10, activation: relu". JSON is YAML too. NULL means no options. An unknown option is an
+ *   error.
+ * - A handle serves one thread at a time.
+ */
+#ifndef LOCKSTEP_LOCKSTEP_H
+#define LOCKSTEP_LOCKSTEP_H
+
+#include "lockstep/comm.h"
+#include "lockstep/executor.h"
+#include "lockstep/graph.h"
+#include "lockstep/job.h"
+#include "lockstep/model.h"
+#include "lockstep/status.h"
+#include "lockstep/types.h"
+
+#endif

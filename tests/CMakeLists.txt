@@ -1,0 +1,5 @@
+pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+if(NOT cmocka_FOUND)
+  message(STATUS "No CMocka: the tests are not built")
+  return()
+endif()
