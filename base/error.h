@@ -7,11 +7,11 @@
 #define LK_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
 
 /* Returns from the calling function if `call` fails. */
-#define LK_TRY(call) \
-    do { \
+#define LK_TRY(call)               \
+    do {                           \
         lk_status tried_ = (call); \
-        if (tried_ != LK_OK) \
-            return tried_; \
+        if (tried_ != LK_OK)       \
+            return tried_;         \
     } while (0)
 
 enum { LK_MESSAGE_SIZE = 2048 };

@@ -95,8 +95,8 @@ static int64_t control_group_limit(void)
         line[strcspn(line, "\n")] = '\0';
         char *version1 = strstr(line, ":memory:");
         if (version1)
-            limit = lk_min(limit, limit_along("/sys/fs/cgroup/memory", version1 + 8,
-                                              "memory.limit_in_bytes"));
+            limit = lk_min(
+                limit, limit_along("/sys/fs/cgroup/memory", version1 + 8, "memory.limit_in_bytes"));
         else if (strncmp(line, "0::", 3) == 0)
             limit = lk_min(limit, limit_along("/sys/fs/cgroup", line + 3, "memory.max"));
     }

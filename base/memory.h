@@ -18,9 +18,9 @@ void *lk_alloc(size_t count, size_t size);
     (((pointer) = lk_alloc((size_t)(count), sizeof(__typeof__(*(pointer))))) ? LK_OK : LK_ERR_NOMEM)
 
 /* A list that grows. It starts zeroed, and ends with free(list.items). */
-#define LK_LIST(type) \
-    struct { \
-        type *items; \
+#define LK_LIST(type)           \
+    struct {                    \
+        type *items;            \
         size_t count, capacity; \
     }
 
@@ -31,8 +31,8 @@ lk_status lk_list_reserve(void *items, size_t *capacity, size_t wanted, size_t i
     lk_list_reserve(&(list).items, &(list).capacity, (wanted), sizeof(__typeof__(*(list).items)))
 
 /* Appends a value, and yields a status. */
-#define LK_PUSH(list, ...) \
-    (LK_RESERVE(list, (list).count + 1) == LK_OK \
+#define LK_PUSH(list, ...)                                       \
+    (LK_RESERVE(list, (list).count + 1) == LK_OK                 \
          ? ((list).items[(list).count++] = (__VA_ARGS__), LK_OK) \
          : LK_ERR_NOMEM)
 

@@ -155,9 +155,9 @@ static lk_status check_key(const lk_attr *entry, const lk_option *const tables[]
     for (const lk_option *const *table = tables; *table; table++)
         for (const lk_option *option = *table; option->name; option++)
             lk_hint_offer(&hint, option->name);
-    return lk_fail_at(LK_ERR_ARGUMENT, entry->place, "unknown key '%s' in %s; %s", entry->key, owner,
-                      strchr(entry->key, ':') ? "put a space after the colon"
-                                              : lk_hint_text(&hint).text);
+    return lk_fail_at(
+        LK_ERR_ARGUMENT, entry->place, "unknown key '%s' in %s; %s", entry->key, owner,
+        strchr(entry->key, ':') ? "put a space after the colon" : lk_hint_text(&hint).text);
 }
 
 /* Leaves the option's entry at `*position`, which it advances, unless the option stays absent. */

@@ -163,8 +163,8 @@ static int edit_distance(const char *a, const char *b)
             int64_t best = i + j;
             if (i && j) {
                 bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
-                best = lk_min(cost[i - 1][j - 1] + differ,
-                              lk_min(cost[i - 1][j], cost[i][j - 1]) + 1);
+                best =
+                    lk_min(cost[i - 1][j - 1] + differ, lk_min(cost[i - 1][j], cost[i][j - 1]) + 1);
             }
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 best = lk_min(best, cost[i - 2][j - 2] + 1);

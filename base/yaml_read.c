@@ -108,14 +108,16 @@ static lk_status advance(reader *r)
 
 static lk_status fail_too_deep(const reader *r)
 {
-    return fail_here(r, lk_phrase_of("nested too deep: the limit is %d levels", LK_ATTR_MAX_DEPTH).text);
+    return fail_here(
+        r, lk_phrase_of("nested too deep: the limit is %d levels", LK_ATTR_MAX_DEPTH).text);
 }
 
 /* Counts a tree that is about to be copied to `depth` against the limits. */
 static lk_status charge_for_copy(reader *r, const lk_attr *attr, int depth)
 {
     r->aliased_bytes += sizeof *attr + (attr->text ? strlen(attr->text) : 0) +
-                        (attr->key ? strlen(attr->key) : 0) + (attr->place ? strlen(attr->place) : 0);
+                        (attr->key ? strlen(attr->key) : 0) +
+                        (attr->place ? strlen(attr->place) : 0);
     if (r->aliased_bytes > MAX_ALIASED_BYTES)
         return fail_here(r, "aliases expand too far: the limit is 64 MiB");
     if (attr->kind >= LK_ATTR_LIST && depth > LK_ATTR_MAX_DEPTH)
@@ -130,7 +132,8 @@ static lk_status read_alias(reader *r, int depth, lk_attr **out)
     const char *name = (const char *)r->event.data.alias.anchor;
     const lk_attr *target = lk_table_get(&r->anchors, name, strlen(name));
     if (!target)
-        return fail_here(r, lk_phrase_of("the alias *%s has no complete anchor &%s before it", name, name).text);
+        return fail_here(
+            r, lk_phrase_of("the alias *%s has no complete anchor &%s before it", name, name).text);
     LK_TRY(charge_for_copy(r, target, depth));
     return (*out = lk_attr_copy(target)) ? LK_OK : LK_ERR_NOMEM;
 }
@@ -232,8 +235,8 @@ static lk_attr *scalar_of(const yaml_event_t *event)
 {
     const char *text = (const char *)event->data.scalar.value;
     const char *tag = (const char *)event->data.scalar.tag;
-    bool plain = tag ? strcmp(tag, YAML_STR_TAG) != 0
-                     : event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    bool plain =
+        tag ? strcmp(tag, YAML_STR_TAG) != 0 : event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
     return plain ? lk_yaml_plain_scalar(text) : lk_attr_text(text);
 }
 

@@ -109,8 +109,8 @@ lk_status lk_yaml_write(const lk_attr *attr, lk_bytes *text)
               yaml_emitter_emit(&emitter, &event) &&
               yaml_document_start_event_initialize(&event, NULL, NULL, NULL, 1) &&
               yaml_emitter_emit(&emitter, &event) && emit(&emitter, attr) &&
-              yaml_document_end_event_initialize(&event, 1) && yaml_emitter_emit(&emitter, &event) &&
-              yaml_emitter_flush(&emitter);
+              yaml_document_end_event_initialize(&event, 1) &&
+              yaml_emitter_emit(&emitter, &event) && yaml_emitter_flush(&emitter);
     yaml_emitter_delete(&emitter);
     return ok ? LK_OK : lk_fail(LK_ERR_ARGUMENT, "cannot write YAML: a name or path is not UTF-8");
 }

@@ -1,18 +1,17 @@
 # The CPU back end: its loops once per instruction set, and oneDNN where there is one.
 
-function(lockstep_add_loops name vector_bytes)
+function(lockstep_add_loops name)
   add_library(lockstep_loops_${name} OBJECT device/cpu/loops/loops.c)
   target_link_libraries(lockstep_loops_${name} PRIVATE lockstep_flags)
-  target_compile_definitions(lockstep_loops_${name} PRIVATE
-    LK_LOOPS=lk_loops_${name} LK_VECTOR_BYTES=${vector_bytes})
-  target_compile_options(lockstep_loops_${name} PRIVATE -fwrapv ${ARGN})
+  target_compile_definitions(lockstep_loops_${name} PRIVATE LK_LOOPS=lk_loops_${name})
+  target_compile_options(lockstep_loops_${name} PRIVATE -fwrapv -funroll-loops ${ARGN})
   target_sources(lockstep_rooms PRIVATE $<TARGET_OBJECTS:lockstep_loops_${name}>)
 endfunction()
 
-lockstep_add_loops(baseline 16)
+lockstep_add_loops(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  lockstep_add_loops(avx2 32 -mavx2 -mfma)
-  lockstep_add_loops(avx512 64
+  lockstep_add_loops(avx2 -mavx2 -mfma)
+  lockstep_add_loops(avx512
     -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl -mprefer-vector-width=512)
 endif()
 

@@ -34,7 +34,8 @@ typedef struct lk_transport_ops {
     void (*close)(lk_transport *transport);
     lk_status (*create)(lk_transport *transport, const lk_exchange_desc *desc, lk_exchange **out);
     void (*destroy)(lk_exchange *exchange);
-    /* Begins once the compute stream's work so far is complete, and goes on beside its later work. */
+    /* Begins once the compute stream's work so far is complete, and goes on beside its later work.
+     */
     lk_status (*start)(lk_exchange *exchange);
     /* The compute stream's later work sees what came in, and may overwrite what went out. */
     lk_status (*finish)(lk_exchange *exchange);

@@ -1,7 +1,7 @@
 /* A device: memory, ordered streams of work, and the kernel set.
  *
- * Work is asynchronous. The host may touch only pinned memory, and only when an event shows that the
- * copies which use it are done. Streams are ordered against each other by events alone. */
+ * Work is asynchronous. The host may touch only pinned memory, and only when an event shows that
+ * the copies which use it are done. Streams are ordered against each other by events alone. */
 #ifndef LK_DEVICE_DEVICE_H
 #define LK_DEVICE_DEVICE_H
 
@@ -79,8 +79,8 @@ typedef struct lk_device_request {
 lk_status lk_device_open(const lk_device_request *request, lk_device **out);
 void lk_device_close(lk_device *device);
 
-/* `pointer` is the address of the pointer to set. Device memory starts as zeros, in the order of the
- * compute stream. */
+/* `pointer` is the address of the pointer to set. Device memory starts as zeros, in the order of
+ * the compute stream. */
 lk_status lk_device_alloc(lk_device *device, lk_memory_kind kind, int64_t bytes, void *pointer);
 void lk_device_free(lk_device *device, lk_memory_kind kind, void *memory);
 void lk_event_destroy(lk_device *device, lk_event *event);

@@ -14,26 +14,26 @@
 #endif
 
 /* X(NAME, operands, formula over a, b, c and d). These serve every type that a map computes in. */
-#define LK_EXACT_FORMULAS(X) \
-    X(COPY, 1, a) \
-    X(NEGATE, 1, -a) \
-    X(RELU, 1, a < 0 ? 0 : a) \
-    X(ADD, 2, a + b) \
-    X(SUBTRACT, 2, a - b) \
-    X(MULTIPLY, 2, (a) * (b)) \
-    X(EQUAL, 2, a == b ? 1 : 0) \
-    X(LESS, 2, a < b ? 1 : 0) \
+#define LK_EXACT_FORMULAS(X)         \
+    X(COPY, 1, a)                    \
+    X(NEGATE, 1, -a)                 \
+    X(RELU, 1, a < 0 ? 0 : a)        \
+    X(ADD, 2, a + b)                 \
+    X(SUBTRACT, 2, a - b)            \
+    X(MULTIPLY, 2, (a) * (b))        \
+    X(EQUAL, 2, a == b ? 1 : 0)      \
+    X(LESS, 2, a < b ? 1 : 0)        \
     X(IF_POSITIVE, 2, a > 0 ? b : 0) \
     X(WHERE, 3, a != 0 ? b : c)
 
 /* These serve float32 and float64. */
-#define LK_REAL_FORMULAS(X) \
-    X(SQRT, 1, lk_sqrt(a)) \
-    X(EXP, 1, lk_exp(a)) \
-    X(LOG, 1, lk_log(a)) \
-    X(TANH, 1, lk_tanh(a)) \
+#define LK_REAL_FORMULAS(X)             \
+    X(SQRT, 1, lk_sqrt(a))              \
+    X(EXP, 1, lk_exp(a))                \
+    X(LOG, 1, lk_log(a))                \
+    X(TANH, 1, lk_tanh(a))              \
     X(SIGMOID, 1, 1 / (1 + lk_exp(-a))) \
-    X(DIVIDE, 2, a / b) \
+    X(DIVIDE, 2, a / b)                 \
     X(MULTIPLY_ADD, 3, lk_fma(a, b, c)) \
     X(NORMALIZE, 4, lk_fma(a - b, c, d))
 

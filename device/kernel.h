@@ -1,8 +1,8 @@
 /* The kernel set: all that a back end must compute.
  *
  * Arrays are dense and row-major, and images channels-last. Apart from a map's, all are float32 or
- * float64, as `dtype` says, and an output never overlaps an input. No size is 0. A buffer is aligned
- * to its element, and no further unless it is at least 2 KiB long: then to 256 bytes.
+ * float64, as `dtype` says, and an output never overlaps an input. No size is 0. A buffer is
+ * aligned to its element, and no further unless it is at least 2 KiB long: then to 256 bytes.
  *
  * A kernel's bits may depend on its description and on the kind of hardware. They may not depend on
  * addresses, threads or timing. A map's element depends on its own operands alone, wherever it lies
@@ -78,7 +78,8 @@ typedef struct lk_clock {
 } lk_clock;
 
 /* y [samples, width]. Element i of sample s is lk_uniform() of word i % 4 of
- * lk_random_block(key, step, place, i / 4), where place is first_sample + s, or 0 if not batched. */
+ * lk_random_block(key, step, place, i / 4), where place is first_sample + s, or 0 if not batched.
+ */
 typedef struct lk_random {
     uint64_t key;
     int64_t samples, width;

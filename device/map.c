@@ -105,7 +105,7 @@ void lk_map_collapse(lk_map *map)
 }
 
 #define EVALUATE(name, arity, formula) \
-    case LK_MAP_##name: \
+    case LK_MAP_##name:                \
         return formula;
 
 static float evaluate_f32(lk_map_op op, float a, float b, float c, float d)

@@ -70,7 +70,8 @@ void lk_map_store(lk_map *map, int operand, int value);
 
 #define LK_MAP(map, op, ...) lk_map_apply((map), LK_MAP_##op, (const int[]){__VA_ARGS__})
 
-/* Drops axes of size 1, and merges neighbours that all operands walk as one. Leaves at least one. */
+/* Drops axes of size 1, and merges neighbours that all operands walk as one. Leaves at least one.
+ */
 void lk_map_collapse(lk_map *map);
 
 /* One formula on the host, in float32 or float64. */

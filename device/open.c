@@ -1,6 +1,6 @@
 /* Choosing a back end. */
-#include "base/wait.h"
 #include "device/cpu/open.h"
+#include "base/wait.h"
 #include "device/strict/open.h"
 
 lk_status lk_device_open(const lk_device_request *request, lk_device **out)

@@ -1,4 +1,5 @@
-/* The state registry: all that outlives a step is a named tensor here. A checkpoint is a copy of it.
+/* The state registry: all that outlives a step is a named tensor here. A checkpoint is a copy of
+ * it.
  *
  * The registry only describes. Whoever adds a tensor owns its memory, and keeps it in place. */
 #ifndef LK_DEVICE_REGISTRY_H

@@ -31,8 +31,8 @@ LK_API void lk_graph_destroy(lk_graph *graph);
 /** Declares an input. Options: `shape` or `classes` (one-hot); `type`. */
 LK_API lk_var lk_input(lk_graph *graph, const char *name, const char *options);
 
-/** Declares a parameter. Options: `shape`; `type`; `init`, a number or glorot_uniform (the default);
- * `trainable` (true). */
+/** Declares a parameter. Options: `shape`; `type`; `init`, a number or glorot_uniform (the
+ * default); `trainable` (true). */
 LK_API lk_var lk_parameter(lk_graph *graph, const char *name, const char *options);
 
 /** A number, which takes the type of the operands that it meets in an element-wise op. */

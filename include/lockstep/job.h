@@ -39,8 +39,8 @@ LK_API lk_status lk_job_evaluate(lk_job *job, const char *model);
  * It lives until the next of those calls. */
 LK_API const char *lk_job_result(const lk_job *job);
 
-/** Asks all ranks to write a checkpoint and stop. Any one rank may call it, from any thread or from a
- * signal handler. */
+/** Asks all ranks to write a checkpoint and stop. Any one rank may call it, from any thread or from
+ * a signal handler. */
 LK_API void lk_job_stop(lk_job *job);
 
 #endif

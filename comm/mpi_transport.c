@@ -1,0 +1,325 @@
+/* Exchanges over MPI. MPI moves nothing while nobody calls it, so a thread keeps the started ones
+ * going while the rank computes. It sleeps between polls: it may share the rank's only core. */
+#include "comm/mpi_transport.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "base/wait.h"
+#include "comm/world.h"
+
+static const double POLL_SECONDS = 500e-6;
+
+enum { TAGS = 32000 }; /* MPI promises 32,767 */
+
+typedef struct message {
+    lk_transfer transfer; /* its peer is -1 for an all-reduce */
+    char *host;           /* what MPI sees: the data, or their stage */
+    int64_t stage_offset;
+    bool shares_stage; /* with an earlier message that sends the same data */
+} message;
+
+typedef struct mpi_exchange mpi_exchange;
+struct mpi_exchange {
+    lk_exchange exchange;
+    const char *what;
+    int tag;
+    lk_dtype sum_dtype;
+    LK_LIST(message) messages;
+    MPI_Request *requests;
+    char *stage;
+    lk_event *staged;
+    enum { IDLE, STAGING, POSTED } phase;
+    mpi_exchange *next; /* among those under way */
+};
+
+typedef struct mpi_transport {
+    lk_transport transport;
+    int exchanges_created;
+    pthread_t thread;
+    bool has_thread;
+    pthread_mutex_t lock; /* of all below, and of the exchanges under way */
+    pthread_cond_t wake;
+    mpi_exchange *under_way; /* in the order of their start */
+    bool closing;
+    lk_error failure;
+} mpi_transport;
+
+static bool goes_out(const message *m)
+{
+    return !m->transfer.incoming || m->transfer.peer < 0;
+}
+
+static lk_status post(mpi_exchange *x)
+{
+    MPI_Comm mpi = x->exchange.transport->comm->mpi;
+    for (size_t i = 0; i < x->messages.count; i++) {
+        const message *m = &x->messages.items[i];
+        int bytes = (int)m->transfer.bytes, peer = m->transfer.peer, result;
+        if (peer < 0)
+            result = MPI_Iallreduce(MPI_IN_PLACE, m->host, bytes / (int)lk_dtype_size(x->sum_dtype),
+                                    x->sum_dtype == LK_FLOAT64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM,
+                                    mpi, &x->requests[i]);
+        else if (m->transfer.incoming)
+            result = MPI_Irecv(m->host, bytes, MPI_BYTE, peer, x->tag, mpi, &x->requests[i]);
+        else
+            result = MPI_Isend(m->host, bytes, MPI_BYTE, peer, x->tag, mpi, &x->requests[i]);
+        LK_TRY(lk_mpi_status(result));
+    }
+    x->phase = POSTED;
+    return LK_OK;
+}
+
+static lk_status advance_all(mpi_transport *self)
+{
+    lk_device *device = self->transport.device;
+    for (mpi_exchange **link = &self->under_way, *x; (x = *link);) {
+        if (x->phase == STAGING) {
+            bool staged = !x->staged;
+            if (!staged)
+                LK_TRY(device->backend->event_query(device, x->staged, &staged));
+            if (!staged) /* nor may a later one be posted: collectives match by their order */
+                return LK_OK;
+            LK_TRY(post(x));
+        }
+        int done = 0;
+        LK_TRY(lk_mpi_status(
+            MPI_Testall((int)x->messages.count, x->requests, &done, MPI_STATUSES_IGNORE)));
+        if (done) {
+            x->phase = IDLE;
+            *link = x->next;
+        } else {
+            link = &x->next;
+        }
+    }
+    return LK_OK;
+}
+
+/* Call with the lock held. */
+static lk_status advance(mpi_transport *self)
+{
+    if (self->failure.status == LK_OK)
+        lk_error_keep(&self->failure, advance_all(self));
+    return lk_error_raise(&self->failure);
+}
+
+static void *keep_moving(void *transport)
+{
+    mpi_transport *self = transport;
+    pthread_mutex_lock(&self->lock);
+    while (!self->closing) {
+        if (!self->under_way || self->failure.status != LK_OK) {
+            pthread_cond_wait(&self->wake, &self->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&self->lock);
+        lk_sleep(POLL_SECONDS);
+        pthread_mutex_lock(&self->lock);
+        advance(self);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return NULL;
+}
+
+static lk_status stage_out(mpi_exchange *x)
+{
+    lk_device *device = x->exchange.transport->device;
+    LK_TRY(lk_stream_follow(device, LK_STREAM_NETWORK, LK_STREAM_COMPUTE, x->staged));
+    for (const message *m = x->messages.items; m < x->messages.items + x->messages.count; m++)
+        if (goes_out(m) && !m->shares_stage)
+            LK_TRY(device->backend->copy(device, LK_STREAM_NETWORK, LK_TO_HOST, m->host,
+                                         m->transfer.data, m->transfer.bytes));
+    return device->backend->event_record(device, x->staged, LK_STREAM_NETWORK);
+}
+
+static lk_status start(lk_exchange *exchange)
+{
+    mpi_exchange *x = (mpi_exchange *)exchange;
+    mpi_transport *self = (mpi_transport *)exchange->transport;
+    if (!x->messages.count)
+        return LK_OK;
+    if (x->stage)
+        LK_TRY(stage_out(x));
+    pthread_mutex_lock(&self->lock);
+    mpi_exchange **link = &self->under_way;
+    while (*link)
+        link = &(*link)->next;
+    *link = x;
+    x->next = NULL;
+    x->phase = STAGING;
+    lk_status status = advance(self);
+    pthread_mutex_unlock(&self->lock);
+    pthread_cond_signal(&self->wake);
+    return status;
+}
+
+static lk_status poll_exchange(void *exchange, bool *done)
+{
+    mpi_exchange *x = exchange;
+    mpi_transport *self = (mpi_transport *)x->exchange.transport;
+    pthread_mutex_lock(&self->lock);
+    lk_status status = advance(self);
+    *done = x->phase == IDLE;
+    pthread_mutex_unlock(&self->lock);
+    return status;
+}
+
+/* Adds to a missed deadline's message the ranks whose messages are outstanding. */
+static lk_status name_laggards(mpi_transport *self, const mpi_exchange *x)
+{
+    lk_phrase ranks = {""};
+    pthread_mutex_lock(&self->lock);
+    int named = -1;
+    for (size_t i = 0; x->phase == POSTED && i < x->messages.count; i++) {
+        int done = 0, peer = x->messages.items[i].transfer.peer;
+        MPI_Test(&x->requests[i], &done, MPI_STATUS_IGNORE);
+        if (!done && peer >= 0 && peer != named)
+            lk_phrase_add(&ranks, "%s rank %d", named < 0 ? ", with no answer from" : ",", peer);
+        named = done ? named : peer;
+    }
+    lk_error_set(NULL, "%s%s; if a step can take so long, raise distributed.timeout",
+                 lk_last_error(), ranks.text);
+    lk_error_keep(&self->failure, LK_ERR_TIMEOUT);
+    pthread_mutex_unlock(&self->lock);
+    return LK_ERR_TIMEOUT;
+}
+
+static lk_status finish(lk_exchange *exchange)
+{
+    mpi_exchange *x = (mpi_exchange *)exchange;
+    lk_transport *transport = exchange->transport;
+    if (!x->messages.count)
+        return LK_OK;
+    lk_status status = lk_wait(transport->comm->timeout, x->what, poll_exchange, x);
+    if (status != LK_OK)
+        return status == LK_ERR_TIMEOUT ? name_laggards((mpi_transport *)transport, x) : status;
+    /* The next start follows these copies, so nothing lands on the stage before they are done. */
+    for (size_t i = 0; x->stage && i < x->messages.count; i++) {
+        const message *m = &x->messages.items[i];
+        if (m->transfer.incoming)
+            LK_TRY(transport->device->backend->copy(transport->device, LK_STREAM_COMPUTE,
+                                                    LK_TO_DEVICE, m->transfer.data, m->host,
+                                                    m->transfer.bytes));
+    }
+    return LK_OK;
+}
+
+static lk_status await(lk_transport *transport, lk_event *event, const char *what)
+{
+    return lk_device_wait(transport->device, event, what);
+}
+
+static void destroy(lk_exchange *exchange)
+{
+    mpi_exchange *x = (mpi_exchange *)exchange;
+    mpi_transport *self = (mpi_transport *)exchange->transport;
+    pthread_mutex_lock(&self->lock);
+    if (x->phase != IDLE) { /* MPI still holds its buffers, and must not be called again */
+        self->under_way = NULL;
+        lk_error_keep(&self->failure, LK_ERR_COMM);
+    }
+    pthread_mutex_unlock(&self->lock);
+    lk_event_destroy(self->transport.device, x->staged);
+    lk_device_free(self->transport.device, LK_MEMORY_PINNED, x->stage);
+    free(x->requests);
+    free(x->messages.items);
+    free(x);
+}
+
+static lk_status add_messages(mpi_exchange *x, lk_transfer whole)
+{
+    for (int64_t done = 0; done < whole.bytes; done += LK_MPI_PIECE) {
+        lk_transfer piece = {whole.peer, whole.incoming, (char *)whole.data + done,
+                             lk_min(LK_MPI_PIECE, whole.bytes - done)};
+        LK_TRY(LK_PUSH(x->messages, (message){.transfer = piece, .host = piece.data}));
+    }
+    return LK_OK;
+}
+
+static lk_status add_stage(mpi_exchange *x)
+{
+    message *first = x->messages.items, *end = first + x->messages.count;
+    int64_t bytes = 0;
+    for (message *m = first; m < end; m++) {
+        const message *twin = first;
+        while (twin < m && (twin->transfer.incoming || twin->transfer.data != m->transfer.data ||
+                            twin->transfer.bytes != m->transfer.bytes))
+            twin++;
+        m->shares_stage = twin < m && !m->transfer.incoming;
+        m->stage_offset = m->shares_stage ? twin->stage_offset : bytes;
+        bytes += m->shares_stage ? 0 : m->transfer.bytes;
+    }
+    lk_device *device = x->exchange.transport->device;
+    LK_TRY(lk_device_alloc(device, LK_MEMORY_PINNED, bytes, &x->stage));
+    for (message *m = first; m < end; m++)
+        m->host = x->stage + m->stage_offset;
+    return device->backend->event_create(device, &x->staged);
+}
+
+static lk_status set_up(mpi_exchange *x, const lk_exchange_desc *desc)
+{
+    const lk_transport *transport = x->exchange.transport;
+    for (size_t i = 0; i < desc->transfer_count; i++)
+        LK_TRY(add_messages(x, desc->transfers[i]));
+    if (desc->sum && transport->comm->size > 1)
+        LK_TRY(add_messages(x, (lk_transfer){-1, true, desc->sum,
+                                             desc->sum_count * lk_dtype_size(desc->sum_dtype)}));
+    LK_TRY(LK_NEW(x->requests, x->messages.count));
+    return x->messages.count && !transport->device->backend->is_host ? add_stage(x) : LK_OK;
+}
+
+static lk_status create(lk_transport *transport, const lk_exchange_desc *desc, lk_exchange **out)
+{
+    mpi_exchange *x;
+    LK_TRY(LK_NEW(x, 1));
+    x->exchange.transport = transport;
+    x->what = desc->what;
+    x->tag = 1 + ((mpi_transport *)transport)->exchanges_created++ % TAGS;
+    x->sum_dtype = desc->sum_dtype;
+    lk_status status = set_up(x, desc);
+    if (status == LK_OK)
+        *out = &x->exchange;
+    else
+        destroy(&x->exchange);
+    return status;
+}
+
+static void close_transport(lk_transport *transport)
+{
+    mpi_transport *self = (mpi_transport *)transport;
+    pthread_mutex_lock(&self->lock);
+    self->closing = true;
+    pthread_cond_signal(&self->wake);
+    pthread_mutex_unlock(&self->lock);
+    if (self->has_thread)
+        pthread_join(self->thread, NULL);
+    pthread_cond_destroy(&self->wake);
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
+static const lk_transport_ops ops = {
+    .name = "mpi",
+    .close = close_transport,
+    .create = create,
+    .destroy = destroy,
+    .start = start,
+    .finish = finish,
+    .await = await,
+};
+
+lk_status lk_mpi_transport_open(lk_comm *comm, lk_device *device, lk_transport **out)
+{
+    mpi_transport *self;
+    *out = NULL;
+    LK_TRY(LK_NEW(self, 1));
+    self->transport = (lk_transport){.ops = &ops, .comm = comm, .device = device};
+    pthread_mutex_init(&self->lock, NULL);
+    pthread_cond_init(&self->wake, NULL);
+    lk_status status = comm->size > 1 ? lk_thread_start(&self->thread, keep_moving, self) : LK_OK;
+    self->has_thread = comm->size > 1 && status == LK_OK;
+    if (status == LK_OK)
+        *out = &self->transport;
+    else
+        close_transport(&self->transport);
+    return status;
+}

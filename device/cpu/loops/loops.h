@@ -1,0 +1,41 @@
+/* The CPU's inner loops. loops.c is compiled once for each instruction set, and one table is chosen
+ * at run time. The loops are plain C that the compiler vectorises without reordering a sum. */
+#ifndef LK_DEVICE_CPU_LOOPS_LOOPS_H
+#define LK_DEVICE_CPU_LOOPS_LOOPS_H
+
+#include "device/kernel.h"
+
+/* `out` may be one of the args, exactly. */
+typedef void lk_formula_loop(int64_t count, void *out, const void *const args[LK_MAP_MAX_ARGS]);
+
+/* Rows of `width` values, `stride` apart. */
+typedef struct lk_block {
+    int64_t rows, width, stride;
+} lk_block;
+
+typedef struct lk_typed_loops {
+    lk_formula_loop *formulas[LK_MAP_OP_COUNT];
+    /* out[i] = from[i * stride] */
+    void (*gather)(int64_t count, void *out, const void *from, int64_t stride);
+
+    /* The rest serve real types only. The first three add to sums of `width` values. */
+    void (*add_rows)(lk_block block, const void *x, void *sums);
+    void (*add_squares)(lk_block block, const void *x, const void *center, void *sums);
+    void (*add_products)(lk_block block, const void *g, const void *x, const void *center,
+                         void *sums);
+    bool (*any_non_finite)(int64_t count, const void *x, int64_t stride);
+    int64_t (*argmax)(int64_t count, const void *x, int64_t stride);
+    void (*epilogue)(lk_block block, void *y, const void *bias, bool relu);
+    /* One sample. */
+    void (*max_pool)(const lk_sliding *pool, const void *x, void *y, int32_t *winners);
+    void (*max_pool_grad)(const lk_sliding *pool, const void *dy, const int32_t *winners, void *dx);
+    void (*uniform)(int64_t count, void *y, uint64_t key, uint64_t step, uint64_t sample);
+} lk_typed_loops;
+
+typedef struct lk_loops {
+    const lk_typed_loops *of[LK_DTYPE_COUNT]; /* float32, float64 and int64 */
+} lk_loops;
+
+extern const lk_loops lk_loops_baseline, lk_loops_avx2, lk_loops_avx512;
+
+#endif

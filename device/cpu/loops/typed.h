@@ -1,0 +1,209 @@
+/* The loops for one type T, named by TYPED(). loops.c includes this once for each. */
+
+#define FORMULA_LOOP(name, arity, formula)                                             \
+    static void TYPED(loop_##name)(int64_t count, void *out, const void *const args[]) \
+    {                                                                                  \
+        const T *as = args[0], *bs = args[(arity) > 1 ? 1 : 0];                        \
+        const T *cs = args[(arity) > 2 ? 2 : 0], *ds = args[(arity) > 3 ? 3 : 0];      \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                        \
+        {                                                                              \
+            __attribute__((unused)) T a = as[i], b = bs[i], c = cs[i], d = ds[i];      \
+            ((T *)out)[i] = (formula);                                                 \
+        }                                                                              \
+    }
+#define FORMULA_ENTRY(name, arity, formula) [LK_MAP_##name] = TYPED(loop_##name),
+
+LK_EXACT_FORMULAS(FORMULA_LOOP)
+
+static void TYPED(gather)(int64_t count, void *out, const void *from, int64_t stride)
+{
+    T *restrict to = out;
+    const T *restrict values = from;
+    if (stride == 0) {
+        for (int64_t i = 0; i < count; i++)
+            to[i] = values[0];
+    } else if (stride == 1) {
+        memcpy(to, values, (size_t)count * sizeof(T));
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            to[i] = values[i * stride];
+    }
+}
+
+#ifdef IS_REAL
+LK_REAL_FORMULAS(FORMULA_LOOP)
+
+static void TYPED(add_rows)(lk_block block, const void *x, void *sums)
+{
+    T *restrict sum = sums;
+    const T *restrict row = x;
+    int64_t s = block.stride, left = block.rows;
+    for (; left >= 4; left -= 4, row += 4 * s)
+        for (int64_t j = 0; j < block.width; j++)
+            sum[j] += (row[j] + row[s + j]) + (row[2 * s + j] + row[3 * s + j]);
+    for (; left; left--, row += s)
+        for (int64_t j = 0; j < block.width; j++)
+            sum[j] += row[j];
+}
+
+static void TYPED(add_squares)(lk_block block, const void *x, const void *center, void *sums)
+{
+    T *restrict sum = sums;
+    const T *restrict row = x, *restrict c = center;
+    int64_t s = block.stride, left = block.rows;
+    for (; left >= 2; left -= 2, row += 2 * s) {
+        for (int64_t j = 0; j < block.width; j++) {
+            T upper = row[j] - c[j], lower = row[s + j] - c[j];
+            sum[j] += lk_fma(upper, upper, lower * lower);
+        }
+    }
+    for (int64_t j = 0; left && j < block.width; j++)
+        sum[j] += (row[j] - c[j]) * (row[j] - c[j]);
+}
+
+static void TYPED(add_products)(lk_block block, const void *g, const void *x, const void *center,
+                                void *sums)
+{
+    T *restrict sum = sums;
+    const T *restrict gs = g, *restrict xs = x, *restrict c = center;
+    int64_t s = block.stride, left = block.rows;
+    for (; left >= 2; left -= 2, gs += 2 * s, xs += 2 * s)
+        for (int64_t j = 0; j < block.width; j++)
+            sum[j] += lk_fma(gs[j], xs[j] - c[j], gs[s + j] * (xs[s + j] - c[j]));
+    for (int64_t j = 0; left && j < block.width; j++)
+        sum[j] += gs[j] * (xs[j] - c[j]);
+}
+
+static bool TYPED(any_non_finite)(int64_t count, const void *x, int64_t stride)
+{
+    const T *values = x;
+    int found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found |= values[i * stride] * 0 != 0; /* NaN unless it is finite */
+    return found;
+}
+
+static int64_t TYPED(argmax)(int64_t count, const void *x, int64_t stride)
+{
+    const T *values = x;
+    int64_t winner = 0;
+    T best = values[0];
+    for (int64_t i = 1; i < count; i++) {
+        if (LK_BEATS(values[i * stride], best)) {
+            best = values[i * stride];
+            winner = i;
+        }
+    }
+    return winner;
+}
+
+static void TYPED(epilogue)(lk_block block, void *y, const void *bias, bool relu)
+{
+    for (int64_t r = 0; r < block.rows; r++) {
+        T *row = (T *)y + r * block.stride;
+        const void *args[LK_MAP_MAX_ARGS] = {row, bias};
+        if (bias)
+            TYPED(loop_ADD)(block.width, row, args);
+        if (relu)
+            TYPED(loop_RELU)(block.width, row, args);
+    }
+}
+
+static inline void TYPED(pool_window)(const lk_sliding *pool, int64_t row, int64_t column,
+                                      const T *restrict x, T *restrict best,
+                                      int32_t *restrict winners)
+{
+    reach down = reach_of(pool, 0, row), across = reach_of(pool, 1, column);
+    int64_t channels = pool->channels;
+    for (int64_t i = down.first; i < down.end; i++) {
+        for (int64_t j = across.first; j < across.end; j++) {
+            const T *cell = x + ((down.origin + i) * pool->in[1] + across.origin + j) * channels;
+            int32_t index = (int32_t)(i * pool->window.size[1] + j);
+            if (i == down.first && j == across.first) {
+                for (int64_t c = 0; c < channels; c++) {
+                    best[c] = cell[c];
+                    winners[c] = index;
+                }
+                continue;
+            }
+            for (int64_t c = 0; c < channels; c++) {
+                T value = cell[c], held = best[c];
+                int32_t beats = -(int32_t)LK_BEATS(value, held);
+                best[c] = held != held || value <= held ? held : value;
+                winners[c] = (index & beats) | (winners[c] & ~beats);
+            }
+        }
+    }
+}
+
+static void TYPED(max_pool)(const lk_sliding *pool, const void *x, void *y, int32_t *winners)
+{
+    for (int64_t row = 0, at = 0; row < pool->out[0]; row++)
+        for (int64_t column = 0; column < pool->out[1]; column++, at += pool->channels)
+            TYPED(pool_window)(pool, row, column, x, (T *)y + at, winners + at);
+}
+
+static inline void TYPED(unpool_window)(const lk_sliding *pool, int64_t row, int64_t column,
+                                        const T *restrict dy, const int32_t *restrict winners,
+                                        T *restrict dx)
+{
+    reach down = reach_of(pool, 0, row), across = reach_of(pool, 1, column);
+    int64_t channels = pool->channels;
+    for (int64_t i = down.first; i < down.end; i++) {
+        for (int64_t j = across.first; j < across.end; j++) {
+            T *cell = dx + ((down.origin + i) * pool->in[1] + across.origin + j) * channels;
+            int32_t index = (int32_t)(i * pool->window.size[1] + j);
+            for (int64_t c = 0; c < channels; c++) {
+                T gradient = dy[c];
+                cell[c] += winners[c] == index ? gradient : 0;
+            }
+        }
+    }
+}
+
+static void TYPED(max_pool_grad)(const lk_sliding *pool, const void *dy, const int32_t *winners,
+                                 void *dx)
+{
+    memset(dx, 0, (size_t)(pool->in[0] * pool->in[1] * pool->channels) * sizeof(T));
+    for (int64_t row = 0, at = 0; row < pool->out[0]; row++)
+        for (int64_t column = 0; column < pool->out[1]; column++, at += pool->channels)
+            TYPED(unpool_window)(pool, row, column, (const T *)dy + at, winners + at, dx);
+}
+
+static void TYPED(uniform)(int64_t count, void *y, uint64_t key, uint64_t step, uint64_t sample)
+{
+    T *restrict out = y;
+    for (int64_t block = 0; block < count / 4; block++) {
+        lk_random_bits bits = lk_random_block(key, step, sample, (uint64_t)block);
+        for (int i = 0; i < 4; i++)
+            out[4 * block + i] = lk_uniform(bits.word[i]);
+    }
+    for (int64_t i = count / 4 * 4; i < count; i++)
+        out[i] = lk_uniform(lk_random_block(key, step, sample, (uint64_t)i / 4).word[i % 4]);
+}
+
+static const lk_typed_loops TYPED(table) = {
+    .formulas = {LK_EXACT_FORMULAS(FORMULA_ENTRY) LK_REAL_FORMULAS(FORMULA_ENTRY)},
+    .gather = TYPED(gather),
+    .add_rows = TYPED(add_rows),
+    .add_squares = TYPED(add_squares),
+    .add_products = TYPED(add_products),
+    .any_non_finite = TYPED(any_non_finite),
+    .argmax = TYPED(argmax),
+    .epilogue = TYPED(epilogue),
+    .max_pool = TYPED(max_pool),
+    .max_pool_grad = TYPED(max_pool_grad),
+    .uniform = TYPED(uniform),
+};
+#else
+static const lk_typed_loops TYPED(table) = {
+    .formulas = {LK_EXACT_FORMULAS(FORMULA_ENTRY)},
+    .gather = TYPED(gather),
+};
+#endif
+
+#undef FORMULA_LOOP
+#undef FORMULA_ENTRY
+#undef IS_REAL
+#undef TYPED
+#undef T

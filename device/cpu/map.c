@@ -1,0 +1,257 @@
+/* Fused maps. The iteration space is cut into tiles that fit L1, and each step of the program is
+ * one SIMD loop over a tile. A tile is some whole rows of the last axis, or a part of one long row.
+ */
+#include "device/cpu/cpu.h"
+
+enum { TILE_BYTES = 2048, TILES_PER_TASK = 64, NO_REGISTER = -1 };
+
+/* How a step's value comes about. */
+typedef enum action {
+    POINT,   /* a load that reads its operand where it lies */
+    GATHER,  /* a load into a register, at every tile */
+    HOLD,    /* a constant, or a load that is the same for all tiles: filled once a task */
+    COMPUTE, /* into a register */
+    EMIT,    /* computed straight into the operand that the next step stores it to */
+    WRITE,   /* a store */
+    NOTHING, /* the store after an EMIT */
+} action;
+
+typedef struct instruction {
+    lk_map_step step;
+    action action;
+    int reg;
+    bool dense;
+} instruction;
+
+typedef struct map_kernel {
+    lk_kernel kernel;
+    int rank, count;
+    int64_t dims[LK_MAX_DIMS];
+    int64_t rows, width;           /* the space, with all outer axes as one */
+    int64_t tile_rows, tile_width; /* at least one of them is whole, or 1 */
+    int64_t tiles_across, tiles;
+    lk_map_operand *operands;
+    instruction program[];
+} map_kernel;
+
+typedef struct tile {
+    int64_t row, column, rows, width;
+} tile;
+
+static void convert(int64_t count, void *to, lk_dtype to_type, const void *from, lk_dtype from_type,
+                    int64_t stride)
+{
+    for (int64_t i = 0; i < count; i++) {
+        if (from_type == LK_INT64 && to_type == LK_INT32)
+            ((int32_t *)to)[i] = (int32_t)((const int64_t *)from)[i * stride];
+        else
+            lk_value_set(to, to_type, i, lk_value_get(from, from_type, i * stride));
+    }
+}
+
+/* Where an operand's row starts. */
+static int64_t row_offset(const map_kernel *map, const lk_map_operand *operand, int64_t row)
+{
+    int64_t offset = 0;
+    for (int axis = map->rank - 2; axis > 0; axis--) {
+        offset += row % map->dims[axis] * operand->strides[axis];
+        row /= map->dims[axis];
+    }
+    return offset + row * operand->strides[0];
+}
+
+static const void *locate(const lk_launch *launch, int index, int64_t row, int64_t column)
+{
+    const map_kernel *map = launch->kernel;
+    const lk_map_operand *operand = &map->operands[index];
+    return lk_element(launch->buffers[index], operand->dtype,
+                      row_offset(map, operand, row) + column * operand->strides[map->rank - 1]);
+}
+
+static void gather(const lk_launch *launch, int index, tile at, void *reg)
+{
+    const map_kernel *map = launch->kernel;
+    lk_dtype compute = map->kernel.dtype, stored = map->operands[index].dtype;
+    int64_t stride = map->operands[index].strides[map->rank - 1];
+    for (int64_t r = 0; r < at.rows; r++) {
+        void *to = lk_element(reg, compute, r * at.width);
+        const void *from = locate(launch, index, at.row + r, at.column);
+        if (stored == compute) {
+            launch->loops->gather(at.width, to, from, stride);
+        } else if (stride) {
+            convert(at.width, to, compute, from, stored, stride);
+        } else {
+            convert(1, to, compute, from, stored, 0);
+            launch->loops->gather(at.width - 1, lk_element(to, compute, 1), to, 0);
+        }
+    }
+}
+
+static void hold(const lk_launch *launch, const instruction *in, void *reg)
+{
+    const map_kernel *map = launch->kernel;
+    lk_dtype compute = map->kernel.dtype;
+    if (in->step.op == LK_MAP_LOAD) {
+        gather(launch, in->step.operand, (tile){0, 0, map->tile_rows, map->tile_width}, reg);
+        return;
+    }
+    lk_value_set(reg, compute, 0, in->step.constant);
+    launch->loops->gather(map->tile_rows * map->tile_width - 1, lk_element(reg, compute, 1), reg,
+                          0);
+}
+
+static void run_tile(const lk_launch *launch, tile at, char *registers, const void *values[])
+{
+    const map_kernel *map = launch->kernel;
+    lk_dtype compute = map->kernel.dtype;
+    int64_t count = at.rows * at.width, start = at.row * map->width + at.column;
+    for (int i = 0; i < map->count; i++) {
+        const instruction *in = &map->program[i];
+        const lk_map_step *step = &in->step;
+        void *out = registers + (ptrdiff_t)lk_max(in->reg, 0) * TILE_BYTES;
+        switch (in->action) {
+        case POINT:
+            values[i] = in->dense ? lk_element(launch->buffers[step->operand], compute, start)
+                                  : locate(launch, step->operand, at.row, at.column);
+            break;
+        case GATHER:
+            gather(launch, step->operand, at, out);
+            values[i] = out;
+            break;
+        case EMIT:
+            out = lk_element(launch->buffers[in[1].step.operand], compute, start);
+            /* fall through */
+        case COMPUTE:
+            launch->loops->formulas[step->op](
+                count, out,
+                (const void *[]){values[step->args[0]], values[step->args[1]],
+                                 values[step->args[2]], values[step->args[3]]});
+            values[i] = out;
+            break;
+        case WRITE: {
+            lk_dtype stored = map->operands[step->operand].dtype;
+            out = lk_element(launch->buffers[step->operand], stored, start);
+            if (stored == compute)
+                memmove(out, values[step->args[0]], (size_t)(count * lk_dtype_size(compute)));
+            else
+                convert(count, out, stored, values[step->args[0]], compute, 1);
+            break;
+        }
+        default:
+            break;
+        }
+    }
+}
+
+static lk_status run_tiles(const lk_launch *launch, int64_t task, void *scratch)
+{
+    const map_kernel *map = launch->kernel;
+    const void *values[LK_MAP_MAX_STEPS] = {0};
+    for (int i = 0; i < map->count; i++) {
+        if (map->program[i].action == HOLD) {
+            void *reg = (char *)scratch + (ptrdiff_t)map->program[i].reg * TILE_BYTES;
+            hold(launch, &map->program[i], reg);
+            values[i] = reg;
+        }
+    }
+    int64_t end = lk_min(map->tiles, (task + 1) * TILES_PER_TASK);
+    for (int64_t t = task * TILES_PER_TASK; t < end; t++) {
+        tile at = {t / map->tiles_across * map->tile_rows, t % map->tiles_across * map->tile_width};
+        at.rows = lk_min(map->tile_rows, map->rows - at.row);
+        at.width = lk_min(map->tile_width, map->width - at.column);
+        run_tile(launch, at, scratch, values);
+    }
+    return LK_OK;
+}
+
+static void plan_load(const map_kernel *map, instruction *in)
+{
+    const lk_map_operand *operand = &map->operands[in->step.operand];
+    int64_t inner = operand->strides[map->rank - 1], dense_stride = map->width;
+    bool same_rows = true;
+    in->dense = inner == 1;
+    for (int axis = map->rank - 2; axis >= 0; dense_stride *= map->dims[axis--]) {
+        in->dense = in->dense && operand->strides[axis] == dense_stride;
+        same_rows = same_rows && operand->strides[axis] == 0;
+    }
+    if (operand->dtype == map->kernel.dtype && (in->dense || (inner == 1 && map->tile_rows == 1)))
+        in->action = POINT;
+    else
+        in->action = same_rows && (inner == 0 || map->tiles_across == 1) ? HOLD : GATHER;
+}
+
+static void plan_actions(map_kernel *map)
+{
+    for (int i = 0; i < map->count; i++) {
+        instruction *in = &map->program[i];
+        if (in->step.op == LK_MAP_LOAD) {
+            plan_load(map, in);
+        } else if (in->step.op != LK_MAP_STORE) {
+            in->action = in->step.op == LK_MAP_CONSTANT ? HOLD : COMPUTE;
+        } else if (in->step.args[0] == i - 1 && in[-1].action == COMPUTE &&
+                   map->operands[in->step.operand].dtype == map->kernel.dtype) {
+            in[-1].action = EMIT;
+            in->action = NOTHING;
+        } else {
+            in->action = WRITE;
+        }
+    }
+}
+
+/* Held values keep their registers; the others share the rest. Returns how many there are. */
+static int plan_registers(map_kernel *map)
+{
+    int last_use[LK_MAP_MAX_STEPS] = {0}, busy_until[LK_MAP_MAX_STEPS] = {0}, used = 0;
+    for (int i = 0; i < map->count; i++) {
+        instruction *in = &map->program[i];
+        for (int a = 0; a < lk_map_arity(in->step.op); a++)
+            last_use[in->step.args[a]] = i;
+        in->reg = in->action == HOLD ? used++ : NO_REGISTER;
+    }
+    for (int i = 0, held = used; i < map->count; i++) {
+        instruction *in = &map->program[i];
+        if (in->action != GATHER && in->action != COMPUTE)
+            continue;
+        for (in->reg = held; in->reg < used && busy_until[in->reg] > i;)
+            in->reg++;
+        used += in->reg == used;
+        busy_until[in->reg] = last_use[i];
+    }
+    return used;
+}
+
+lk_status lk_cpu_map(const lk_kernel_desc *desc, lk_kernel **out)
+{
+    lk_map source = desc->map;
+    lk_map_collapse(&source);
+    size_t program_bytes = (size_t)source.step_count * sizeof(instruction);
+    size_t operand_bytes = (size_t)source.operand_count * sizeof(lk_map_operand);
+    map_kernel *map = lk_alloc(1, sizeof *map + program_bytes + operand_bytes);
+    if (!map)
+        return LK_ERR_NOMEM;
+    *out = &map->kernel;
+    map->kernel.dtype = source.compute;
+    map->kernel.guard = source.guarded ? source.operand_count + 1 : 0;
+    map->count = source.step_count;
+    map->operands = memcpy(map->program + map->count, source.operands, operand_bytes);
+    for (int i = 0; i < map->count; i++)
+        map->program[i].step = source.steps[i];
+
+    map->rank = source.rank;
+    memcpy(map->dims, source.dims, sizeof map->dims);
+    map->width = source.dims[source.rank - 1];
+    map->rows = 1;
+    for (int axis = 0; axis < source.rank - 1; axis++)
+        map->rows *= source.dims[axis];
+    int64_t capacity = TILE_BYTES / lk_dtype_size(source.compute);
+    map->tile_width = lk_min(map->width, capacity);
+    map->tile_rows = lk_min(map->rows, capacity / map->tile_width);
+    map->tiles_across = lk_ceil_div(map->width, map->tile_width);
+    map->tiles = map->tiles_across * lk_ceil_div(map->rows, map->tile_rows);
+
+    plan_actions(map);
+    map->kernel.scratch_bytes = (int64_t)plan_registers(map) * TILE_BYTES;
+    map->kernel.stages[0] =
+        (lk_stage){run_tiles, lk_ceil_div(map->tiles, TILES_PER_TASK), map->rows * map->width};
+    return LK_OK;
+}

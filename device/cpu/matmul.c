@@ -1,0 +1,63 @@
+/* Matrix products, cut into tiles of the result. The inner dimension is never cut. */
+#include "device/cpu/cpu.h"
+#include "device/cpu/libraries.h"
+
+/* Each tile packs its own operands, so smaller ones cost more than they bring. */
+enum { TILE_ROWS = 512, TILE_COLUMNS = 256, TILE_MULTIPLE = 16 };
+
+typedef struct matmul_kernel {
+    lk_kernel kernel;
+    lk_matmul sizes;
+    lk_epilogue epilogue;
+    int64_t tile_rows, tile_columns, tiles_across;
+} matmul_kernel;
+
+static lk_status multiply_tile(const lk_launch *launch, int64_t task, void *scratch)
+{
+    (void)scratch;
+    const matmul_kernel *k = launch->kernel;
+    const lk_matmul *whole = &k->sizes;
+    lk_dtype dtype = k->kernel.dtype;
+    int64_t row = task / k->tiles_across * k->tile_rows;
+    int64_t column = task % k->tiles_across * k->tile_columns;
+    lk_matmul part = *whole;
+    part.m = lk_min(k->tile_rows, whole->m - row);
+    part.n = lk_min(k->tile_columns, whole->n - column);
+
+    void *const *buffers = launch->buffers;
+    lk_matrix a = {lk_element(buffers[0], dtype, whole->transpose_a ? row : row * whole->k),
+                   whole->transpose_a ? whole->m : whole->k};
+    lk_matrix b = {lk_element(buffers[1], dtype, whole->transpose_b ? column * whole->k : column),
+                   whole->transpose_b ? whole->k : whole->n};
+    lk_matrix c = {lk_element(buffers[2 + k->epilogue.bias], dtype, row * whole->n + column),
+                   whole->n};
+    LK_TRY(lk_gemm(dtype, &part, a, b, c, false));
+    if (k->epilogue.bias || k->epilogue.relu)
+        launch->loops->epilogue((lk_block){part.m, part.n, c.stride}, c.values,
+                                k->epilogue.bias ? lk_element(buffers[2], dtype, column) : NULL,
+                                k->epilogue.relu);
+    return LK_OK;
+}
+
+/* Tiles of nearly equal size, none much above `wanted`. */
+static int64_t tile_size(int64_t length, int64_t wanted)
+{
+    int64_t tiles = lk_max(1, (length + wanted / 2) / wanted);
+    return lk_round_up(lk_ceil_div(length, tiles), TILE_MULTIPLE);
+}
+
+lk_status lk_cpu_matmul(const lk_kernel_desc *desc, lk_kernel **out)
+{
+    matmul_kernel *k;
+    LK_TRY(LK_NEW(k, 1));
+    *out = &k->kernel;
+    k->sizes = desc->matmul;
+    k->epilogue = desc->epilogue;
+    k->tile_rows = tile_size(k->sizes.m, TILE_ROWS);
+    k->tile_columns = tile_size(k->sizes.n, TILE_COLUMNS);
+    k->tiles_across = lk_ceil_div(k->sizes.n, k->tile_columns);
+    k->kernel.stages[0] =
+        (lk_stage){multiply_tile, k->tiles_across * lk_ceil_div(k->sizes.m, k->tile_rows),
+                   lk_size_mul(k->sizes.m * k->sizes.n, k->sizes.k) / 16};
+    return LK_OK;
+}

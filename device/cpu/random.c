@@ -1,0 +1,30 @@
+/* Uniform random numbers, a sample to a task. */
+#include "device/cpu/cpu.h"
+
+typedef struct random_kernel {
+    lk_kernel kernel;
+    lk_random random;
+} random_kernel;
+
+static lk_status draw_sample(const lk_launch *launch, int64_t sample, void *scratch)
+{
+    (void)scratch;
+    const random_kernel *k = launch->kernel;
+    const lk_clock *clock = launch->buffers[0];
+    launch->loops->uniform(
+        k->random.width, lk_element(launch->buffers[1], k->kernel.dtype, sample * k->random.width),
+        k->random.key, (uint64_t)clock->step,
+        k->random.batched ? (uint64_t)(clock->first_sample + sample) : 0);
+    return LK_OK;
+}
+
+lk_status lk_cpu_random(const lk_kernel_desc *desc, lk_kernel **out)
+{
+    random_kernel *k;
+    LK_TRY(LK_NEW(k, 1));
+    *out = &k->kernel;
+    k->random = desc->random;
+    k->kernel.stages[0] =
+        (lk_stage){draw_sample, k->random.samples, 4 * k->random.samples * k->random.width};
+    return LK_OK;
+}
