@@ -76,6 +76,8 @@ typedef struct lk_device_request {
 
 #define LK_DEVICE_WORDS "auto cpu gpu strict"
 
+enum { LK_MAX_THREADS = 1024 };
+
 lk_status lk_device_open(const lk_device_request *request, lk_device **out);
 void lk_device_close(lk_device *device);
 

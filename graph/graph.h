@@ -1,0 +1,137 @@
+/* Graphs, nodes and variables.
+ *
+ * A user's graph holds ops whole, as model files do. Compiling copies it into work graphs of
+ * primitives. In both, nodes are only appended, and come after their inputs: so a walk is a loop.
+ */
+#ifndef LK_GRAPH_GRAPH_H
+#define LK_GRAPH_GRAPH_H
+
+#include "base/attr.h"
+#include "base/hash.h"
+#include "device/kernel.h"
+#include "graph/dim.h"
+#include "lockstep/graph.h"
+
+typedef struct lk_op_def lk_op_def;
+typedef struct lk_node lk_node;
+
+/* A value is `rows` samples of `shape`. It is a lone sample, the same for all, if `rows` is 0. */
+typedef struct lk_type {
+    lk_dtype dtype;
+    lk_dim rows;
+    lk_shape shape;
+} lk_type;
+
+struct lk_variable {
+    lk_graph *graph;
+    lk_node *node; /* NULL if it is poisoned */
+    size_t id;     /* among the graph's variables */
+    lk_type type;
+    const lk_error *poison;
+};
+
+/* What a primitive needs besides its inputs and its type. Each uses a few, and leaves the rest 0.
+ * There is no padding, so that equal args are equal bytes. */
+typedef struct lk_args {
+    double value;               /* constant */
+    lk_dim size;                /* constant: if not 0, its value is this dimension's */
+    uint64_t key;               /* random */
+    lk_window window;           /* convolution, pooling */
+    uint8_t order[LK_MAX_RANK]; /* transpose: the input axis of each output axis */
+    uint8_t reduce, first_axis, axis_count;
+    bool over_rows; /* reduce: the batch axis too */
+    bool transpose_a, transpose_b;
+    lk_epilogue epilogue;
+} lk_args;
+
+struct lk_node {
+    const lk_op_def *op;
+    size_t id; /* its place in the graph */
+    char *name;
+    lk_attr *attrs; /* of a whole op, checked */
+    lk_args args;
+    size_t input_count, output_count;
+    lk_var *inputs;
+    lk_node *origin;   /* of an input or parameter in a work graph: the user's node */
+    void *values;      /* of a user's parameter, once they are read or written */
+    uint64_t revision; /* of those values */
+    struct lk_variable outputs[];
+};
+
+/* A request that `state` follow a mean over all workers: once a step is accepted,
+ * state += rate * (sum of `weighted` / sum of `weight` - state), unless the weights are all 0. */
+typedef struct lk_average {
+    lk_node *state;          /* the user's node */
+    lk_var weighted, weight; /* float64 */
+    double rate;
+} lk_average;
+
+typedef LK_LIST(lk_var) lk_vars;
+
+struct lk_graph {
+    uint64_t seed;
+    lk_dtype precision;
+    lk_terms terms;
+    LK_LIST(lk_node *) nodes;
+    size_t variable_count;
+    lk_table names;
+    lk_vars parameters, poisons;
+    lk_vars outputs; /* of a loaded model */
+
+    bool training; /* of a work graph, for compositions to read */
+    LK_LIST(lk_average) averages;
+};
+
+lk_status lk_graph_new(uint64_t seed, lk_dtype precision, lk_graph **out);
+
+/* An empty work graph with the settings and terms of `model`. */
+lk_status lk_graph_like(const lk_graph *model, lk_graph **out);
+
+/* Appends a node, and returns its first output, or the first poisoned input. `args` may be NULL. */
+lk_var lk_node_add(lk_graph *graph, const lk_op_def *op, const lk_var inputs[], size_t input_count,
+                   const lk_args *args, const lk_type types[], size_t output_count);
+
+/* Appends a node like `node`, of any graph, on other inputs. */
+lk_var lk_node_copy(lk_graph *graph, const lk_node *node, const lk_var inputs[]);
+
+static inline lk_var lk_output(const lk_node *node, size_t index)
+{
+    return (lk_var)&node->outputs[index];
+}
+
+/* Another output of the node that made `first`; `first` itself if it is poisoned. */
+lk_var lk_sibling(lk_var first, size_t index);
+
+/* Gives a node a name, which must be new in its graph. */
+lk_var lk_node_name(lk_var var, const char *name);
+
+/* Drops the nodes from `count` on, none of which has a name. */
+void lk_graph_truncate(lk_graph *graph, size_t count);
+
+/* For each variable, how many times the nodes under `roots`, and the roots, use it. For free(). */
+lk_status lk_graph_count_uses(const lk_graph *graph, const lk_var roots[], size_t count,
+                              size_t **uses);
+bool lk_node_is_live(const lk_node *node, const size_t uses[]);
+
+/* Fails unless `count` variables are sound, and of one graph. */
+lk_status lk_vars_check(const lk_var vars[], size_t count);
+
+/* A variable that carries the latest failure. `graph` may be NULL. */
+lk_var lk_poison(lk_graph *graph, lk_status status);
+#define lk_reject(graph, status, ...) lk_poison((graph), lk_fail((status), __VA_ARGS__))
+
+static inline bool lk_poisoned(lk_var var)
+{
+    return !var || !var->node;
+}
+
+/* For messages: "'image' [1, 28, 28]". */
+lk_phrase lk_var_phrase(lk_var var);
+
+/* Its concrete sizes: the rows, or 1, then the sample's. Returns how many there are. */
+int lk_type_dims(const lk_type *type, const lk_sizes *sizes, int64_t dims[LK_MAX_DIMS]);
+int64_t lk_type_count(const lk_type *type, const lk_sizes *sizes);
+int64_t lk_type_bytes(const lk_type *type, const lk_sizes *sizes);
+bool lk_same_extent(const lk_type *a, const lk_type *b);
+
+#endif

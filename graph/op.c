@@ -1,0 +1,124 @@
+/* The op table, and applying its ops in a user's graph. */
+#include "graph/op.h"
+
+#define FORMULA(name) (&lk_op_formulas[LK_MAP_##name])
+
+static const lk_op_def *const table[] = {
+    &lk_op_input,
+    &lk_op_parameter,
+    &lk_op_constant,
+    &lk_op_dense,
+    &lk_op_conv,
+    &lk_op_max_pool,
+    &lk_op_global_average_pool,
+    &lk_op_batch_norm,
+    &lk_op_dropout,
+    &lk_op_residual_block,
+    FORMULA(RELU),
+    FORMULA(TANH),
+    FORMULA(SIGMOID),
+    &lk_op_softmax,
+    &lk_op_cross_entropy_with_softmax,
+    &lk_op_squared_error,
+    &lk_op_classification_error,
+    &lk_op_add,
+    FORMULA(SUBTRACT),
+    &lk_op_multiply,
+    FORMULA(DIVIDE),
+    FORMULA(NEGATE),
+    FORMULA(SQRT),
+    FORMULA(EXP),
+    FORMULA(LOG),
+    FORMULA(EQUAL),
+    FORMULA(LESS),
+    FORMULA(WHERE),
+    &lk_op_reduce_sum,
+    &lk_op_reduce_mean,
+    &lk_op_reduce_max,
+    &lk_op_argmax,
+    &lk_op_reshape,
+    &lk_op_transpose,
+    &lk_op_cast,
+    &lk_op_stop_gradient,
+};
+
+size_t lk_op_count(void)
+{
+    return LK_COUNT(table);
+}
+
+const lk_op_def *lk_op_at(size_t index)
+{
+    return table[index];
+}
+
+static const char *name_at(size_t index)
+{
+    return table[index]->name;
+}
+
+lk_status lk_op_select(const lk_attr *map, const lk_op_def **op)
+{
+    size_t index;
+    LK_TRY(lk_options_select(map, "op", "layer", name_at, LK_COUNT(table), &index));
+    *op = table[index];
+    return LK_OK;
+}
+
+lk_var lk_op_add_typed(const lk_op_call *call, const lk_type *type)
+{
+    lk_var var = lk_node_add(call->graph, call->op, call->inputs, call->input_count, NULL, type, 1);
+    if (!lk_poisoned(var) && !(var->node->attrs = lk_attr_copy(call->attrs)))
+        return lk_poison(call->graph, LK_ERR_NOMEM);
+    return lk_node_name(var, call->name);
+}
+
+/* The composition is built once just for its type, and dropped. */
+lk_var lk_op_add_whole(const lk_op_call *call, const lk_var inputs[], size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (lk_poisoned(inputs[i]))
+            return inputs[i];
+    lk_op_call whole = *call;
+    whole.inputs = inputs;
+    whole.input_count = count;
+    size_t node_count = call->graph->nodes.count;
+    lk_var trial = call->op->compose(&whole);
+    bool failed = lk_poisoned(trial);
+    lk_type type = failed ? (lk_type){0} : trial->type;
+    lk_graph_truncate(call->graph, node_count);
+    return failed ? trial : lk_op_add_typed(&whole, &type);
+}
+
+static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
+{
+    static const lk_option no_attributes[] = {{0}};
+    const lk_op_def *op = call->op;
+    if (!attrs)
+        return LK_ERR_NOMEM;
+    LK_TRY(lk_options_check(attrs, op->attributes ? op->attributes : no_attributes, op->name));
+    if (call->input_count >= op->min_inputs && call->input_count <= op->max_inputs)
+        return LK_OK;
+    const char *or_more = op->max_inputs == SIZE_MAX ? " or more" : "";
+    return lk_fail(LK_ERR_ARGUMENT, "%s takes %zu%s input%s, but has %zu", op->name, op->min_inputs,
+                   or_more, op->min_inputs == 1 && !*or_more ? "" : "s", call->input_count);
+}
+
+lk_var lk_op_apply(lk_graph *graph, const lk_op_def *op, const char *name, lk_attr *attrs,
+                   const lk_var inputs[], size_t count)
+{
+    lk_phrase numbered;
+    if (!name && op->needs_name) {
+        numbered = lk_phrase_of("%s_%zu", op->name, graph->nodes.count);
+        name = numbered.text;
+    }
+    lk_op_call call = {graph, op, name, attrs, inputs, count};
+    lk_status status = count ? lk_vars_check(inputs, count) : LK_OK;
+    if (status == LK_OK)
+        status = check_call(&call, attrs);
+    lk_var result = status != LK_OK                        ? lk_poison(graph, status)
+                    : op->layer && count == op->min_inputs ? op->layer(&call)
+                                                           : lk_op_add_whole(&call, inputs, count);
+    lk_attr_free(attrs);
+    return result;
+}

@@ -1,0 +1,81 @@
+/* One op, one table entry.
+ *
+ * An op that users name has a composition. That one function checks the inputs, implies the shape
+ * rule, and is what the compiler inlines. A primitive has a gradient rule and a lowering instead,
+ * and a builder in graph/build.h that gives it its type. The element-wise ops are both. */
+#ifndef LK_GRAPH_OP_H
+#define LK_GRAPH_OP_H
+
+#include "base/options.h"
+#include "graph/graph.h"
+
+/* A use of a named op. The inputs are sound, their number is allowed, and `attrs` are checked. */
+typedef struct lk_op_call {
+    lk_graph *graph;
+    const lk_op_def *op;
+    const char *name; /* may be NULL, unless the op `needs_name` */
+    const lk_attr *attrs;
+    const lk_var *inputs;
+    size_t input_count;
+} lk_op_call;
+
+/* How a primitive's value comes about. */
+typedef enum lk_lowering {
+    LK_NOT_PRIMITIVE,
+    LK_LOWER_LEAF,   /* whoever runs the plan supplies it */
+    LK_LOWER_VIEW,   /* the same memory as its input */
+    LK_LOWER_MAP,    /* `formula`, in a fused map */
+    LK_LOWER_KERNEL, /* `describe` */
+} lk_lowering;
+
+struct lk_op_def {
+    const char *name, *doc;
+
+    size_t min_inputs, max_inputs;
+    const lk_option *attributes; /* NULL if it has none */
+    bool needs_name;             /* for its parameters, or to key its random numbers */
+    lk_var (*compose)(const lk_op_call *call);
+    /* Takes the place of a call with `min_inputs`: it creates parameters, or other layers, and ends
+     * in lk_op_add_whole() or in a layer with the call's name. */
+    lk_var (*layer)(const lk_op_call *call);
+
+    lk_lowering lowering;
+    lk_map_op formula;
+    /* The kernel's buffers are the node's inputs, then its outputs. `desc` comes zeroed. */
+    void (*describe)(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc);
+    /* Sets dx[i] for the inputs that get a gradient. It may have the shape that the input was
+     * broadcast to. dy[i] is NULL for an output that gets none, but never for all. */
+    void (*gradient)(const lk_node *node, const lk_var dy[], lk_var dx[]);
+};
+
+enum { LK_MAX_PRIMITIVE_INPUTS = 4, LK_MAX_PRIMITIVE_OUTPUTS = 2 };
+
+/* The ops that users name, in the order of the manual. */
+size_t lk_op_count(void);
+const lk_op_def *lk_op_at(size_t index);
+
+/* The op that the entry "op" of a mapping names. */
+lk_status lk_op_select(const lk_attr *map, const lk_op_def **op);
+
+/* Applies an op in a user's graph. Takes `attrs` over, unchecked; NULL is a failure to allocate. */
+lk_var lk_op_apply(lk_graph *graph, const lk_op_def *op, const char *name, lk_attr *attrs,
+                   const lk_var inputs[], size_t count);
+
+/* Adds the call's op as one node, on these inputs. */
+lk_var lk_op_add_whole(const lk_op_call *call, const lk_var inputs[], size_t count);
+
+/* Adds the call as a node of a known type. */
+lk_var lk_op_add_typed(const lk_op_call *call, const lk_type *type);
+
+extern const lk_op_def lk_op_input, lk_op_parameter, lk_op_constant, lk_op_clock, lk_op_gradient,
+    lk_op_add, lk_op_multiply, lk_op_cast, lk_op_broadcast, lk_op_reshape, lk_op_view,
+    lk_op_transpose, lk_op_permute, lk_op_stop_gradient, lk_op_reduce_sum, lk_op_reduce_mean,
+    lk_op_reduce_max, lk_op_argmax, lk_op_dense, lk_op_matmul, lk_op_conv, lk_op_conv_forward,
+    lk_op_max_pool, lk_op_pool_forward, lk_op_global_average_pool, lk_op_batch_norm,
+    lk_op_residual_block, lk_op_dropout, lk_op_softmax, lk_op_cross_entropy_with_softmax,
+    lk_op_squared_error, lk_op_classification_error;
+
+/* The primitive of each formula. */
+extern const lk_op_def lk_op_formulas[LK_MAP_OP_COUNT];
+
+#endif

@@ -1,0 +1,165 @@
+/* Reductions. The primitive takes one run of neighbouring axes. */
+#include "graph/build.h"
+
+static void reduce_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
+{
+    const lk_args *args = &node->args;
+    int64_t dims[LK_MAX_DIMS];
+    int rank = lk_type_dims(&node->inputs[0]->type, sizes, dims);
+    int first = args->over_rows ? 0 : 1 + args->first_axis;
+    int end = 1 + args->first_axis + args->axis_count;
+    desc->kind = LK_KERNEL_REDUCE;
+    desc->dtype = node->inputs[0]->type.dtype;
+    lk_reduce *reduce = &desc->reduce;
+    *reduce = (lk_reduce){(lk_reduce_op)args->reduce, 1, 1, 1};
+    for (int i = 0; i < rank; i++)
+        *(i < first ? &reduce->outer : i < end ? &reduce->length : &reduce->inner) *= dims[i];
+}
+
+/* Every value that ties for a maximum gets the whole gradient, as in CNTK. */
+static void reduce_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
+{
+    lk_var x = node->inputs[0], y = lk_output(node, 0);
+    dx[0] = node->args.reduce == LK_REDUCE_SUM
+                ? lk_broadcast(dy[0], &x->type)
+                : LK_EACH(WHERE, LK_EACH(EQUAL, x, y), dy[0], lk_number(x, 0));
+}
+
+static const lk_op_def reduce_op = {
+    .name = "reduce",
+    .lowering = LK_LOWER_KERNEL,
+    .describe = reduce_describe,
+    .gradient = reduce_gradient,
+};
+
+static lk_var reduce_run(lk_var x, lk_reduce_op op, int first, int end, bool over_rows)
+{
+    lk_status status = lk_check_real(x);
+    if (status != LK_OK)
+        return lk_poisoned(x) ? x : lk_poison(x->graph, status);
+    lk_type type = x->type;
+    for (int i = first; i < end; i++)
+        type.shape.dims[i] = 1;
+    type.rows = over_rows ? 0 : type.rows;
+    type.dtype = op == LK_REDUCE_ARGMAX ? LK_INT64 : type.dtype;
+    if (op != LK_REDUCE_ARGMAX && lk_same_extent(&type, &x->type))
+        return x;
+    lk_args args = {.reduce = (uint8_t)op,
+                    .first_axis = (uint8_t)first,
+                    .axis_count = (uint8_t)(end - first),
+                    .over_rows = over_rows};
+    return lk_node_add(x->graph, &reduce_op, &x, 1, &args, &type, 1);
+}
+
+/* The outermost run goes first: it is the fastest, and leaves less for the others. */
+static lk_var reduce_runs(lk_var x, lk_reduce_op op, lk_axes axes, bool over_rows)
+{
+    if (lk_poisoned(x))
+        return x;
+    const lk_shape shape = x->type.shape;
+    for (int first = 0, end = 0; first <= shape.rank; first = ++end) {
+        while (end < shape.rank && (axes >> end & 1 || shape.dims[end] == 1))
+            end++;
+        if (end > first || (over_rows && !first))
+            x = reduce_run(x, op, first, end, over_rows && !first);
+    }
+    return x;
+}
+
+lk_var lk_reduce_axes(lk_var x, lk_reduce_op op, lk_axes axes)
+{
+    if (op != LK_REDUCE_ARGMAX || lk_poisoned(x))
+        return reduce_runs(x, op, axes, false);
+    /* An index cannot be found run by run, so here the axes are one, or all. */
+    int first = axes == LK_ALL_AXES ? 0 : __builtin_ctz(axes);
+    return reduce_run(x, op, first, axes == LK_ALL_AXES ? x->type.shape.rank : first + 1, false);
+}
+
+lk_var lk_drop_axes(lk_var x, lk_axes axes)
+{
+    lk_shape kept = {0};
+    for (int i = 0; !lk_poisoned(x) && i < x->type.shape.rank; i++)
+        if (!(axes >> i & 1))
+            kept.dims[kept.rank++] = x->type.shape.dims[i];
+    return lk_reshape(x, &kept);
+}
+
+lk_var lk_sum_to(lk_var x, const lk_type *extent)
+{
+    if (lk_poisoned(x) || lk_same_extent(&x->type, extent))
+        return x;
+    int extra = x->type.shape.rank - extent->shape.rank;
+    lk_axes axes = 0;
+    for (int i = 0; i < x->type.shape.rank; i++)
+        axes |= i < extra || extent->shape.dims[i - extra] == 1 ? 1U << i : 0;
+    lk_dtype dtype = x->type.dtype;
+    lk_var sum = reduce_runs(lk_cast(x, dtype == LK_BFLOAT16 ? LK_FLOAT32 : dtype), LK_REDUCE_SUM,
+                             axes, x->type.rows && !extent->rows);
+    return lk_reshape(lk_cast(sum, dtype), &extent->shape);
+}
+
+lk_status lk_read_axes(const lk_op_call *call, const char *key, lk_axes *axes)
+{
+    lk_var x = call->inputs[0];
+    lk_shape listed = lk_get_shape(call->attrs, key);
+    int rank = x->type.shape.rank;
+    *axes = lk_attr_get(call->attrs, key) ? 0 : LK_ALL_AXES;
+    for (int i = 0; i < listed.rank; i++) {
+        int64_t axis = listed.dims[i] + (listed.dims[i] < 0 ? rank : 0);
+        if (axis < 0 || axis >= rank || *axes >> axis & 1)
+            return lk_fail(LK_ERR_SHAPE,
+                           "'%s' is %s, but %s has %d axes: count them from 0, and name each once",
+                           key, lk_attr_phrase(lk_attr_get(call->attrs, key)).text,
+                           lk_var_phrase(x).text, rank);
+        *axes |= 1U << axis;
+    }
+    return lk_check_real(x);
+}
+
+static lk_var reduction_compose(const lk_op_call *call)
+{
+    lk_var x = call->inputs[0];
+    lk_axes axes;
+    lk_status status = lk_read_axes(call, call->op == &lk_op_argmax ? "axis" : "axes", &axes);
+    if (status != LK_OK)
+        return lk_poison(call->graph, status);
+    lk_reduce_op op = call->op == &lk_op_argmax       ? LK_REDUCE_ARGMAX
+                      : call->op == &lk_op_reduce_max ? LK_REDUCE_MAX
+                                                      : LK_REDUCE_SUM;
+    lk_var y = lk_reduce_axes(x, op, axes);
+    if (call->op == &lk_op_reduce_mean && !lk_poisoned(y)) {
+        int64_t count = lk_shape_count(&x->type.shape) / lk_shape_count(&y->type.shape);
+        y = LK_EACH(DIVIDE, y, lk_number(y, (double)count));
+    }
+    return lk_get_int(call->attrs, "keep_dims") ? y : lk_drop_axes(y, axes);
+}
+
+#define KEEP_DIMS                                                                      \
+    {                                                                                  \
+        "keep_dims", LK_OPTION_BOOL, "false", "whether reduced axes stay, with size 1" \
+    }
+
+static const lk_option reduction_attributes[] = {
+    {"axes", LK_OPTION_INT, "null", "of the sample; by default all", .list_limit = LK_MAX_RANK},
+    KEEP_DIMS,
+    {0},
+};
+
+static const lk_option argmax_attributes[] = {
+    {"axis", LK_OPTION_INT, "null", "by default the flattened sample"},
+    KEEP_DIMS,
+    {0},
+};
+
+#define REDUCTION(op_name, table, text)                                                            \
+    {                                                                                              \
+        .name = (op_name), .doc = (text), .min_inputs = 1, .max_inputs = 1, .attributes = (table), \
+        .compose = reduction_compose                                                               \
+    }
+
+const lk_op_def lk_op_reduce_sum = REDUCTION("reduce_sum", reduction_attributes, "The sum.");
+const lk_op_def lk_op_reduce_mean = REDUCTION("reduce_mean", reduction_attributes, "The mean.");
+const lk_op_def lk_op_reduce_max = REDUCTION("reduce_max", reduction_attributes,
+                                             "The maximum. Every tie gets the whole gradient.");
+const lk_op_def lk_op_argmax =
+    REDUCTION("argmax", argmax_attributes, "The index of the first maximum, as int64.");

@@ -1,0 +1,74 @@
+/* Rewrites that leave every value as it was. */
+#include "graph/passes/passes.h"
+
+/* True if all of `x` is one known real number. */
+static bool is_known(lk_var x, double *value)
+{
+    const lk_node *node = x->node->op == &lk_op_broadcast ? x->node->inputs[0]->node : x->node;
+    *value = node->args.value;
+    return node->op == &lk_op_constant && !node->args.size &&
+           (x->type.dtype == LK_FLOAT32 || x->type.dtype == LK_FLOAT64);
+}
+
+static bool fold_constants(lk_rewrite *r)
+{
+    const lk_node *node = r->node;
+    const lk_type *type = &node->outputs[0].type;
+    bool is_view = node->op->lowering == LK_LOWER_VIEW;
+    if (!node->input_count || (!is_view && node->op->lowering != LK_LOWER_MAP))
+        return false;
+    double values[LK_MAP_MAX_ARGS] = {0};
+    for (size_t i = 0; i < node->input_count; i++)
+        if (!is_known(r->inputs[i], &values[i]) || r->inputs[i]->type.dtype != type->dtype)
+            return false;
+    double value = lk_map_evaluate(is_view ? LK_MAP_COPY : node->op->formula, type->dtype, values);
+    return lk_replace(r, lk_broadcast(lk_typed_number(r->graph, type->dtype, value), type));
+}
+
+static bool drop_factor_of_one(lk_rewrite *r)
+{
+    const lk_op_def *op = r->node->op;
+    bool multiplies = op == &lk_op_formulas[LK_MAP_MULTIPLY];
+    for (int i = multiplies ? 0 : 1; (multiplies || op == &lk_op_formulas[LK_MAP_DIVIDE]) && i < 2;
+         i++) {
+        double value;
+        if (is_known(r->inputs[i], &value) && value == 1)
+            return lk_replace(r, lk_broadcast(r->inputs[1 - i], &r->node->outputs[0].type));
+    }
+    return false;
+}
+
+/* A view of a view is one, and so is a transpose that moves only axes of size 1. */
+static bool prefer_views(lk_rewrite *r)
+{
+    const lk_node *node = r->node;
+    const lk_shape *shape = &node->outputs[0].type.shape;
+    if (node->op != &lk_op_view && node->op != &lk_op_permute)
+        return false;
+    for (int i = 0, last = -1; node->op == &lk_op_permute && i < shape->rank; i++) {
+        if (shape->dims[i] == 1)
+            continue;
+        if (node->args.order[i] < last)
+            return false;
+        last = node->args.order[i];
+    }
+    lk_var x = r->inputs[0];
+    return lk_replace(r, lk_reshape(x->node->op == &lk_op_view ? x->node->inputs[0] : x, shape));
+}
+
+/* max_pool(relu(x)) is relu(max_pool(x)), gradient and all, and that way the ReLU is much smaller
+ * and its input need not be kept. The winners differ only where their gradient is 0. */
+static bool pool_before_relu(lk_rewrite *r)
+{
+    const lk_node *node = r->node;
+    if (node->op != &lk_op_pool_forward || r->uses[node->outputs[1].id] || !lk_is_sole_user(r, 0) ||
+        r->inputs[0]->node->op != &lk_op_formulas[LK_MAP_RELU])
+        return false;
+    lk_replace_all(r, lk_node_copy(r->graph, node, r->inputs[0]->node->inputs));
+    return lk_replace(r, LK_EACH(RELU, r->outputs[0]));
+}
+
+bool lk_simplify(lk_rewrite *r)
+{
+    return fold_constants(r) || drop_factor_of_one(r) || prefer_views(r) || pool_before_relu(r);
+}
