@@ -3,3 +3,5 @@ if(NOT cmocka_FOUND)
   message(STATUS "No CMocka: the tests are not built")
   return()
 endif()
+
+include(unit/unit.cmake)

@@ -1,0 +1,36 @@
+# The CMocka tests. Each unit/test_NAME.c is a program, and the CTest test unit.NAME.
+
+file(GLOB support_sources CONFIGURE_DEPENDS unit/support/*.c)
+add_library(lockstep_test_support STATIC ${support_sources})
+target_link_libraries(lockstep_test_support PUBLIC lockstep_rooms PkgConfig::cmocka)
+
+# Further arguments are NAME=VALUE settings of the environment. Several OpenMP threads are always
+# on offer, since no result may depend on them.
+function(lockstep_add_unit_test name program)
+  add_test(NAME unit.${name} COMMAND ${program})
+  set(environment OMP_NUM_THREADS=4 ${ARGN})
+  set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 300 ENVIRONMENT "${environment}")
+endfunction()
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source IN LISTS unit_sources)
+  get_filename_component(program ${source} NAME_WE)
+  string(REGEX REPLACE "^test_" "" name ${program})
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE lockstep_test_support)
+  lockstep_add_unit_test(${name} ${program})
+endforeach()
+
+file(GLOB harness_sources CONFIGURE_DEPENDS unit/ops/*.c)
+add_executable(test_ops ${harness_sources})
+target_link_libraries(test_ops PRIVATE lockstep_test_support)
+lockstep_add_unit_test(ops test_ops)
+lockstep_add_unit_test(ops.strict test_ops LOCKSTEP_TEST_DEVICE=strict)
+
+# The narrower instruction sets, which a wide processor would otherwise never run.
+foreach(name ops)
+  lockstep_add_unit_test(${name}.baseline test_${name} LOCKSTEP_CPU_ISA=baseline)
+  if(TARGET lockstep_loops_avx2)
+    lockstep_add_unit_test(${name}.avx2 test_${name} LOCKSTEP_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
+  endif()
+endforeach()
