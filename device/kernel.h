@@ -6,7 +6,7 @@
  *
  * A kernel's bits may depend on its description and on the kind of hardware. They may not depend on
  * addresses, threads or timing. A map's element depends on its own operands alone, wherever it lies
- * in the map. Subnormal float32 values may be flushed to zero. */
+ * in the map. Subnormal values may be flushed to zero. */
 #ifndef LK_DEVICE_KERNEL_H
 #define LK_DEVICE_KERNEL_H
 

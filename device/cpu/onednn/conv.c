@@ -106,8 +106,14 @@ static lk_status convolve(const lk_launch *launch, int64_t task, void *scratch)
         arguments[2] = (argument){DNNL_ARG_DIFF_DST, buffers[0] + y_at};
         arguments[3] = (argument){DNNL_ARG_SRC, buffers[1] + x_at};
     }
-    bool is_short = sample + k->samples_per_task > conv->batch;
-    return execute(k, is_short ? &k->last : &k->full, arguments, 4 + k->epilogue.bias);
+    int64_t samples = lk_min(k->samples_per_task, conv->batch - sample);
+    LK_TRY(execute(k, samples < k->samples_per_task ? &k->last : &k->full, arguments,
+                   4 + k->epilogue.bias));
+    if (k->epilogue.relu) { /* oneDNN's own would turn NaN into 0 */
+        lk_block maps = {1, samples * conv->out[0] * conv->out[1] * conv->filters};
+        launch->loops->epilogue(maps, arguments[3].data, NULL, true);
+    }
+    return LK_OK;
 }
 
 static lk_status add_weight_parts(const lk_launch *launch, int64_t task, void *scratch)
@@ -122,7 +128,6 @@ static lk_status add_weight_parts(const lk_launch *launch, int64_t task, void *s
 typedef struct draft {
     lk_dnnl_owned_layout x, y, bias, any_weight, plain_weight;
     dnnl_primitive_attr_t attr;
-    dnnl_post_ops_t post_ops;
     dnnl_primitive_desc_t forward;
 } draft;
 
@@ -137,16 +142,6 @@ static dnnl_status_t draft_layouts(const lk_sliding *conv, int64_t samples, draf
     DNNL_TRY(lk_dnnl_layout_init(&d->bias, 1, weight, dnnl_f32, dnnl_x));
     DNNL_TRY(lk_dnnl_layout_init(&d->any_weight, 4, weight, dnnl_f32, dnnl_format_tag_any));
     return lk_dnnl_layout_init(&d->plain_weight, 4, weight, dnnl_f32, dnnl_ohwi);
-}
-
-static dnnl_status_t draft_attributes(bool relu, draft *d)
-{
-    DNNL_TRY(dnnl_primitive_attr_create(&d->attr));
-    DNNL_TRY(dnnl_primitive_attr_set_scratchpad_mode(d->attr, dnnl_scratchpad_mode_user));
-    DNNL_TRY(dnnl_post_ops_create(&d->post_ops));
-    if (relu)
-        DNNL_TRY(lk_dnnl_append_relu(d->post_ops));
-    return dnnl_primitive_attr_set_post_ops(d->attr, d->post_ops);
 }
 
 static dnnl_status_t create_reorder(conv_kernel *k, lk_dnnl_layout plain)
@@ -164,7 +159,8 @@ static dnnl_status_t create_from_draft(conv_kernel *k, int64_t samples, draft *d
 {
     const lk_window *window = &k->conv.window;
     DNNL_TRY(draft_layouts(&k->conv, samples, d));
-    DNNL_TRY(draft_attributes(k->epilogue.relu, d));
+    DNNL_TRY(dnnl_primitive_attr_create(&d->attr));
+    DNNL_TRY(dnnl_primitive_attr_set_scratchpad_mode(d->attr, dnnl_scratchpad_mode_user));
     lk_dnnl_conv conv = {
         .x = LK_DNNL_BORROW(d->x),
         .weight = LK_DNNL_BORROW(d->any_weight),
@@ -200,7 +196,6 @@ static dnnl_status_t create_primitive(conv_kernel *k, int64_t samples, primitive
     lk_dnnl_layout_free(d.any_weight);
     lk_dnnl_layout_free(d.plain_weight);
     dnnl_primitive_attr_destroy(d.attr);
-    dnnl_post_ops_destroy(d.post_ops);
     dnnl_primitive_desc_destroy(d.forward);
     return status;
 }

@@ -12,13 +12,11 @@ typedef const_dnnl_memory_desc_t lk_dnnl_layout;
 #define LK_DNNL_BORROW(owned) (owned)
 #define lk_dnnl_layout_init dnnl_memory_desc_create_with_tag
 #define lk_dnnl_layout_free dnnl_memory_desc_destroy
-#define lk_dnnl_append_relu(ops) dnnl_post_ops_append_eltwise(ops, dnnl_eltwise_relu, 0, 0)
 #else
 typedef const dnnl_memory_desc_t *lk_dnnl_layout;
 #define LK_DNNL_BORROW(owned) (&(owned))
 #define lk_dnnl_layout_init dnnl_memory_desc_init_by_tag
 #define lk_dnnl_layout_free(owned) ((void)(owned))
-#define lk_dnnl_append_relu(ops) dnnl_post_ops_append_eltwise(ops, 1, dnnl_eltwise_relu, 0, 0)
 #endif
 typedef dnnl_memory_desc_t lk_dnnl_owned_layout;
 
