@@ -58,6 +58,13 @@ lk_status lk_table_put(lk_table *table, const void *key, size_t key_size, void *
     return LK_OK;
 }
 
+void lk_table_clear(lk_table *table)
+{
+    for (size_t i = 0; i < table->capacity; i++)
+        table->entries[i] = (struct lk_table_entry){0};
+    table->count = 0;
+}
+
 void lk_table_free(lk_table *table)
 {
     free(table->entries);

@@ -19,6 +19,8 @@ typedef struct lk_table {
 /* NULL if the key is absent. */
 void *lk_table_get(const lk_table *table, const void *key, size_t key_size);
 lk_status lk_table_put(lk_table *table, const void *key, size_t key_size, void *value);
+/* Keeps its room, so that putting back fewer keys cannot fail. */
+void lk_table_clear(lk_table *table);
 void lk_table_free(lk_table *table);
 
 #endif

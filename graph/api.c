@@ -55,6 +55,8 @@ lk_var lk_constant(lk_graph *graph, double value)
 static lk_status split_options(lk_attr *attrs, const char *op_name, const lk_op_def **op,
                                char **name)
 {
+    if (lk_attr_get(attrs, "op"))
+        return lk_fail(LK_ERR_ARGUMENT, "'op' is not an option; the first argument names the op");
     LK_TRY(lk_attr_put(attrs, "op", lk_attr_text(op_name ? op_name : "")));
     LK_TRY(lk_op_select(attrs, op));
     lk_attr_remove(attrs, "op");

@@ -29,14 +29,33 @@ static lk_dim take_factor(const lk_terms *terms, lk_dim dim, int64_t *factor)
     return term.b;
 }
 
+/* How often a symbol occurs in a product of symbols, which may be 1. */
+static int power_of(const lk_terms *terms, lk_dim symbol, lk_dim product)
+{
+    int power = 0;
+    while (product < 0 && terms->items[-1 - product].kind == LK_TERM_PRODUCT) {
+        power += terms->items[-1 - product].b == symbol;
+        product = terms->items[-1 - product].a;
+    }
+    return power + (product == symbol);
+}
+
+/* Symbols are multiplied one at a time, the oldest first, so that a product has only one form. */
 lk_status lk_dim_product(lk_terms *terms, lk_dim a, lk_dim b, lk_dim *out)
 {
     int64_t factor = 1;
     a = take_factor(terms, a, &factor);
     b = take_factor(terms, b, &factor);
-    lk_dim rest = a == 1 ? b : a;
-    if (a != 1 && b != 1)
-        LK_TRY(intern(terms, (lk_term){LK_TERM_PRODUCT, lk_max(a, b), lk_min(a, b)}, &rest));
+    lk_dim rest = 1;
+    for (size_t i = 0; i < terms->count; i++) {
+        lk_dim symbol = -1 - (lk_dim)i;
+        for (int left = power_of(terms, symbol, a) + power_of(terms, symbol, b); left; left--) {
+            if (rest == 1)
+                rest = symbol;
+            else
+                LK_TRY(intern(terms, (lk_term){LK_TERM_PRODUCT, rest, symbol}, &rest));
+        }
+    }
     if (rest != 1 && factor > 1)
         return intern(terms, (lk_term){LK_TERM_PRODUCT, factor, rest}, out);
     *out = factor == 1 ? rest : factor;

@@ -1,5 +1,5 @@
 /* Symbolic sizes. A dimension is a number, or an expression in symbols that each minibatch binds.
- * Expressions are interned, so two dimensions are the same if they compare equal. */
+ * Expressions are interned, so two dimensions are the same just when they compare equal. */
 #ifndef LK_GRAPH_DIM_H
 #define LK_GRAPH_DIM_H
 

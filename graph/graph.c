@@ -27,16 +27,33 @@ lk_status lk_graph_like(const lk_graph *model, lk_graph **out)
     return LK_OK;
 }
 
+static void list_names_again(lk_graph *graph)
+{
+    lk_table_clear(&graph->names);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        lk_node *node = graph->nodes.items[n];
+        if (node->name)
+            (void)lk_table_put(&graph->names, node->name, strlen(node->name), node->outputs);
+    }
+}
+
 void lk_graph_truncate(lk_graph *graph, size_t count)
 {
+    lk_vars *parameters = &graph->parameters;
+    while (parameters->count && parameters->items[parameters->count - 1]->node->id >= count)
+        parameters->count--;
+    bool named = false;
     while (graph->nodes.count > count) {
         lk_node *node = graph->nodes.items[--graph->nodes.count];
+        named = named || node->name;
         graph->variable_count -= node->output_count;
         lk_attr_free(node->attrs);
         free(node->name);
         free(node->values);
         free(node);
     }
+    if (named)
+        list_names_again(graph);
 }
 
 void lk_graph_destroy(lk_graph *graph)

@@ -105,7 +105,7 @@ lk_var lk_sibling(lk_var first, size_t index);
 /* Gives a node a name, which must be new in its graph. */
 lk_var lk_node_name(lk_var var, const char *name);
 
-/* Drops the nodes from `count` on, none of which has a name. */
+/* Drops the nodes from `count` on, with their names and their places among the parameters. */
 void lk_graph_truncate(lk_graph *graph, size_t count);
 
 /* For each variable, how many times the nodes under `roots`, and the roots, use it. For free(). */

@@ -113,6 +113,7 @@ lk_var lk_op_apply(lk_graph *graph, const lk_op_def *op, const char *name, lk_at
         name = numbered.text;
     }
     lk_op_call call = {graph, op, name, attrs, inputs, count};
+    size_t node_count = graph->nodes.count;
     lk_status status = count ? lk_vars_check(inputs, count) : LK_OK;
     if (status == LK_OK)
         status = check_call(&call, attrs);
@@ -120,5 +121,7 @@ lk_var lk_op_apply(lk_graph *graph, const lk_op_def *op, const char *name, lk_at
                     : op->layer && count == op->min_inputs ? op->layer(&call)
                                                            : lk_op_add_whole(&call, inputs, count);
     lk_attr_free(attrs);
+    if (lk_poisoned(result)) /* a layer may have made parameters, or other layers, by then */
+        lk_graph_truncate(graph, node_count);
     return result;
 }

@@ -61,8 +61,9 @@ static const lk_op_def normalize_op = {
 /* (x - center) * scale + shift, the last three for each channel. */
 static lk_var normalize(lk_var x, lk_var center, lk_var scale, lk_var shift)
 {
+    lk_type type = x->type;
     return lk_node_add(x->graph, &normalize_op, (const lk_var[]){x, center, scale, shift}, 4, NULL,
-                       &x->type, 1);
+                       &type, 1);
 }
 
 static void moments_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)

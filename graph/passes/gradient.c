@@ -45,9 +45,11 @@ lk_status lk_gradients(lk_var y, const lk_var wrt[], size_t count, lk_var gradie
 {
     if (!count)
         return lk_var_status(y);
-    if (!wrt || !gradients)
-        return lk_fail(LK_ERR_ARGUMENT, "lk_gradients: wrt or gradients is NULL");
-    lk_var first = add_request(y, wrt, count);
+    if (!gradients)
+        return lk_fail(LK_ERR_ARGUMENT, "lk_gradients: gradients is NULL");
+    lk_var first =
+        wrt ? add_request(y, wrt, count)
+            : lk_reject(y ? y->graph : NULL, LK_ERR_ARGUMENT, "lk_gradients: wrt is NULL");
     for (size_t i = 0; i < count; i++)
         gradients[i] = lk_sibling(first, i);
     return lk_var_status(first);
