@@ -2,6 +2,7 @@
 #include "base/attr.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 lk_attr *lk_attr_new(lk_attr_kind kind)
@@ -223,7 +224,8 @@ static bool alike_at_top(const lk_attr *a, const lk_attr *b)
     if (!a || !b)
         return a == b;
     if (a->kind != b->kind || a->kind == LK_ATTR_REAL)
-        return lk_attr_is_number(a) && lk_attr_is_number(b) && a->real == b->real;
+        return lk_attr_is_number(a) && lk_attr_is_number(b) &&
+               (a->real == b->real || (isnan(a->real) && isnan(b->real)));
     if (a->kind == LK_ATTR_TEXT)
         return strcmp(a->text, b->text) == 0;
     return a->kind == LK_ATTR_LIST ? a->children.count == b->children.count

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { DRAFT_SIZE = LK_MESSAGE_SIZE + 1 }; /* so that append() makes any cut */
+
 static _Thread_local lk_error latest;
 
 const char *lk_last_error(void)
@@ -20,7 +22,11 @@ static void append(lk_error *error, const char *text, size_t length)
 {
     size_t used = strlen(error->message);
     size_t room = sizeof error->message - 1 - used;
-    length = length < room ? length : room;
+    if (length > room) {
+        length = room;
+        while (length && ((unsigned char)text[length] & 0xC0) == 0x80) /* split no character */
+            length--;
+    }
     memcpy(error->message + used, text, length);
     error->message[used + length] = '\0';
 }
@@ -41,7 +47,7 @@ static void start_at(lk_error *error, const char *place)
 
 void lk_error_set(const char *place, const char *format, ...)
 {
-    char cause[LK_MESSAGE_SIZE]; /* apart from `latest`, which an argument may point into */
+    char cause[DRAFT_SIZE]; /* apart from `latest`, which an argument may point into */
     va_list args;
     va_start(args, format);
     vsnprintf(cause, sizeof cause, format, args);
@@ -52,7 +58,7 @@ void lk_error_set(const char *place, const char *format, ...)
 
 void lk_error_add_context(const char *place, const char *format, ...)
 {
-    char context[LK_MESSAGE_SIZE];
+    char context[DRAFT_SIZE];
     va_list args;
     va_start(args, format);
     vsnprintf(context, sizeof context, format, args);

@@ -36,7 +36,7 @@ static lk_status add_child(lk_attr *parent, const char *key, json_t *json, int d
 
 static lk_status fill(lk_attr *attr, json_t *json, int depth)
 {
-    if (depth > LK_ATTR_MAX_DEPTH)
+    if (attr->kind >= LK_ATTR_LIST && depth > LK_ATTR_MAX_DEPTH)
         return lk_fail(LK_ERR_DATA, "JSON nested over %d deep", LK_ATTR_MAX_DEPTH);
     for (size_t i = 0; i < json_array_size(json); i++)
         LK_TRY(add_child(attr, NULL, json_array_get(json, i), depth));

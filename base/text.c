@@ -29,8 +29,14 @@ LK_PRINTF(2, 0) static void phrase_print(lk_phrase *phrase, const char *format, 
     locale_t callers = uselocale(plain_locale());
     int length = vsnprintf(phrase->text + used, room, format, args);
     uselocale(callers);
-    if (length >= (int)room)
-        memcpy(phrase->text + sizeof phrase->text - 4, "...", 4);
+    if (length < (int)room)
+        return;
+    /* The cut splits no character, so that the phrase stays UTF-8. */
+    char *end = phrase->text + sizeof phrase->text - sizeof "...";
+    for (int back = 0; back < 3 && ((unsigned char)*end & 0xC0) == 0x80; back++)
+        end--;
+    while (*end)
+        *end++ = '.';
 }
 
 lk_phrase lk_phrase_of(const char *format, ...)
@@ -135,9 +141,10 @@ static lk_status convert_from(const char *encoding, lk_bytes *text)
 
 lk_status lk_text_to_utf8(lk_bytes *text)
 {
-    if (text->count < 2)
+    if (!text->count)
         return LK_OK;
-    const unsigned char *head = (const unsigned char *)text->items;
+    const unsigned char head[2] = {(unsigned char)text->items[0],
+                                   (unsigned char)text->items[text->count > 1]};
     if ((head[0] == 0xff && head[1] == 0xfe) || (head[0] && !head[1]))
         LK_TRY(convert_from("UTF-16LE", text));
     else if ((head[0] == 0xfe && head[1] == 0xff) || (!head[0] && head[1]))

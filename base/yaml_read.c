@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 #include <yaml.h>
 
 /* Aliases multiply what a file holds, so they have a budget of their own. */
@@ -36,11 +37,14 @@ static lk_attr *number_or_text(const char *text)
         return lk_attr_new(LK_ATTR_TEXT);
     char *end;
     errno = 0;
-    int64_t integer = strtoll(text, &end, strncmp(digits, "0x", 2) == 0 ? 16 : 10);
+    bool octal = strncmp(text, "0o", 2) == 0 && isdigit((unsigned char)text[2]);
+    bool hexadecimal = strncasecmp(digits, "0x", 2) == 0;
+    int64_t integer =
+        octal ? strtoll(text + 2, &end, 8) : strtoll(text, &end, hexadecimal ? 16 : 10);
     if (!*end && errno != ERANGE)
         return lk_attr_int(integer);
     double real = lk_parse_real(text, &end);
-    return *end ? lk_attr_new(LK_ATTR_TEXT) : lk_attr_real(real);
+    return *end || hexadecimal ? lk_attr_new(LK_ATTR_TEXT) : lk_attr_real(real);
 }
 
 lk_attr *lk_yaml_plain_scalar(const char *text)
@@ -103,7 +107,12 @@ static lk_status fail_to_parse(const reader *r)
 static lk_status advance(reader *r)
 {
     yaml_event_delete(&r->event);
-    return yaml_parser_parse(&r->parser, &r->event) ? LK_OK : fail_to_parse(r);
+    if (!yaml_parser_parse(&r->parser, &r->event))
+        return fail_to_parse(r);
+    if (r->event.type == YAML_SCALAR_EVENT &&
+        memchr(r->event.data.scalar.value, 0, r->event.data.scalar.length))
+        return fail_here(r, "text cannot hold a NUL; to keep a backslash, use single quotes");
+    return LK_OK;
 }
 
 static lk_status fail_too_deep(const reader *r)
