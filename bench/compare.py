@@ -1,0 +1,187 @@
+"""Times jobs under Lockstep and under PyTorch DDP with gloo, in turns, and compares the medians.
+
+On the CPU each side has two ranks, each pinned to one core; on a GPU, one rank. PyTorch's figure
+is that of its fastest mode. Only Lockstep's includes its first steps.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+BENCH = Path(__file__).resolve().parent
+ROOT = BENCH.parent
+DEFAULT_JOBS = [BENCH / "jobs" / f"bench-{name}.yaml" for name in ("mlp", "convnet", "resnet20")]
+DEFAULT_MODES = {"cpu": "eager,compiled", "gpu": "eager,compiled,graphed"}
+
+Record = dict[str, Any]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    add = parser.add_argument
+    add("jobs", nargs="*", metavar="JOB", help="a job file, or a name in bench/jobs; default: all")
+    add("--runs", type=int, default=5, help="of each side (default: 5)")
+    add("--device", choices=DEFAULT_MODES, default="cpu")
+    add("--modes", help="PyTorch's, from eager,compiled,graphed (default: all the device has)")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="changes both sides' job")
+    add("--json", type=Path, default=ROOT / "runs" / "bench.json", help="default: runs/bench.json")
+    arguments = parser.parse_args()
+    if arguments.runs < 1:
+        parser.error("--runs must be 1 or more")
+    arguments.program = os.environ.get("LOCKSTEP_PROGRAM", str(ROOT / "build" / "lockstep"))
+    arguments.modes = (arguments.modes or DEFAULT_MODES[arguments.device]).split(",")
+    arguments.jobs = [
+        Path(job) if Path(job).is_file() else BENCH / "jobs" / f"{job}.yaml"
+        for job in arguments.jobs
+    ] or DEFAULT_JOBS
+    return arguments
+
+
+def processor_name() -> str:
+    text = Path("/proc/cpuinfo").read_text()
+    fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", text, re.MULTILINE))
+    if len(fields) < 3:
+        return platform.machine()
+    # A virtual machine's name alone may cover several generations.
+    return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
+
+
+def two_cores() -> list[int]:
+    """Two processors, on different physical cores if there are such."""
+    allowed = sorted(os.sched_getaffinity(0))
+    if len(allowed) < 2:
+        sys.exit("the benchmark needs two cores")
+
+    def siblings(cpu: int) -> str:
+        path = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        return path.read_text() if path.exists() else str(cpu)
+
+    apart = [cpu for cpu in allowed if siblings(cpu) != siblings(allowed[0])]
+    return [allowed[0], apart[0] if apart else allowed[1]]
+
+
+def pinned(core: int | None, command: Sequence[object]) -> list[str]:
+    return [*([] if core is None else ["taskset", "-c", str(core)]), *map(str, command)]
+
+
+def run_together(commands: list[list[str]], folder: Path, **environment: str) -> str:
+    """Gives what they print. If one fails it ends the others, which would wait for it."""
+    with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
+        processes = [
+            subprocess.Popen(command, stdout=stdout, stderr=stderr, env=os.environ | environment)
+            for command in commands
+        ]
+    try:
+        while None in (statuses := [p.poll() for p in processes]) and not any(statuses):
+            time.sleep(0.2)
+    finally:
+        for process in processes:
+            process.terminate()
+            process.wait()
+    if any(statuses):
+        sys.exit(f"{(folder / 'stderr').read_text()}failed: {' '.join(commands[0])}")
+    return (folder / "stdout").read_text()
+
+
+def run_lockstep(
+    job: Path, run: Path, cores: Sequence[int | None], arguments: argparse.Namespace
+) -> Record:
+    train = [arguments.program, "train", job, "--out", run]
+    for setting in (f"device={arguments.device}", *arguments.set):
+        train += ["--set", setting]
+    command = pinned(cores[0], train)
+    if len(cores) > 1:
+        command = [str(ROOT / "scripts" / "mpirun-local"), "1", *command]
+        for core in cores[1:]:
+            command += [":", "-np", "1", *pinned(core, train)]
+    run_together([command], run.parent)
+    summary: Record = json.loads((run / "summary.json").read_text())
+    return summary
+
+
+def run_peer(
+    run: Path, steps: int, mode: str, cores: Sequence[int | None], arguments: argparse.Namespace
+) -> Record:
+    """It reads the job as Lockstep ran it, with the overrides in place."""
+    command = [sys.executable, BENCH / "peer.py", run / "job.yaml", "--steps", steps]
+    command += ["--mode", mode, "--device", arguments.device, "--model", run / "model.safetensors"]
+    command += ["--ranks", len(cores), "--rendezvous", run.parent / f"rendezvous-{mode}"]
+    ranks = [pinned(core, [*command, "--rank", rank]) for rank, core in enumerate(cores)]
+    output = run_together(ranks, run.parent, OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
+    result: Record = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+    return result
+
+
+def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespace) -> Record:
+    speeds: dict[str, list[float]] = {side: [] for side in ("lockstep", *arguments.modes)}
+    for turn in range(1, arguments.runs + 1):
+        with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder:
+            run = Path(folder, "run")
+            summary = run_lockstep(job, run, cores, arguments)
+            speeds["lockstep"].append(summary["samples_per_second"])
+            for mode in arguments.modes:
+                peer = run_peer(run, summary["steps"], mode, cores, arguments)
+                speeds[mode].append(peer["samples_per_second"])
+        latest = ", ".join(f"{side} {values[-1]:,.0f}" for side, values in speeds.items())
+        print(f"{job.stem}, run {turn} of {arguments.runs}: {latest}", file=sys.stderr)
+    medians = {side: statistics.median(values) for side, values in speeds.items()}
+    best = max(arguments.modes, key=lambda mode: medians[mode])
+    return {
+        "job": job.stem,
+        "steps": summary["steps"],
+        **{key: peer[key] for key in ("parameters", "torch", "gpu")},
+        "samples_per_second": speeds,
+        "medians": medians,
+        "best_mode": best,
+        "ratio": medians["lockstep"] / medians[best],
+    }
+
+
+def table(results: list[Record], modes: list[str]) -> str:
+    rows = [["Job", "Parameters", "Lockstep", *(f"PyTorch {mode}" for mode in modes), "Ratio"]]
+    for result in results:
+        medians = [f"{median:,.0f}" for median in result["medians"].values()]
+        rows.append(
+            [result["job"], f"{result['parameters']:,}", *medians, f"{result['ratio']:.2f}"]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    return "\n".join(
+        f"| {' | '.join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])} |"
+        for row in rows
+    )
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    cores: Sequence[int | None] = [None] if arguments.device == "gpu" else two_cores()
+    results = [measure(job, cores, arguments) for job in arguments.jobs]
+    report = {
+        "processor": processor_name(),
+        "device": arguments.device,
+        "ranks": len(cores),
+        "runs": arguments.runs,
+        "overrides": arguments.set,
+        "results": results,
+    }
+    arguments.json.parent.mkdir(parents=True, exist_ok=True)
+    arguments.json.write_text(json.dumps(report, indent=2) + "\n")
+    place = f"one {results[0]['gpu']}" if results[0]["gpu"] else "two ranks of one core each"
+    print(f"Samples per second, medians of {arguments.runs}, on {place}.")
+    print(f"{report['processor']}; PyTorch {results[0]['torch']}.\n")
+    print(table(results, arguments.modes))
+    print(f"Every run's figure is in {arguments.json}.", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
