@@ -57,11 +57,9 @@ target_include_directories(lockstep PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 set_target_properties(lockstep PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 file(GLOB program_sources CONFIGURE_DEPENDS launch/*.c)
-if(program_sources)
 add_executable(lockstep_program ${program_sources})
 target_link_libraries(lockstep_program PRIVATE lockstep lockstep_flags)
 set_target_properties(lockstep_program PROPERTIES OUTPUT_NAME lockstep)
-endif()
 
 if(LOCKSTEP_TESTS)
   enable_testing()

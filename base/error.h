@@ -21,11 +21,11 @@ void lk_error_add_context(const char *place, const char *format, ...) LK_PRINTF(
 
 /* These record a message and yield `status`. They are macros so that analysers see the status.
  * A message reads "PLACE: context: context: cause", with the innermost place that was given. */
-#define lk_fail(status, ...) (lk_error_set(NULL, __VA_ARGS__), (status))
-#define lk_fail_at(status, place, ...) (lk_error_set((place), __VA_ARGS__), (status))
-#define lk_fail_context(status, ...) (lk_error_add_context(NULL, __VA_ARGS__), (status))
+#define lk_fail(status, ...) (lk_error_set(NULL, __VA_ARGS__), (lk_status)(status))
+#define lk_fail_at(status, place, ...) (lk_error_set((place), __VA_ARGS__), (lk_status)(status))
+#define lk_fail_context(status, ...) (lk_error_add_context(NULL, __VA_ARGS__), (lk_status)(status))
 #define lk_fail_context_at(status, place, ...) \
-    (lk_error_add_context((place), __VA_ARGS__), (status))
+    (lk_error_add_context((place), __VA_ARGS__), (lk_status)(status))
 
 /* A failure set aside while other calls are made. */
 typedef struct lk_error {

@@ -38,6 +38,26 @@ static lk_status broadcast_from(lk_comm *comm, int root, void *data, size_t size
     return LK_OK;
 }
 
+lk_status lk_comm_broadcast_value(lk_comm *comm, void *value, size_t size)
+{
+    return broadcast_from(comm, 0, value, size);
+}
+
+static lk_status reduce_in_place(lk_comm *comm, int64_t values[], int count, MPI_Op op)
+{
+    LK_TRY(lk_error_raise(&comm->broken));
+    if (comm->size == 1)
+        return LK_OK;
+    MPI_Request request;
+    int result = MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, op, comm->mpi, &request);
+    return lk_comm_complete(comm, result, &request, "the other ranks to reach the same point");
+}
+
+lk_status lk_comm_add_up(lk_comm *comm, int64_t *count)
+{
+    return reduce_in_place(comm, count, 1, MPI_SUM);
+}
+
 lk_status lk_comm_broadcast(lk_comm *comm, lk_bytes *bytes)
 {
     size_t size = bytes->count;
@@ -101,9 +121,7 @@ lk_status lk_comm_agree(lk_comm *comm, lk_status status)
     /* One minimum gives the first rank that failed, and whether all said the very same. */
     int64_t said = (int64_t)(lk_hash((uint64_t)status, error.message, strlen(error.message)) >> 1);
     int64_t least[3] = {status == LK_OK ? comm->size : comm->rank, said, -said};
-    MPI_Request request;
-    int result = MPI_Iallreduce(MPI_IN_PLACE, least, 3, MPI_INT64_T, MPI_MIN, comm->mpi, &request);
-    LK_TRY(lk_comm_complete(comm, result, &request, "the other ranks to reach the same point"));
+    LK_TRY(reduce_in_place(comm, least, 3, MPI_MIN));
     int first = (int)least[0];
     if (first == comm->size)
         return LK_OK;

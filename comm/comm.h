@@ -31,6 +31,10 @@ lk_status lk_comm_all_gather(lk_comm *comm, const void *own, size_t size, void *
 
 /* The other ranks' `bytes` become rank 0's. */
 lk_status lk_comm_broadcast(lk_comm *comm, lk_bytes *bytes);
+lk_status lk_comm_broadcast_value(lk_comm *comm, void *value, size_t size);
+
+/* Replaces `*count` by its sum over the ranks. */
+lk_status lk_comm_add_up(lk_comm *comm, int64_t *count);
 
 /* Appends all ranks' bytes, in rank order, to rank 0's `all`. */
 lk_status lk_comm_gather(lk_comm *comm, const lk_bytes *own, lk_bytes *all);

@@ -1,0 +1,39 @@
+#include "device/bound_map.h"
+
+void lk_bound_map_init(lk_bound_map *bound, lk_dtype compute, int64_t count)
+{
+    lk_map_init(&bound->map, compute, 1, &count);
+}
+
+int lk_bound_dense(lk_bound_map *bound, lk_dtype dtype, void *values)
+{
+    int operand = lk_map_dense(&bound->map, dtype);
+    bound->buffers[operand] = values;
+    return operand;
+}
+
+int lk_bound_load(lk_bound_map *bound, lk_dtype dtype, void *values)
+{
+    return lk_map_load(&bound->map, lk_bound_dense(bound, dtype, values));
+}
+
+int lk_bound_scalar(lk_bound_map *bound, double *value)
+{
+    int operand = lk_map_scalar(&bound->map, LK_FLOAT64);
+    bound->buffers[operand] = value;
+    return lk_map_load(&bound->map, operand);
+}
+
+lk_status lk_program_add_bound(lk_program *program, lk_bound_map *bound, double *guard)
+{
+    bound->map.guarded = guard != NULL;
+    bound->buffers[bound->map.operand_count] = guard;
+    return lk_program_add_map(program, &bound->map, bound->buffers);
+}
+
+lk_status lk_program_add_reduce(lk_program *program, lk_reduce_op op, lk_dtype dtype, int64_t count,
+                                void *values, void *result)
+{
+    lk_kernel_desc desc = {.kind = LK_KERNEL_REDUCE, .dtype = dtype, .reduce = {op, 1, count, 1}};
+    return lk_program_add(program, &desc, (void *const[]){values, result}, 2);
+}

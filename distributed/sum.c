@@ -1,0 +1,203 @@
+#include "distributed/sum.h"
+
+typedef struct bucket {
+    lk_range range;
+    lk_climb *climb;
+    lk_exchange *native;
+} bucket;
+
+/* A turn writes to a slot, and then adds it to the `merges` slots below. Many turns do the same. */
+typedef struct move {
+    int slot, merges;
+    lk_program *programs; /* for each bucket */
+} move;
+
+struct lk_sum {
+    lk_device *device;
+    lk_dtype dtype;
+    LK_LIST(bucket) buckets;
+    LK_LIST(void *) slots;
+    LK_LIST(move) moves;
+    LK_LIST(size_t) turns; /* each one's move */
+    size_t stages;
+};
+
+static lk_range own_workers(const lk_comm *comm, int64_t workers)
+{
+    int rank = lk_comm_rank(comm);
+    return lk_hosted(workers, lk_comm_size(comm), (lk_range){rank, rank + 1});
+}
+
+int lk_sum_copies(const lk_comm *comm, int64_t workers)
+{
+    lk_range own = own_workers(comm, workers), subtrees[LK_MAX_COVER];
+    int below = 0;
+    for (int64_t worker = own.first; worker < own.end; worker++)
+        below = (int)lk_max(below, lk_tree_cover(workers, (lk_range){own.first, worker}, subtrees));
+    return below + 1 + (lk_comm_size(comm) > 1 ? lk_tree_cover(workers, own, subtrees) : 0);
+}
+
+/* The slots from `first` on, as the addends of some subtrees, within a bucket. */
+static void addends_in(const lk_sum *sum, const bucket *b, int first, const lk_range subtrees[],
+                       int end, lk_addend addends[])
+{
+    for (int i = first; i < end; i++)
+        addends[i - first] =
+            (lk_addend){subtrees[i], lk_element(sum->slots.items[i], sum->dtype, b->range.first)};
+}
+
+static lk_status add_move(lk_sum *sum, int slot, int merges, const lk_range stack[])
+{
+    lk_program *programs;
+    LK_TRY(LK_RESERVE(sum->moves, sum->moves.count + 1));
+    LK_TRY(LK_NEW(programs, sum->buckets.count));
+    sum->moves.items[sum->moves.count++] = (move){slot, merges, programs};
+    for (size_t i = 0; i < sum->buckets.count; i++) {
+        const bucket *b = &sum->buckets.items[i];
+        lk_addend addends[LK_MAX_COVER + 1];
+        addends_in(sum, b, slot - merges, stack, slot + 1, addends);
+        programs[i].device = sum->device;
+        LK_TRY(lk_tree_add(&programs[i], sum->dtype, lk_range_size(b->range), addends,
+                           (size_t)merges + 1));
+    }
+    return LK_OK;
+}
+
+/* Before a turn the slots hold the cover of the workers done, and after it the cover of one more.
+ */
+static lk_status add_turn(lk_sum *sum, int64_t workers, lk_range done)
+{
+    lk_range stack[LK_MAX_COVER + 1], after[LK_MAX_COVER];
+    int slot = lk_tree_cover(workers, done, stack);
+    stack[slot] = (lk_range){done.end, done.end + 1};
+    int merges = slot + 1 - lk_tree_cover(workers, (lk_range){done.first, done.end + 1}, after);
+    if ((size_t)slot == sum->slots.count) {
+        int64_t count = sum->buckets.items[sum->buckets.count - 1].range.end;
+        LK_TRY(LK_PUSH(sum->slots, NULL));
+        LK_TRY(lk_device_alloc(sum->device, LK_MEMORY_DEVICE, count * lk_dtype_size(sum->dtype),
+                               &sum->slots.items[slot]));
+    }
+    size_t known = 0;
+    while (known < sum->moves.count &&
+           (sum->moves.items[known].slot != slot || sum->moves.items[known].merges != merges))
+        known++;
+    if (known == sum->moves.count)
+        LK_TRY(add_move(sum, slot, merges, stack));
+    return LK_PUSH(sum->turns, known);
+}
+
+static lk_status connect_bucket(lk_sum *sum, const lk_sum_desc *desc, bucket *b, lk_range own)
+{
+    int64_t count = lk_range_size(b->range);
+    if (desc->native)
+        return lk_exchange_create(
+            desc->transport,
+            &(lk_exchange_desc){desc->what,
+                                .sum = lk_element(sum->slots.items[0], sum->dtype, b->range.first),
+                                .sum_count = count, .sum_dtype = sum->dtype},
+            &b->native);
+    lk_range subtrees[LK_MAX_COVER];
+    lk_addend addends[LK_MAX_COVER];
+    addends_in(sum, b, 0, subtrees, lk_tree_cover(desc->workers, own, subtrees), addends);
+    void *replica = desc->replica ? lk_element(desc->replica, sum->dtype, b->range.first) : NULL;
+    LK_TRY(lk_climb_create(&(lk_climb_desc){desc->transport, desc->what, desc->workers,
+                                            desc->fan_in, sum->dtype, count, addends, replica},
+                           &b->climb));
+    sum->stages = lk_climb_stages(b->climb);
+    return LK_OK;
+}
+
+lk_status lk_sum_create(const lk_sum_desc *desc, lk_sum **out)
+{
+    LK_TRY(LK_NEW(*out, 1));
+    lk_sum *sum = *out;
+    sum->device = desc->transport->device;
+    sum->dtype = desc->dtype;
+    for (size_t i = 0; i < desc->bucket_count; i++)
+        LK_TRY(LK_PUSH(sum->buckets, (bucket){desc->buckets[i]}));
+
+    /* For a native sum the rank's workers are a tree of their own, which ends in one slot. */
+    lk_range own = own_workers(desc->transport->comm, desc->workers);
+    int64_t turns = lk_max(1, lk_range_size(own));
+    bool apart = desc->native || !lk_range_size(own);
+    int64_t first = apart ? 0 : own.first;
+    for (int64_t turn = 0; turn < turns; turn++)
+        LK_TRY(add_turn(sum, apart ? turns : desc->workers, (lk_range){first, first + turn}));
+    for (size_t i = 0; i < sum->buckets.count; i++)
+        LK_TRY(connect_bucket(sum, desc, &sum->buckets.items[i], own));
+    return LK_OK;
+}
+
+void lk_sum_destroy(lk_sum *sum)
+{
+    if (!sum)
+        return;
+    for (size_t i = 0; i < sum->buckets.count; i++) {
+        lk_climb_destroy(sum->buckets.items[i].climb);
+        lk_exchange_destroy(sum->buckets.items[i].native);
+        for (size_t m = 0; m < sum->moves.count; m++)
+            lk_program_free(&sum->moves.items[m].programs[i]);
+    }
+    for (size_t m = 0; m < sum->moves.count; m++)
+        free(sum->moves.items[m].programs);
+    for (size_t i = 0; i < sum->slots.count; i++)
+        lk_device_free(sum->device, LK_MEMORY_DEVICE, sum->slots.items[i]);
+    free(sum->buckets.items);
+    free(sum->slots.items);
+    free(sum->moves.items);
+    free(sum->turns.items);
+    free(sum);
+}
+
+void *lk_sum_slot(const lk_sum *sum, int64_t turn)
+{
+    return sum->slots.items[sum->moves.items[sum->turns.items[turn]].slot];
+}
+
+lk_status lk_sum_ready(lk_sum *sum, int64_t turn, size_t index)
+{
+    const bucket *b = &sum->buckets.items[index];
+    LK_TRY(lk_program_run(&sum->moves.items[sum->turns.items[turn]].programs[index]));
+    if ((size_t)turn + 1 < sum->turns.count)
+        return LK_OK;
+    if (b->native)
+        return lk_exchange_start(b->native);
+    return sum->stages ? lk_climb_start(b->climb, 0) : LK_OK;
+}
+
+lk_status lk_sum_finish(lk_sum *sum)
+{
+    const bucket *first = sum->buckets.items, *end = first + sum->buckets.count;
+    for (const bucket *b = first; b < end && b->native; b++)
+        LK_TRY(lk_exchange_finish(b->native));
+    for (size_t stage = 0; stage < sum->stages; stage++) {
+        for (const bucket *b = first; b < end; b++) {
+            LK_TRY(lk_climb_finish(b->climb, stage));
+            if (stage + 1 < sum->stages)
+                LK_TRY(lk_climb_start(b->climb, stage + 1));
+        }
+    }
+    return LK_OK;
+}
+
+lk_stripe lk_sum_result(const lk_sum *sum, size_t index)
+{
+    const bucket *b = &sum->buckets.items[index];
+    if (b->native)
+        return (lk_stripe){b->range, lk_element(sum->slots.items[0], sum->dtype, b->range.first)};
+    lk_stripe stripe = lk_climb_result(b->climb);
+    stripe.range =
+        (lk_range){b->range.first + stripe.range.first, b->range.first + stripe.range.end};
+    return stripe;
+}
+
+lk_status lk_sum_share(lk_sum *sum)
+{
+    for (size_t stage = sum->stages; stage-- > 0;) {
+        for (size_t i = 0; i < sum->buckets.count; i++)
+            LK_TRY(lk_exchange_start(lk_climb_sharing(sum->buckets.items[i].climb, stage)));
+        for (size_t i = 0; i < sum->buckets.count; i++)
+            LK_TRY(lk_exchange_finish(lk_climb_sharing(sum->buckets.items[i].climb, stage)));
+    }
+    return LK_OK;
+}

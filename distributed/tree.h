@@ -1,0 +1,33 @@
+/* The one binary tree along which workers' values are added. It splits a run of workers at the
+ * largest power of two below their count, so its nodes are the aligned runs of 2^k workers, cut off
+ * at the last worker. Whoever adds whole subtrees gets the same bits as anyone else. */
+#ifndef LK_DISTRIBUTED_TREE_H
+#define LK_DISTRIBUTED_TREE_H
+
+#include "device/device.h"
+#include "learners/flat.h"
+
+enum { LK_MAX_WORKERS = 1 << 16, LK_MAX_COVER = 34 };
+
+/* The workers that ranks [first, end) host. */
+static inline lk_range lk_hosted(int64_t workers, int rank_count, lk_range ranks)
+{
+    return (lk_range){lk_part_start(workers, rank_count, ranks.first),
+                      lk_part_start(workers, rank_count, ranks.end)};
+}
+
+/* Cuts a run of workers into the fewest whole subtrees, in order. Returns how many there are. */
+int lk_tree_cover(int64_t workers, lk_range run, lk_range subtrees[LK_MAX_COVER]);
+
+/* A subtree's sum, in device memory. */
+typedef struct lk_addend {
+    lk_range subtree;
+    void *values;
+} lk_addend;
+
+/* Adds calls that sum `count` values of addends which make up one subtree, in one pass over them
+ * where they are few. The result replaces the first addend's values; the others' may be lost. */
+lk_status lk_tree_add(lk_program *program, lk_dtype dtype, int64_t count, const lk_addend addends[],
+                      size_t addend_count);
+
+#endif

@@ -1,0 +1,73 @@
+/* Evaluating a stored model on a job's test data. */
+#include "base/file.h"
+#include "formats/model.h"
+#include "job/folder.h"
+#include "job/rig.h"
+
+static lk_status read_model(const char *model, lk_bytes *bytes)
+{
+    char *path = lk_is_folder(model) ? lk_path_join(model, LK_MODEL_FILE) : lk_format("%s", model);
+    lk_status status = path ? lk_file_read(path, SIZE_MAX, bytes) : LK_ERR_NOMEM;
+    free(path);
+    return status;
+}
+
+static lk_status load_model(lk_rig *rig, const char *model)
+{
+    lk_comm *comm = rig->job->comm;
+    lk_bytes bytes = {0};
+    lk_status status = lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : read_model(model, &bytes));
+    if (status == LK_OK)
+        status = lk_comm_broadcast(comm, &bytes);
+    if (status == LK_OK)
+        status = lk_comm_agree(comm, lk_model_parse(model, &bytes, &rig->network.graph));
+    free(bytes.items);
+    return status;
+}
+
+static lk_status fill_in(lk_rig *rig)
+{
+    lk_attr *training;
+    LK_TRY(lk_rig_default_workers(rig, lk_comm_size(rig->job->comm)));
+    if (lk_attr_get(rig->settings, "training"))
+        return LK_OK;
+    LK_TRY(lk_options_parse("minibatch: 256", &training));
+    return lk_attr_put(rig->settings, "training", training);
+}
+
+static lk_status report(const lk_rig *rig, const lk_scores *scores)
+{
+    lk_attr *result = lk_attr_new(LK_ATTR_MAP);
+    lk_status status = lk_rig_report_scores(rig, scores, result);
+    if (status == LK_OK)
+        status = lk_job_set_result(rig->job, result, false);
+    lk_attr_free(result);
+    return status;
+}
+
+static lk_status evaluate(lk_rig *rig, const char *model)
+{
+    lk_comm *comm = rig->job->comm;
+    LK_TRY(lk_job_require(rig->job->settings, "data", "test", "evaluate"));
+    LK_TRY(lk_job_require(rig->job->settings, NULL, "loss", "evaluate"));
+    LK_TRY(load_model(rig, model));
+    LK_TRY(lk_rig_open(rig, false));
+    LK_TRY(lk_comm_agree(comm, fill_in(rig)));
+    lk_session_desc desc = lk_rig_session_desc(rig);
+    lk_scores scores;
+    LK_TRY(lk_session_create(&desc, &rig->session));
+    LK_TRY(lk_session_test(rig->session, &scores));
+    return lk_comm_agree(comm, report(rig, &scores));
+}
+
+lk_status lk_job_evaluate(lk_job *job, const char *model)
+{
+    if (!job || !model)
+        return lk_fail(LK_ERR_ARGUMENT, "lk_job_evaluate: the job or the model is NULL");
+    lk_rig rig = {.job = job};
+    lk_error outcome;
+    job->result.count = 0;
+    lk_error_keep(&outcome, evaluate(&rig, model));
+    lk_rig_close(&rig);
+    return lk_error_raise(&outcome);
+}

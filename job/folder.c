@@ -1,0 +1,131 @@
+#include "job/folder.h"
+
+#include "base/file.h"
+#include "base/yaml.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static const char JOB_FILE[] = "job.yaml", METRICS_FILE[] = "metrics.jsonl",
+                  SUMMARY_FILE[] = "summary.json";
+
+static lk_status cannot_write(const lk_folder *folder, const char *name)
+{
+    return lk_fail(LK_ERR_IO, "cannot write %s/%s: %s", folder->path, name, strerror(errno));
+}
+
+static lk_status open_to_append(const lk_folder *folder, const char *name, FILE **file)
+{
+    char *path = lk_path_join(folder->path, name);
+    if (!path)
+        return LK_ERR_NOMEM;
+    lk_status status = (*file = fopen(path, "a+e")) ? LK_OK : cannot_write(folder, name);
+    free(path);
+    return status;
+}
+
+static lk_status replace(const lk_folder *folder, const char *name, const char *text)
+{
+    char *path = lk_path_join(folder->path, name);
+    lk_status status = path && text ? lk_file_replace(path, text, strlen(text)) : LK_ERR_NOMEM;
+    free(path);
+    return status;
+}
+
+lk_status lk_folder_open(lk_folder *folder, const char *path)
+{
+    if (!(folder->path = lk_format("%s", path)) ||
+        !(folder->checkpoints = lk_path_join(path, "checkpoints")) ||
+        !(folder->model = lk_path_join(path, LK_MODEL_FILE)))
+        return LK_ERR_NOMEM;
+    LK_TRY(lk_folder_create(folder->checkpoints));
+    LK_TRY(open_to_append(folder, ".lock", &folder->lock));
+    /* Some cluster file systems have no locks. That is no reason to refuse them. */
+    if (flock(fileno(folder->lock), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        return lk_fail(
+            LK_ERR_IO,
+            "%s is in use by another run; wait for it, or choose another folder with --out", path);
+    return access(folder->checkpoints, W_OK) == 0 ? LK_OK : cannot_write(folder, "checkpoints");
+}
+
+void lk_folder_close(lk_folder *folder)
+{
+    if (folder->metrics)
+        fclose(folder->metrics);
+    if (folder->lock)
+        fclose(folder->lock);
+    free(folder->path);
+    free(folder->checkpoints);
+    free(folder->model);
+}
+
+int64_t lk_folder_workers(const lk_folder *folder)
+{
+    char *path = lk_path_join(folder->path, JOB_FILE);
+    lk_bytes text = {0};
+    lk_attr *settings = NULL;
+    if (path && lk_file_read(path, SIZE_MAX, &text) == LK_OK)
+        (void)lk_yaml_parse_file(path, text.items, text.count, &settings);
+    int64_t workers = lk_get_int(lk_attr_get(settings, "distributed"), "workers");
+    lk_attr_free(settings);
+    free(text.items);
+    free(path);
+    return workers;
+}
+
+/* Keeps the whole lines up to step `steps`. */
+static lk_status cut_metrics(lk_folder *folder, int64_t steps)
+{
+    char *line = NULL;
+    size_t capacity = 0;
+    off_t kept = 0;
+    rewind(folder->metrics);
+    for (ssize_t length; (length = getline(&line, &capacity, folder->metrics)) > 0;
+         kept += length) {
+        const char *first_value = strchr(line, ':');
+        if (line[length - 1] != '\n' || !first_value || strtoll(first_value + 1, NULL, 10) > steps)
+            break;
+    }
+    free(line);
+    if (ftruncate(fileno(folder->metrics), kept) != 0 || fseek(folder->metrics, 0, SEEK_END) != 0)
+        return cannot_write(folder, METRICS_FILE);
+    return LK_OK;
+}
+
+lk_status lk_folder_begin(lk_folder *folder, const lk_attr *settings, int64_t steps)
+{
+    lk_bytes text = {0};
+    lk_status status = lk_yaml_write(settings, &text);
+    if (status == LK_OK)
+        status = replace(folder, JOB_FILE, text.items);
+    free(text.items);
+    LK_TRY(status);
+    char *summary = lk_path_join(folder->path, SUMMARY_FILE);
+    if (summary) /* should this start be killed, the last one's outcome must not pass for its own */
+        unlink(summary);
+    free(summary);
+    LK_TRY(open_to_append(folder, METRICS_FILE, &folder->metrics));
+    return cut_metrics(folder, steps);
+}
+
+lk_status lk_folder_add_metrics(lk_folder *folder, const char *line)
+{
+    if (fprintf(folder->metrics, "%s\n", line) < 0 || fflush(folder->metrics) != 0)
+        return cannot_write(folder, METRICS_FILE);
+    return LK_OK;
+}
+
+lk_status lk_folder_sync_metrics(lk_folder *folder)
+{
+    return fsync(fileno(folder->metrics)) == 0 ? LK_OK : cannot_write(folder, METRICS_FILE);
+}
+
+lk_status lk_folder_write_summary(const lk_folder *folder, const char *json)
+{
+    char *text = lk_format("%s\n", json);
+    lk_status status = replace(folder, SUMMARY_FILE, text);
+    free(text);
+    return status;
+}

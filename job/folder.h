@@ -1,0 +1,35 @@
+/* A run's folder. Only rank 0 opens it. */
+#ifndef LK_JOB_FOLDER_H
+#define LK_JOB_FOLDER_H
+
+#include "base/attr.h"
+
+#include <stdio.h>
+
+#define LK_MODEL_FILE "model.safetensors"
+
+/* Starts zeroed. */
+typedef struct lk_folder {
+    char *path, *checkpoints, *model;
+    FILE *lock, *metrics;
+} lk_folder;
+
+/* Creates and locks it. The lock ends with the process, however that ends. */
+lk_status lk_folder_open(lk_folder *folder, const char *path);
+void lk_folder_close(lk_folder *folder);
+
+/* The `distributed.workers` of the start before; 0 if there was none. */
+int64_t lk_folder_workers(const lk_folder *folder);
+
+/* Records the job, and cuts metrics.jsonl back to the `steps` that the run resumes from. */
+lk_status lk_folder_begin(lk_folder *folder, const lk_attr *settings, int64_t steps);
+
+/* A line without its newline. */
+lk_status lk_folder_add_metrics(lk_folder *folder, const char *line);
+
+/* A checkpoint must never be ahead of the metrics on the disk. */
+lk_status lk_folder_sync_metrics(lk_folder *folder);
+
+lk_status lk_folder_write_summary(const lk_folder *folder, const char *json);
+
+#endif

@@ -1,0 +1,26 @@
+/* What a run tells of itself: lines of progress, metrics.jsonl, and its summary. */
+#ifndef LK_JOB_REPORTER_H
+#define LK_JOB_REPORTER_H
+
+#include "job/folder.h"
+#include "job/rig.h"
+
+typedef struct lk_reporter {
+    const lk_rig *rig;
+    lk_folder *folder; /* NULL except on rank 0 */
+    int64_t first_step;
+    double said_at;
+} lk_reporter;
+
+/* `why_workers` is NULL if the job sets them. */
+void lk_report_start(lk_reporter *reporter, const char *why_workers);
+
+/* A session's callbacks, on an lk_reporter. */
+lk_status lk_report_step(void *reporter, const lk_step_report *step);
+lk_status lk_report_sync(void *reporter);
+
+/* Makes the summary the job's result, and writes it. `test` may be NULL. */
+lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, int64_t bytes_sent,
+                        const lk_scores *test);
+
+#endif

@@ -1,0 +1,119 @@
+#include "job/rig.h"
+
+#include "train/budget.h"
+
+static lk_status open_device(lk_rig *rig)
+{
+    lk_comm *comm = rig->job->comm;
+    lk_placement placement = lk_comm_placement(comm);
+    if (!(rig->settings = lk_attr_copy(rig->job->settings)))
+        return LK_ERR_NOMEM;
+    rig->threads = lk_text_is(rig->settings, "threads", "auto")
+                       ? placement.cores
+                       : (int)lk_get_int(rig->settings, "threads");
+    lk_device_request request = {.kind = lk_get_text(rig->settings, "device"),
+                                 .threads = rig->threads,
+                                 .local_rank = placement.local_rank};
+    LK_TRY(lk_device_open(&request, &rig->device));
+    rig->device->timeout = lk_comm_timeout(comm);
+    return LK_OK;
+}
+
+static lk_status open_split(const lk_rig *rig, const char *split, lk_dataset **out)
+{
+    const lk_attr *data = lk_attr_get(rig->settings, "data");
+    lk_dataset_desc desc = {
+        .sources = lk_attr_get(data, split),
+        .root = lk_get_text(data, "root"),
+        .fields = rig->network.fields.items,
+        .field_count = rig->network.fields.count,
+        .seed = (uint64_t)lk_get_int(rig->settings, "seed"),
+    };
+    return lk_attr_count(desc.sources) ? lk_dataset_open(&desc, out) : LK_OK;
+}
+
+static lk_status open_model_and_data(lk_rig *rig, bool training)
+{
+    LK_TRY(lk_network_build(&rig->network, rig->settings, lk_budget_available(rig->transport)));
+    if (training)
+        LK_TRY(open_split(rig, "train", &rig->train));
+    return open_split(rig, "test", &rig->test);
+}
+
+/* Each rank reads the data for itself, and copies on different hosts can differ. */
+static lk_status check_same_data(const lk_rig *rig)
+{
+    lk_comm *comm = rig->job->comm;
+    uint64_t own[] = {rig->train ? lk_dataset_hash(rig->train) : 0,
+                      rig->test ? lk_dataset_hash(rig->test) : 0};
+    uint64_t first[] = {own[0], own[1]};
+    LK_TRY(lk_comm_broadcast_value(comm, first, sizeof first));
+    if (memcmp(first, own, sizeof own) == 0)
+        return lk_comm_agree(comm, LK_OK);
+    return lk_comm_agree(
+        comm,
+        lk_fail(LK_ERR_MISMATCH, "its data differ from rank 0's; give every host the same files"));
+}
+
+lk_status lk_rig_open(lk_rig *rig, bool training)
+{
+    lk_comm *comm = rig->job->comm;
+    lk_comm_set_timeout(comm,
+                        lk_get_seconds(lk_attr_get(rig->job->settings, "distributed"), "timeout"));
+    LK_TRY(lk_comm_agree(comm, open_device(rig)));
+    LK_TRY(lk_transport_open(comm, rig->device, &rig->transport));
+    LK_TRY(lk_comm_agree(comm, open_model_and_data(rig, training)));
+    return check_same_data(rig);
+}
+
+lk_status lk_rig_default_workers(lk_rig *rig, int64_t workers)
+{
+    lk_attr *distributed = lk_attr_get(rig->settings, "distributed");
+    return lk_attr_get(distributed, "workers")
+               ? LK_OK
+               : lk_attr_put(distributed, "workers", lk_attr_int(workers));
+}
+
+lk_session_desc lk_rig_session_desc(lk_rig *rig)
+{
+    return (lk_session_desc){
+        .transport = rig->transport,
+        .objective = &rig->network.objective,
+        .train = rig->train,
+        .test = rig->test,
+        .shuffle = lk_get_int(lk_attr_get(rig->settings, "data"), "shuffle"),
+        .training = lk_attr_get(rig->settings, "training"),
+        .learner = lk_attr_get(rig->settings, "learner"),
+        .distributed = lk_attr_get(rig->settings, "distributed"),
+        .checkpoint = lk_attr_get(rig->settings, "checkpoint"),
+        .stop = &rig->job->stop,
+    };
+}
+
+lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_attr *report)
+{
+    const lk_objective *objective = &rig->network.objective;
+    LK_TRY(lk_attr_put(report, "loss", lk_attr_real(lk_tally_mean(scores->loss))));
+    LK_TRY(lk_attr_put(report, "metric", lk_attr_real(lk_tally_mean(scores->metrics[0]))));
+    LK_TRY(lk_attr_put(report, "samples", lk_attr_int((int64_t)scores->loss.samples)));
+    if (objective->metric_count < 2)
+        return LK_OK;
+    lk_attr *all = lk_attr_new(LK_ATTR_MAP);
+    LK_TRY(lk_attr_put(report, "metrics", all));
+    for (size_t i = 0; i < objective->metric_count; i++)
+        LK_TRY(lk_attr_put(all, lk_var_name(objective->metrics[i]),
+                           lk_attr_real(lk_tally_mean(scores->metrics[i]))));
+    return LK_OK;
+}
+
+void lk_rig_close(lk_rig *rig)
+{
+    lk_session_destroy(rig->session);
+    lk_dataset_close(rig->train);
+    lk_dataset_close(rig->test);
+    lk_network_free(&rig->network);
+    lk_transport_close(rig->transport);
+    lk_device_close(rig->device);
+    lk_attr_free(rig->settings);
+    atomic_store(&rig->job->stop, false);
+}

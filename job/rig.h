@@ -1,0 +1,36 @@
+/* What a job sets up to train or to evaluate. */
+#ifndef LK_JOB_RIG_H
+#define LK_JOB_RIG_H
+
+#include "job/job.h"
+#include "job/network.h"
+#include "train/session.h"
+
+/* Starts zeroed, except for `job`, and for a loaded model in `network.graph`. */
+typedef struct lk_rig {
+    lk_job *job;
+    lk_attr *settings; /* the job's, with what this start decides: the workers */
+    int threads;
+    lk_device *device;
+    lk_transport *transport;
+    lk_network network;
+    lk_dataset *train, *test;
+    lk_session *session;
+} lk_rig;
+
+/* Collective. Opens the device, builds the graph, and opens the test data, and the training data if
+ * asked to. */
+lk_status lk_rig_open(lk_rig *rig, bool training);
+
+/* Sets distributed.workers, unless the job does. */
+lk_status lk_rig_default_workers(lk_rig *rig, int64_t workers);
+
+/* A session's description, without its checkpoints and callbacks. */
+lk_session_desc lk_rig_session_desc(lk_rig *rig);
+
+/* `loss`, `metric`, `samples`, and `metrics` by name if there are several. */
+lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_attr *report);
+
+void lk_rig_close(lk_rig *rig);
+
+#endif

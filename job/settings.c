@@ -1,0 +1,84 @@
+/* The keys of a job. Each room checks its own section. */
+#include "base/file.h"
+#include "distributed/strategy.h"
+#include "job/job.h"
+#include "job/network.h"
+#include "train/session.h"
+
+static const lk_option job_options[] = {
+    {"seed", LK_OPTION_WHOLE, "0", "of initial values, the order of the data, and random ops"},
+    {"device", LK_OPTION_WORD, "auto", "where to compute", LK_DEVICE_WORDS},
+    {"precision", LK_OPTION_WORD, "float32", "of parameters and arithmetic", "float32 float64"},
+    {"threads", LK_OPTION_COUNT, "auto", "of each rank; by default its cores", "auto"},
+    {"inputs", LK_OPTION_MAP, NULL, "the name and shape of each input"},
+    {"data", LK_OPTION_MAP, NULL, "the sources of the inputs"},
+    {"model", LK_OPTION_MAP, "null", "its layers"},
+    {"loss", LK_OPTION_MAP, "null", "the layer to minimise"},
+    {"metric", LK_OPTION_MAP, "null", "layers to report", .list_limit = LK_MAX_METRICS},
+    {"learner", LK_OPTION_MAP, "null", "the update rule"},
+    {"training", LK_OPTION_MAP, "null", "the minibatch, and when to end"},
+    {"distributed", LK_OPTION_MAP, "{}", "how the ranks work together"},
+    {"checkpoint", LK_OPTION_MAP, "{}", "when to save"},
+    {0},
+};
+
+static const lk_option data_options[] = {
+    {"root", LK_OPTION_TEXT, ".", "the folder of the sources' paths"},
+    {"shuffle", LK_OPTION_BOOL, "true", "whether each epoch has a new order"},
+    {"train", LK_OPTION_MAP, "null", "sources to train on", .list_limit = LK_ANY_LENGTH},
+    {"test", LK_OPTION_MAP, "null", "sources to test on, at the end", .list_limit = LK_ANY_LENGTH},
+    {0},
+};
+
+static lk_status check_data(lk_attr *data, const char *folder)
+{
+    LK_TRY(lk_options_check(data, data_options, "data"));
+    LK_TRY(lk_sources_check(lk_attr_get(data, "train")));
+    LK_TRY(lk_sources_check(lk_attr_get(data, "test")));
+    lk_attr *root = lk_attr_get(data, "root");
+    char *absolute = lk_path_join(folder, root->text);
+    if (!absolute)
+        return LK_ERR_NOMEM;
+    free(root->text);
+    root->text = absolute;
+    return LK_OK;
+}
+
+lk_status lk_job_check(lk_attr *settings, const char *folder)
+{
+    static const struct {
+        const char *key;
+        lk_status (*check)(lk_attr *section);
+    } sections[] = {
+        {"learner", lk_learner_check},
+        {"training", lk_training_check},
+        {"distributed", lk_distributed_check},
+        {"checkpoint", lk_checkpoint_check},
+    };
+    LK_TRY(lk_options_check(settings, job_options, "the job"));
+    if (lk_get_int(settings, "threads") > LK_MAX_THREADS)
+        return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(settings, "threads"),
+                          "'threads' is %s, but the limit is %d",
+                          lk_attr_phrase(lk_attr_get(settings, "threads")).text, LK_MAX_THREADS);
+    LK_TRY(lk_network_check(settings));
+    LK_TRY(check_data(lk_attr_get(settings, "data"), folder));
+    for (size_t i = 0; i < LK_COUNT(sections); i++) {
+        lk_attr *section = lk_attr_get(settings, sections[i].key);
+        if (section)
+            LK_TRY(sections[i].check(section));
+    }
+    return LK_OK;
+}
+
+lk_status lk_job_require(const lk_attr *settings, const char *section, const char *key,
+                         const char *command)
+{
+    const lk_attr *map = section ? lk_attr_get(settings, section) : settings;
+    if (lk_attr_count(lk_attr_get(map, key)))
+        return LK_OK;
+    const lk_option *option = section ? data_options : job_options;
+    while (strcmp(option->name, key) != 0)
+        option++;
+    return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(map, key), "to %s, the job needs '%s%s%s': %s",
+                      command, section ? section : "", section ? "." : "", key, option->doc);
+}

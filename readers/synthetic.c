@@ -1,0 +1,32 @@
+#include "base/philox.h"
+#include "readers/formats.h"
+
+lk_status lk_synthesize(lk_array *array, const lk_field *field, int64_t count, uint64_t key)
+{
+    array->type = field->classes ? LK_STORED_I64 : LK_STORED_F32;
+    array->count = count;
+    array->sample = field->classes ? (lk_shape){0} : field->shape;
+    int64_t total = lk_size_mul(count, lk_shape_count(&array->sample));
+    int64_t bytes = lk_size_mul(total, lk_stored_size(array->type));
+    int64_t available = lk_memory_available();
+    if (bytes > available)
+        return lk_fail(
+            LK_ERR_NOMEM,
+            "%s synthetic samples of '%s' need %s of memory, and %s is free; lower 'count'",
+            lk_count_text(count).text, field->name, lk_bytes_text(bytes).text,
+            lk_bytes_text(available).text);
+    void *values = lk_alloc((size_t)bytes, 1);
+    if (!values)
+        return LK_ERR_NOMEM;
+    array->values = array->file = values;
+    lk_random_bits bits = {{0}};
+    for (int64_t i = 0; i < total; i++) {
+        if (i % 4 == 0)
+            bits = lk_philox(key, (lk_u32)(i / 4), (lk_u32)(i / 4 >> 32), 0, 0);
+        if (field->classes)
+            ((int64_t *)values)[i] = (int64_t)(bits.word[i % 4] * 0x1p-32 * (double)field->classes);
+        else
+            ((float *)values)[i] = lk_uniform(bits.word[i % 4]);
+    }
+    return LK_OK;
+}

@@ -1,0 +1,102 @@
+#include "train/replica.h"
+
+#include "graph/parameter.h"
+
+/* A bucket closes at the first end of a tensor past this size. */
+enum { BUCKET_BYTES = 1 << 20, ALIGNMENT = 256 };
+
+static lk_status add_trained(lk_replica *replica, lk_var parameter)
+{
+    lk_flat *flat = &replica->flat;
+    int64_t size = lk_dtype_size(flat->dtype), first = flat->count;
+    if (parameter->type.dtype != flat->dtype)
+        return lk_fail(LK_ERR_SHAPE,
+                       "the parameter '%s' is %s, but what is trained must be in the precision, %s",
+                       parameter->node->name, lk_dtype_name(parameter->type.dtype),
+                       lk_dtype_name(flat->dtype));
+    replica->offsets[parameter->node->id] = lk_size_mul(first, size);
+    LK_TRY(LK_PUSH(replica->trained, parameter));
+    LK_TRY(lk_flat_add(flat, parameter->node->name, &parameter->type.shape));
+    replica->bytes = lk_size_mul(flat->count, size);
+    size_t count = replica->buckets.count;
+    if (!count || lk_range_size(replica->buckets.items[count - 1]) >= BUCKET_BYTES / size)
+        return LK_PUSH(replica->buckets, (lk_range){first, flat->count});
+    replica->buckets.items[count - 1].end = flat->count;
+    return LK_OK;
+}
+
+static bool is_trained(lk_var parameter, const size_t uses[])
+{
+    return uses[parameter->id] && lk_parameter_is_trainable(parameter->node);
+}
+
+lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss)
+{
+    const lk_vars *all = &graph->parameters;
+    size_t *uses;
+    replica->graph = graph;
+    replica->flat.dtype = graph->precision;
+    LK_TRY(LK_NEW(replica->offsets, graph->nodes.count));
+    LK_TRY(lk_graph_count_uses(graph, &loss, loss != NULL, &uses));
+    lk_status status = LK_OK;
+    for (size_t i = all->count; status == LK_OK && i-- > 0;)
+        if (is_trained(all->items[i], uses))
+            status = add_trained(replica, all->items[i]);
+    for (size_t i = 0; i < all->count; i++) {
+        const lk_node *node = all->items[i]->node;
+        if (!is_trained(all->items[i], uses)) {
+            replica->offsets[node->id] = replica->bytes;
+            replica->bytes =
+                lk_size_add(replica->bytes, lk_round_up(lk_parameter_bytes(node), ALIGNMENT));
+        }
+    }
+    free(uses);
+    return status;
+}
+
+static lk_status load_parameter(lk_replica *replica, lk_var parameter, lk_registry *registry)
+{
+    lk_node *node = parameter->node;
+    void *values = lk_replica_values(replica, node);
+    LK_TRY(lk_parameter_realize(node));
+    LK_TRY(lk_device_write(replica->device, values, node->values, lk_parameter_bytes(node)));
+    lk_parameter_forget(node);
+    char *name = lk_format("model/%s", node->name);
+    lk_status status = name
+                           ? lk_registry_add_shared(registry, name, parameter->type.dtype,
+                                                    &parameter->type.shape, replica->device, values)
+                           : LK_ERR_NOMEM;
+    free(name);
+    return status;
+}
+
+lk_status lk_replica_load(lk_replica *replica, lk_device *device, lk_registry *registry)
+{
+    replica->device = device;
+    LK_TRY(lk_device_alloc(device, LK_MEMORY_DEVICE, replica->bytes, &replica->memory));
+    for (size_t i = 0; i < replica->graph->parameters.count; i++)
+        LK_TRY(load_parameter(replica, replica->graph->parameters.items[i], registry));
+    return LK_OK;
+}
+
+lk_status lk_replica_store(const lk_replica *replica)
+{
+    for (size_t i = 0; i < replica->graph->parameters.count; i++) {
+        lk_node *node = replica->graph->parameters.items[i]->node;
+        void *values;
+        LK_TRY(lk_parameter_overwrite(node, &values));
+        LK_TRY(lk_device_read(replica->device, values, lk_replica_values(replica, node),
+                              lk_parameter_bytes(node)));
+    }
+    return LK_OK;
+}
+
+void lk_replica_free(lk_replica *replica)
+{
+    lk_device_free(replica->device, LK_MEMORY_DEVICE, replica->memory);
+    free(replica->trained.items);
+    free(replica->flat.tensors.items);
+    free(replica->buckets.items);
+    free(replica->offsets);
+    *replica = (lk_replica){0};
+}

@@ -1,0 +1,40 @@
+/* A rank's copy of the parameters, on its device. */
+#ifndef LK_TRAIN_REPLICA_H
+#define LK_TRAIN_REPLICA_H
+
+#include "device/registry.h"
+#include "graph/graph.h"
+#include "learners/flat.h"
+
+/* Starts zeroed. */
+typedef struct lk_replica {
+    lk_graph *graph;
+    lk_device *device;
+
+    /* The trainable parameters under the loss, last first: about the order of their gradients. */
+    lk_vars trained;
+    lk_flat flat;
+    LK_LIST(lk_range) buckets;
+
+    int64_t bytes;    /* of all parameters: the flat ones, then the rest */
+    int64_t *offsets; /* in bytes, by the id of a parameter's node */
+    char *memory;
+} lk_replica;
+
+/* Decides where all goes, and allocates nothing on a device. With no `loss`, none is trained. */
+lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss);
+
+/* Moves the graph's values to the device, and registers them. */
+lk_status lk_replica_load(lk_replica *replica, lk_device *device, lk_registry *registry);
+
+/* Copies the values back into the graph. */
+lk_status lk_replica_store(const lk_replica *replica);
+
+static inline void *lk_replica_values(const lk_replica *replica, const lk_node *parameter)
+{
+    return replica->memory + replica->offsets[parameter->id];
+}
+
+void lk_replica_free(lk_replica *replica);
+
+#endif

@@ -1,0 +1,275 @@
+#include "train/stepper.h"
+
+#include "distributed/strategy.h"
+#include "graph/op.h"
+#include "graph/ops/totals.h"
+#include "graph/runner.h"
+
+struct lk_stepper {
+    lk_stepper_desc desc;
+    lk_device *device;
+    int64_t turns, largest_part;
+    size_t gradient_count, bucket_count; /* 0 in an evaluator */
+
+    lk_plan *plan; /* its outputs are the gradients, in the flat order, and then the totals */
+    int64_t arena_bytes;
+    size_t *steps_before; /* each bucket is complete after so many steps of the plan */
+    lk_runner *runner;
+    void **ports;
+
+    lk_feed feed;
+    lk_totals totals;
+    lk_ballot *ballot;
+    const lk_strategy_def *strategy_def;
+    lk_strategy *strategy;
+    double *rate, *staged_rates;
+
+    lk_event *done[LK_LANES];
+    int64_t submitted, collected;
+    lk_error failure;
+};
+
+static lk_status list_outputs(const lk_stepper *s, lk_vars *outputs)
+{
+    const lk_objective *objective = s->desc.objective;
+    LK_TRY(LK_RESERVE(*outputs, s->gradient_count));
+    outputs->count = s->gradient_count;
+    LK_TRY(lk_gradients(objective->loss, s->desc.replica->trained.items, s->gradient_count,
+                        outputs->items));
+    for (size_t i = 0; i <= objective->metric_count; i++) {
+        lk_var scored = i ? objective->metrics[i - 1] : objective->loss;
+        LK_TRY(LK_PUSH(*outputs, lk_minibatch_sum(scored)));
+        LK_TRY(LK_PUSH(*outputs, lk_minibatch_count(scored)));
+    }
+    return LK_OK;
+}
+
+static lk_status compile(lk_stepper *s)
+{
+    bool training = s->desc.learner;
+    lk_vars outputs = {0};
+    lk_status status = list_outputs(s, &outputs);
+    if (status == LK_OK)
+        status = lk_plan_compile(outputs.items, outputs.count,
+                                 (lk_compile_options){.training = training, .averages = training},
+                                 &s->plan);
+    free(outputs.items);
+    return status;
+}
+
+static lk_status schedule_buckets(lk_stepper *s)
+{
+    const lk_replica *replica = s->desc.replica;
+    LK_TRY(LK_NEW(s->steps_before, s->bucket_count));
+    for (size_t i = 0, bucket = 0, steps = 0; i < s->gradient_count; i++) {
+        bucket += replica->flat.tensors.items[i].range.first >= replica->buckets.items[bucket].end;
+        size_t own = s->plan->ports.items[i].steps_before;
+        s->steps_before[bucket] = steps = own > steps ? own : steps;
+    }
+    return LK_OK;
+}
+
+lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out)
+{
+    LK_TRY(LK_NEW(*out, 1));
+    lk_stepper *s = *out;
+    const lk_comm *comm = desc->transport->comm;
+    int64_t workers = lk_get_int(desc->distributed, "workers"), rank = lk_comm_rank(comm);
+    s->desc = *desc;
+    s->device = desc->transport->device;
+    s->feed = (lk_feed){desc->data, workers,
+                        lk_hosted(workers, lk_comm_size(comm), (lk_range){rank, rank + 1})};
+    s->turns = lk_max(1, lk_range_size(s->feed.own));
+    s->largest_part = lk_ceil_div(lk_min(desc->minibatch, lk_dataset_count(desc->data)), workers);
+    if (desc->learner) {
+        s->strategy_def = lk_strategy_of(desc->distributed);
+        s->gradient_count = desc->replica->trained.count;
+        s->bucket_count = desc->replica->buckets.count;
+    }
+    LK_TRY(compile(s));
+    s->totals = (lk_totals){s->plan, s->gradient_count, desc->objective->metric_count};
+    LK_TRY(schedule_buckets(s));
+    LK_TRY(lk_feed_lay_out(&s->feed, s->plan, s->largest_part));
+    return lk_range_size(s->feed.own)
+               ? lk_plan_arena_bytes(s->plan, &s->largest_part, &s->arena_bytes)
+               : LK_OK;
+}
+
+static int64_t flat_bytes(const lk_stepper *s)
+{
+    const lk_flat *flat = &s->desc.replica->flat;
+    return lk_size_mul(flat->count, lk_dtype_size(flat->dtype));
+}
+
+lk_memory_need lk_stepper_need(const lk_stepper *s)
+{
+    double copies = s->strategy_def ? s->strategy_def->copies(s->desc.transport->comm,
+                                                              s->desc.distributed, s->desc.learner)
+                                    : 0;
+    int64_t feed = lk_size_mul(lk_feed_bytes(&s->feed), s->device->backend->is_host ? 2 : 1);
+    return (lk_memory_need){(int64_t)fmin(copies * (double)flat_bytes(s), (double)LK_TOO_LARGE),
+                            lk_size_add(s->arena_bytes, feed)};
+}
+
+static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
+{
+    const lk_replica *replica = s->desc.replica;
+    double *flags = lk_ballot_flags(s->ballot), *accepted = lk_ballot_accepted(s->ballot);
+    LK_TRY(lk_device_alloc(s->device, LK_MEMORY_DEVICE, sizeof(double), &s->rate));
+    LK_TRY(
+        lk_device_alloc(s->device, LK_MEMORY_PINNED, LK_LANES * sizeof(double), &s->staged_rates));
+    LK_TRY(lk_totals_plan_training(&s->totals, replica, flags + s->bucket_count, accepted));
+    lk_strategy_desc strategy = {
+        .distributed = s->desc.distributed,
+        .learner = s->desc.learner,
+        .transport = s->desc.transport,
+        .flat = &replica->flat,
+        .parameters = replica->memory,
+        .buckets = replica->buckets.items,
+        .bucket_count = s->bucket_count,
+        .scalars = {s->rate, lk_totals_samples(&s->totals), accepted},
+        .non_finite = flags,
+        .registry = registry,
+    };
+    return s->strategy_def->create(&strategy, &s->strategy);
+}
+
+lk_status lk_stepper_allocate(lk_stepper *s, lk_registry *registry)
+{
+    int fan_in = (int)lk_get_int(s->desc.distributed, "fan_in");
+    LK_TRY(LK_NEW(s->ports, s->plan->ports.count));
+    for (size_t i = 0; i < s->plan->ports.count; i++) {
+        const lk_node *leaf = s->plan->ports.items[i].leaf;
+        if (leaf && leaf->op == &lk_op_parameter)
+            s->ports[i] = lk_replica_values(s->desc.replica, leaf);
+    }
+    for (int lane = 0; lane < LK_LANES; lane++)
+        LK_TRY(s->device->backend->event_create(s->device, &s->done[lane]));
+    LK_TRY(lk_totals_allocate(&s->totals, s->desc.transport, s->feed.workers, fan_in));
+    LK_TRY(lk_ballot_create(s->desc.transport, fan_in, s->bucket_count + 1,
+                            !s->desc.skip_non_finite, &s->ballot));
+    if (s->strategy_def)
+        LK_TRY(allocate_learning(s, registry));
+    LK_TRY(lk_runner_create(s->plan, s->device, &s->runner));
+    if (lk_range_size(s->feed.own))
+        LK_TRY(lk_runner_bind(s->runner, &s->largest_part));
+    return lk_feed_allocate(&s->feed, s->device);
+}
+
+void lk_stepper_destroy(lk_stepper *s)
+{
+    if (!s)
+        return;
+    if (s->strategy)
+        s->strategy_def->destroy(s->strategy);
+    lk_ballot_destroy(s->ballot);
+    lk_totals_free(&s->totals);
+    lk_feed_free(&s->feed);
+    lk_runner_destroy(s->runner);
+    lk_plan_destroy(s->plan);
+    for (int lane = 0; lane < LK_LANES; lane++)
+        lk_event_destroy(s->device, s->done[lane]);
+    lk_device_free(s->device, LK_MEMORY_DEVICE, s->rate);
+    lk_device_free(s->device, LK_MEMORY_PINNED, s->staged_rates);
+    free(s->steps_before);
+    free(s->ports);
+    free(s);
+}
+
+void lk_stepper_fail(lk_stepper *s, lk_status status)
+{
+    if (status != LK_OK && s->failure.status == LK_OK)
+        lk_error_keep(&s->failure, status);
+}
+
+/* A rank that has failed computes nothing more, but still sends what its peers wait for. */
+static void run_steps(lk_stepper *s, int64_t samples, size_t first, size_t end)
+{
+    if (samples && s->failure.status == LK_OK)
+        lk_stepper_fail(s, lk_runner_run(s->runner, s->ports, first, end));
+}
+
+static lk_status run_turn(lk_stepper *s, int lane, int64_t turn, const lk_minibatch *minibatch)
+{
+    const lk_backend *backend = s->device->backend;
+    const lk_flat *flat = &s->desc.replica->flat;
+    int64_t samples = lk_feed_attach(&s->feed, lane, turn, minibatch, s->ports);
+    double *totals = lk_totals_attach(&s->totals, turn, s->ports);
+    void *gradient = s->strategy ? s->strategy_def->gradient(s->strategy, turn) : NULL;
+    for (size_t i = 0; i < s->gradient_count; i++)
+        s->ports[i] = lk_element(gradient, flat->dtype, flat->tensors.items[i].range.first);
+    if (samples) {
+        lk_stepper_fail(s, lk_runner_bind(s->runner, &samples));
+    } else {
+        LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, totals,
+                             s->totals.size * (int64_t)sizeof *totals));
+        if (gradient)
+            LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, gradient, flat_bytes(s)));
+    }
+    size_t done = 0;
+    for (size_t bucket = 0; bucket < s->bucket_count; done = s->steps_before[bucket++]) {
+        run_steps(s, samples, done, s->steps_before[bucket]);
+        LK_TRY(s->strategy_def->ready(s->strategy, turn, bucket));
+    }
+    run_steps(s, samples, done, s->plan->steps.count);
+    return lk_sum_ready(s->totals.sum, turn, 0);
+}
+
+static lk_status queue_step(lk_stepper *s, int lane, const lk_minibatch *minibatch, double rate,
+                            lk_votes votes)
+{
+    const lk_backend *backend = s->device->backend;
+    lk_stepper_fail(s, lk_feed_send(&s->feed, lane, minibatch));
+    for (int64_t turn = 0; turn < s->turns; turn++)
+        LK_TRY(run_turn(s, lane, turn, minibatch));
+    votes.failed = s->failure.status != LK_OK;
+    LK_TRY(lk_ballot_open(s->ballot, lane, votes));
+    if (s->strategy)
+        LK_TRY(s->strategy_def->combine(s->strategy));
+    LK_TRY(lk_totals_finish(&s->totals, lane));
+    LK_TRY(lk_ballot_count(s->ballot, lane));
+    if (s->strategy) {
+        s->staged_rates[lane] = rate;
+        LK_TRY(backend->copy(s->device, LK_STREAM_COMPUTE, LK_TO_DEVICE, s->rate,
+                             &s->staged_rates[lane], sizeof rate));
+        LK_TRY(lk_program_run(&s->totals.follow));
+        LK_TRY(s->strategy_def->apply(s->strategy));
+    }
+    return backend->event_record(s->device, s->done[lane], LK_STREAM_COMPUTE);
+}
+
+lk_status lk_stepper_submit(lk_stepper *s, const lk_minibatch *minibatch, double rate,
+                            lk_votes votes)
+{
+    int lane = (int)(s->submitted++ % LK_LANES);
+    return lk_comm_break(s->desc.transport->comm, queue_step(s, lane, minibatch, rate, votes));
+}
+
+int lk_stepper_pending(const lk_stepper *s)
+{
+    return (int)(s->submitted - s->collected);
+}
+
+static lk_status await_oldest(lk_stepper *s, int *lane)
+{
+    *lane = (int)(s->collected++ % LK_LANES);
+    return lk_transport_await(s->desc.transport, s->done[*lane], "the device to finish a step");
+}
+
+lk_status lk_stepper_collect(lk_stepper *s, lk_scores *scores, lk_votes *votes)
+{
+    int lane;
+    LK_TRY(await_oldest(s, &lane));
+    *scores = s->totals.arrived[lane];
+    *votes = lk_ballot_outcome(s->ballot, lane);
+    if (!votes->failed && (!votes->non_finite || s->desc.skip_non_finite))
+        return LK_OK;
+    while (lk_stepper_pending(s))
+        LK_TRY(await_oldest(s, &lane));
+    if (votes->failed)
+        return lk_comm_agree(s->desc.transport->comm, lk_error_raise(&s->failure));
+    return lk_fail(LK_ERR_NON_FINITE,
+                   "%s is not finite; lower learner.rate, check the data, or set "
+                   "training.on_non_finite to skip",
+                   isfinite(scores->loss.sum) ? "a gradient or a batch statistic" : "the loss");
+}

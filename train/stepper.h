@@ -1,0 +1,57 @@
+/* One minibatch at a time through all workers of all ranks: a trainer, or with no learner an
+ * evaluator.
+ *
+ * submit() queues a step, and collect() waits for the oldest one. Up to LK_LANES may be under way,
+ * so a device always has its next step at hand. All ranks make the same calls in the same order. */
+#ifndef LK_TRAIN_STEPPER_H
+#define LK_TRAIN_STEPPER_H
+
+#include "train/ballot.h"
+#include "train/totals.h"
+
+typedef struct lk_stepper lk_stepper;
+
+/* Batches, whose samples are each summed to one number. */
+typedef struct lk_objective {
+    lk_var loss, metrics[LK_MAX_METRICS];
+    size_t metric_count;
+} lk_objective;
+
+/* The stepper borrows all of it. */
+typedef struct lk_stepper_desc {
+    lk_transport *transport;
+    lk_replica *replica; /* laid out; it is loaded between create() and allocate() */
+    const lk_objective *objective;
+    const lk_dataset *data;
+    int64_t minibatch;                    /* the largest */
+    const lk_attr *distributed, *learner; /* checked, with `workers`; `learner` may be NULL */
+    bool skip_non_finite;
+} lk_stepper_desc;
+
+/* Compiles, and allocates nothing on the device. The caller destroys `*out`, even after a failure.
+ */
+lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out);
+void lk_stepper_destroy(lk_stepper *stepper);
+
+/* The device memory that allocate() will take, nearly. */
+typedef struct lk_memory_need {
+    int64_t learning; /* gradients and the learner's state */
+    int64_t samples;  /* inputs and activations */
+} lk_memory_need;
+
+lk_memory_need lk_stepper_need(const lk_stepper *stepper);
+lk_status lk_stepper_allocate(lk_stepper *stepper, lk_registry *registry);
+
+/* Has the next step refused on all ranks, with the latest failure of this one. */
+void lk_stepper_fail(lk_stepper *stepper, lk_status status);
+
+/* A rank's own failure, such as running out of memory, shows in collect(), on all ranks. If
+ * submit() itself fails, the communicator is broken. */
+lk_status lk_stepper_submit(lk_stepper *stepper, const lk_minibatch *minibatch, double rate,
+                            lk_votes votes);
+int lk_stepper_pending(const lk_stepper *stepper);
+
+/* After a failure, no step is left under way. */
+lk_status lk_stepper_collect(lk_stepper *stepper, lk_scores *scores, lk_votes *votes);
+
+#endif
