@@ -28,7 +28,7 @@ lockstep_add_unit_test(ops test_ops)
 lockstep_add_unit_test(ops.strict test_ops LOCKSTEP_TEST_DEVICE=strict)
 
 # The narrower instruction sets, which a wide processor would otherwise never run.
-foreach(name ops values kernels same_bits)
+foreach(name ops convolutions values kernels same_bits)
   lockstep_add_unit_test(${name}.baseline test_${name} LOCKSTEP_CPU_ISA=baseline)
   if(TARGET lockstep_loops_avx2)
     lockstep_add_unit_test(${name}.avx2 test_${name} LOCKSTEP_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)

@@ -166,6 +166,7 @@ static void prepare(trial *t, const op_case *c, const subject *s, uint64_t *rand
 static double central_difference(trial *t, size_t leaf, const tensor *direction)
 {
     tensor original = t->leaves[leaf], moved = tensor_like(&original), ends[2];
+    expect_true(original.values && moved.count == direction->count);
     t->leaves[leaf] = moved;
     for (int side = 0; side < 2; side++) {
         double step = side ? DIFFERENCE_STEP : -DIFFERENCE_STEP;

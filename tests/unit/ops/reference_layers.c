@@ -50,6 +50,7 @@ typedef struct slide {
 
 static slide padded(int64_t in, int64_t size, int64_t stride, int64_t pad)
 {
+    expect_true(stride > 0);
     return (slide){in, size, stride, pad, (in + 2 * pad - size) / stride + 1};
 }
 
@@ -57,6 +58,7 @@ static slide read_slide(const reference_call *call, const char *size_key, int ax
 {
     int64_t in = call->in->shape.dims[1 + axis], size = axis_option(call, size_key, axis, 0);
     int64_t stride = axis_option(call, "stride", axis, strcmp(size_key, "window") == 0 ? size : 1);
+    expect_true(stride > 0);
     if (!lk_text_is(call->options, "pad", "same"))
         return padded(in, size, stride, axis_option(call, "pad", axis, 0));
     int64_t out = (in + stride - 1) / stride, covered = (out - 1) * stride + size;
