@@ -114,6 +114,22 @@ static void repeats_merge_constants_fold_and_dead_nodes_drop(void **state)
     lk_graph_destroy(graph);
 }
 
+static void a_product_takes_in_only_its_own_bias(void **state)
+{
+    (void)state;
+    lk_graph *graph = new_graph(NULL);
+    lk_var x = lk_input(graph, "x", "shape: 4"), bias = lk_parameter(graph, "bias", "shape: 4");
+    lk_var product = lk_apply1("dense", x, "units: 4, bias: false");
+    lk_var biased = lk_apply2("add", bias, product, NULL);
+    expect_outline(biased, true, "matmul,bias");
+    expect_outline(lk_apply2("add", biased, bias, NULL), true, "matmul,bias | add");
+    expect_outline(lk_apply2("add", lk_apply1("relu", product, NULL), bias, NULL), true,
+                   "matmul,relu | add");
+    expect_outline(lk_apply2("add", product, x, NULL), true, "matmul | add");
+    expect_outline(lk_apply2("multiply", biased, product, NULL), true, "matmul | add+multiply");
+    lk_graph_destroy(graph);
+}
+
 static size_t count_batched_transposes(const lk_plan *plan)
 {
     size_t count = 0;
@@ -315,6 +331,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         UNIT_TEST(layers_become_few_steps),
         UNIT_TEST(repeats_merge_constants_fold_and_dead_nodes_drop),
+        UNIT_TEST(a_product_takes_in_only_its_own_bias),
         UNIT_TEST(images_stay_channels_last),
         UNIT_TEST(the_arena_reuses_memory_but_never_a_live_buffer),
         UNIT_TEST(a_long_chain_fills_its_maps_and_runs_in_place),

@@ -51,6 +51,30 @@ static void threads_and_the_strict_device_change_no_bit(void **state)
     }
 }
 
+/* Absent from a build without oneDNN. */
+void omp_set_num_threads(int count) __attribute__((weak));
+int omp_get_max_threads(void) __attribute__((weak));
+
+static void the_callers_openmp_setting_is_ignored_and_restored(void **state)
+{
+    (void)state;
+    if (!omp_set_num_threads || !omp_get_max_threads) {
+        print_message("this build has no OpenMP\n");
+        skip();
+        return;
+    }
+    lk_graph *graph = new_graph(NULL);
+    problem p = pose_net(graph, 37);
+    omp_set_num_threads(1);
+    answer want = solve(&p, "training: true, device: cpu");
+    omp_set_num_threads(4);
+    expect_same_bits(&p, &want, "device: cpu");
+    expect_true(omp_get_max_threads() == 4);
+    answer_free(&want);
+    problem_free(&p);
+    lk_graph_destroy(graph);
+}
+
 static void the_callers_floating_point_mode_is_ignored_and_restored(void **state)
 {
     (void)state;
@@ -115,6 +139,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT_TEST(threads_and_the_strict_device_change_no_bit),
+        UNIT_TEST(the_callers_openmp_setting_is_ignored_and_restored),
         UNIT_TEST(the_callers_floating_point_mode_is_ignored_and_restored),
         UNIT_TEST(initial_values_are_glorot_uniform_by_seed_and_name),
     };
