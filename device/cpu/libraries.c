@@ -69,6 +69,18 @@ void lk_thread_mode_restore(lk_thread_mode mode)
 #endif
 }
 
+bool lk_gemm_reads_in_place(lk_dtype dtype)
+{
+#ifdef LK_WITH_ONEDNN
+    /* Its AVX-512 code looks out for such rows itself. */
+    dnnl_cpu_isa_t isa = dnnl_get_effective_cpu_isa();
+    return dtype == LK_FLOAT32 && (isa & dnnl_cpu_isa_avx512_core) != dnnl_cpu_isa_avx512_core;
+#else
+    (void)dtype;
+    return false;
+#endif
+}
+
 lk_status lk_gemm(lk_dtype dtype, const lk_matmul *sizes, lk_matrix a, lk_matrix b, lk_matrix c,
                   bool accumulate)
 {

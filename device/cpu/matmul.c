@@ -5,16 +5,28 @@
 /* Each tile packs its own operands, so smaller ones cost more than they bring. */
 enum { TILE_ROWS = 512, TILE_COLUMNS = 256, TILE_MULTIPLE = 16 };
 
+enum { CACHE_LINE = 64, CROWDING_STRIDE = 1024, MAX_SPREAD_BYTES = 16 << 20 };
+enum { WORTH_SPREADING = 32 }; /* uses of each value */
+
 typedef struct matmul_kernel {
     lk_kernel kernel;
     lk_matmul sizes;
     lk_epilogue epilogue;
     int64_t tile_rows, tile_columns, tiles_across;
+    int64_t spread_a, spread_b; /* if not 0, a tile's operand is copied to rows so far apart */
 } matmul_kernel;
+
+static lk_matrix spread(lk_matrix from, lk_dtype dtype, lk_block block, void *to)
+{
+    for (int64_t row = 0; row < block.rows; row++)
+        memcpy(lk_element(to, dtype, row * block.stride),
+               lk_element(from.values, dtype, row * from.stride),
+               (size_t)(block.width * lk_dtype_size(dtype)));
+    return (lk_matrix){to, block.stride};
+}
 
 static lk_status multiply_tile(const lk_launch *launch, int64_t task, void *scratch)
 {
-    (void)scratch;
     const matmul_kernel *k = launch->kernel;
     const lk_matmul *whole = &k->sizes;
     lk_dtype dtype = k->kernel.dtype;
@@ -31,6 +43,11 @@ static lk_status multiply_tile(const lk_launch *launch, int64_t task, void *scra
                    whole->transpose_b ? whole->k : whole->n};
     lk_matrix c = {lk_element(buffers[2 + k->epilogue.bias], dtype, row * whole->n + column),
                    whole->n};
+    if (k->spread_a)
+        a = spread(a, dtype, (lk_block){part.k, part.m, k->spread_a}, scratch);
+    if (k->spread_b)
+        b = spread(b, dtype, (lk_block){part.k, part.n, k->spread_b},
+                   lk_element(scratch, dtype, part.k * k->spread_a));
     LK_TRY(lk_gemm(dtype, &part, a, b, c, false));
     if (k->epilogue.bias || k->epilogue.relu)
         launch->loops->epilogue((lk_block){part.m, part.n, c.stride}, c.values,
@@ -46,6 +63,16 @@ static int64_t tile_size(int64_t length, int64_t wanted)
     return lk_round_up(lk_ceil_div(length, tiles), TILE_MULTIPLE);
 }
 
+/* For an operand of `rows` rows, `stride` apart: an odd number of cache lines that holds a tile's
+ * row, or 0 if the operand may stay where it is. */
+static int64_t spread_stride(lk_dtype dtype, int64_t rows, int64_t stride, int64_t tile)
+{
+    int64_t size = lk_dtype_size(dtype);
+    int64_t bytes = (lk_ceil_div(lk_min(tile, stride) * size, CACHE_LINE) | 1) * CACHE_LINE;
+    bool crowded = stride * size % CROWDING_STRIDE == 0 && lk_gemm_reads_in_place(dtype);
+    return crowded && lk_size_mul(rows, bytes) <= MAX_SPREAD_BYTES ? bytes / size : 0;
+}
+
 lk_status lk_cpu_matmul(const lk_kernel_desc *desc, lk_kernel **out)
 {
     matmul_kernel *k;
@@ -56,6 +83,11 @@ lk_status lk_cpu_matmul(const lk_kernel_desc *desc, lk_kernel **out)
     k->tile_rows = tile_size(k->sizes.m, TILE_ROWS);
     k->tile_columns = tile_size(k->sizes.n, TILE_COLUMNS);
     k->tiles_across = lk_ceil_div(k->sizes.n, k->tile_columns);
+    if (k->sizes.transpose_a && k->sizes.n >= WORTH_SPREADING)
+        k->spread_a = spread_stride(desc->dtype, k->sizes.k, k->sizes.m, k->tile_rows);
+    if (!k->sizes.transpose_b && k->sizes.m >= WORTH_SPREADING)
+        k->spread_b = spread_stride(desc->dtype, k->sizes.k, k->sizes.n, k->tile_columns);
+    k->kernel.scratch_bytes = k->sizes.k * (k->spread_a + k->spread_b) * lk_dtype_size(desc->dtype);
     k->kernel.stages[0] =
         (lk_stage){multiply_tile, k->tiles_across * lk_ceil_div(k->sizes.m, k->tile_rows),
                    lk_size_mul(k->sizes.m * k->sizes.n, k->sizes.k) / 16};
