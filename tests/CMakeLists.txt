@@ -1,3 +1,5 @@
+include(e2e/e2e.cmake)
+
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
 if(NOT cmocka_FOUND)
   message(STATUS "No CMocka: the tests are not built")
