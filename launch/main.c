@@ -1,4 +1,5 @@
 /* The program: signals, messages and the exit status, around the public API. */
+#include "base/clock.h"
 #include "launch/arguments.h"
 #include "lockstep/lockstep.h"
 
@@ -10,11 +11,12 @@
 enum { EXIT_BAD_INPUT = 2, EXIT_TRY_AGAIN = 75 };
 
 static lk_job *_Atomic running_job;
-static atomic_int signals_seen;
+static atomic_int signals_seen, last_signal;
 
 /* A second Ctrl-C is for someone who will not wait for the checkpoint. */
 static void request_stop(int number)
 {
+    atomic_store(&last_signal, number);
     if (atomic_fetch_add(&signals_seen, 1) && number == SIGINT) {
         signal(SIGINT, SIG_DFL);
         raise(SIGINT);
@@ -64,10 +66,27 @@ static int print_result(const char *text, const char *ending)
     return EXIT_FAILURE;
 }
 
+/* Ranks that cannot reach each other take turns. Once one has spoken and left, mpirun wakes any
+ * stopped rank, and a second later sends SIGTERM, which tells the rest that all is said. */
+static bool await_turn_to_speak(int rank)
+{
+    enum { FIRST_TURN_SECONDS = 2, TURN_SECONDS = 3, LAST_TURN = 4 };
+    int place = rank < LAST_TURN ? rank : LAST_TURN;
+    double turn = lk_now() + FIRST_TURN_SECONDS + TURN_SECONDS * place;
+    atomic_store(&last_signal, 0);
+    while (atomic_load(&last_signal) != SIGTERM) {
+        if (lk_now() >= turn)
+            return true;
+        lk_sleep(0.05);
+    }
+    return false;
+}
+
 /* Rank 0 speaks for all, unless the ranks can no longer reach each other. */
 static int conclude(const lk_comm *comm, const lk_job *job, lk_status status)
 {
-    bool speaks = lk_comm_rank(comm) == 0 || status == LK_ERR_COMM || status == LK_ERR_TIMEOUT;
+    bool cut_off = status == LK_ERR_COMM || status == LK_ERR_TIMEOUT;
+    bool speaks = cut_off ? await_turn_to_speak(lk_comm_rank(comm)) : lk_comm_rank(comm) == 0;
     if (speaks && status == LK_OK)
         return print_result(lk_job_result(job), "\n");
     if (speaks)
