@@ -40,7 +40,8 @@ def minibatches(job, arrays):
 
 
 def worker_bounds(count, workers):
-    return [count * worker // workers for worker in range(workers + 1)]
+    """The first parts are the larger ones."""
+    return [0, *itertools.accumulate(map(len, np.array_split(range(count), workers)))]
 
 
 def backward_by_workers(model, minibatch, workers):

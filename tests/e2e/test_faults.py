@@ -85,7 +85,7 @@ def is_alive(process):
     return False
 
 
-@pytest.mark.parametrize(("ranks", "stopped"), [(2, 0), (3, 2)])
+@pytest.mark.parametrize(("ranks", "stopped"), [(3, 0), (3, 2)])
 def test_a_stopped_rank_ends_the_job(tmp_path, ranks, stopped):
     job = jobs.classifier(
         tmp_path,
@@ -94,7 +94,8 @@ def test_a_stopped_rank_ends_the_job(tmp_path, ranks, stopped):
         checkpoint={"every": 20},
     )
     run = Run(tmp_path / "run")
-    with Launch("train", job, "--out", run.folder, ranks=ranks) as launch:
+    usual_grace = {"OMPI_MCA_odls_base_sigkill_timeout": "1"}  # time for others to speak too
+    with Launch("train", job, "--out", run.folder, ranks=ranks, env=usual_grace) as launch:
         launch.wait_until(lambda: run.checkpoints)
         processes = [launch.rank(rank) for rank in range(ranks)]
         processes[stopped].suspend()

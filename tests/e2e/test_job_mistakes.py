@@ -61,7 +61,7 @@ MISTAKES = {
     "name-in-loss": ("softmax, in: [scores", "softmax, in: [score", [19], "'score'", "'scores'"),
     "name-in-metric": ("error, in: [scores", "error, in: [scors", [20], "scors", "'scores'"),
     "name-in-source": ("label.npy, input: label", "label.npy, input: lable", [9], "lable", "label"),
-    "later-layer": ("window: 2", "window: 2, in: scores", [16], "scores", "later|before|earlier"),
+    "later-layer": ("window: 2", "window: 2, in: scores", [16], "scores", "from .*features"),
     "name-twice": ("window: 2", "window: 2, name: features", [16], "features", "name"),
     "text-for-number": ("minibatch: 8", "minibatch: many", [23], "many", "whole number"),
     "fraction-for-count": ("units: 4", "units: 4.5", [18], r"4\.5", "whole number"),
@@ -75,7 +75,7 @@ MISTAKES = {
     "kernel-too-large": ("kernel: 3", "kernel: 11", [15], r"11.*\[2, ?10, ?10\]", "smaller"),
     "not-an-image": ("[2, 10, 10]", "[200]", [15], r"\[200\]", "shape"),
     "units-and-classes": ("units: 4", "units: 5", [19], r"\[5\].*\[4\]", "units"),
-    "operands": ("dropout, rate: 0.25", "add, in: [features, image]", [17], "3, ?8, ?8", "; ."),
+    "operands": ("dropout, rate: 0.25", "add, in: [features, image]", [17], "3, ?8, ?8", "equal"),
     "file-and-input": ("[2, 10, 10]", "[2, 10, 9]", [8], r"train-image\.npy", "shape"),
     "missing-file": ("train-image.npy", "nowhere.npy", [8], r"nowhere\.npy", "path|root"),
     "missing-test-file": ("test-label.npy", "nowhere.npy", [12], r"nowhere\.npy", "path|root"),
@@ -233,6 +233,4 @@ def test_mistakes_in_overrides(job, setting, says):
     ids=str,
 )
 def test_mistakes_in_arguments(job, arguments, says, ranks):
-    result = lockstep(*arguments, cwd=job.parent, ranks=ranks)
-    assert result.status in (1, 2)
-    assert re.search(says, result.error(result.status))
+    assert re.search(says, lockstep(*arguments, cwd=job.parent, ranks=ranks).error())

@@ -44,9 +44,8 @@ def in_bias(**fields):
     return in_header(lambda header: header["scores.bias"].update(fields))
 
 
-def in_metadata(part_of_key, change):
+def in_metadata(key, change):
     def change_entry(header):
-        (key,) = [key for key in header["__metadata__"] if part_of_key in key]
         header["__metadata__"][key] = change(header["__metadata__"][key])
 
     return in_header(change_entry)
@@ -57,7 +56,7 @@ def in_graph(old, new):
         assert old in graph
         return graph.replace(old, new, 1)
 
-    return in_metadata("graph", replace)
+    return in_metadata("lockstep.graph", replace)
 
 
 DAMAGES = {
@@ -81,10 +80,10 @@ DAMAGES = {
     "shape-of-many-axes": in_bias(shape=[1] * 100 + [4]),
     "unknown-type": in_bias(dtype="F31"),
     "integer-type": in_bias(dtype="I32"),
-    "newer-version": in_metadata("version", lambda version: "999"),
-    "graph-cut": in_metadata("graph", lambda graph: graph[: len(graph) // 2]),
-    "graph-empty": in_metadata("graph", lambda graph: "{}"),
-    "graph-nested": in_metadata("graph", lambda graph: "[" * 100_000),
+    "newer-version": in_metadata("lockstep.model", lambda version: "999"),
+    "graph-cut": in_metadata("lockstep.graph", lambda graph: graph[: len(graph) // 2]),
+    "graph-empty": in_metadata("lockstep.graph", lambda graph: "{}"),
+    "graph-nested": in_metadata("lockstep.graph", lambda graph: "[" * 100_000),
     "unknown-op": in_graph('"max_pool"', '"mux_pool"'),
     "unknown-attribute": in_graph('"window"', '"widow"'),
 }

@@ -69,11 +69,14 @@ def test_the_model_has_torchs_names_and_layouts(run):
 
 def test_the_model_holds_its_graph_and_nothing_of_the_run(run):
     with safetensors.safe_open(run.model, "numpy") as model:
-        metadata = str(model.metadata())
-    for word in ("version", "max_pool", "dropout"):
-        assert word in metadata
+        metadata = model.metadata()
+    assert sorted(metadata) == ["lockstep.graph", "lockstep.model"]
+    assert metadata["lockstep.model"] == "1"
+    ops = [node["op"] for node in parse_json(metadata["lockstep.graph"])["nodes"]]
+    layers = [op for op in ops if op not in ("input", "parameter")]
+    assert layers == [layer["op"] for layer in jobs.CONVNET]
     for word in (str(run.folder.parent), ".npy", f'"{socket.gethostname()}"'):
-        assert word not in metadata
+        assert word not in metadata["lockstep.graph"]
 
 
 def test_no_steps_write_the_initial_model(job, tmp_path):
