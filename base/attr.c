@@ -187,6 +187,21 @@ lk_attr *lk_attr_item(const lk_attr *attr, size_t index)
     return attr->kind == LK_ATTR_LIST ? attr->children.items[index] : (lk_attr *)attr;
 }
 
+static void describe_scalar(const lk_attr *attr, lk_phrase *phrase)
+{
+    if (attr->kind == LK_ATTR_NULL) {
+        lk_phrase_add(phrase, "nothing");
+    } else if (attr->text) {
+        lk_phrase_add(phrase, attr->kind == LK_ATTR_TEXT ? "'%s'" : "%s", attr->text);
+    } else if (attr->kind == LK_ATTR_BOOL) {
+        lk_phrase_add(phrase, attr->integer ? "true" : "false");
+    } else if (attr->kind == LK_ATTR_INT) {
+        lk_phrase_add(phrase, "%" PRId64, attr->integer);
+    } else {
+        lk_phrase_add(phrase, "%s", lk_real_text(attr->real).text);
+    }
+}
+
 static void describe(const lk_attr *attr, lk_phrase *phrase)
 {
     bool is_map = attr->kind == LK_ATTR_MAP;
@@ -199,16 +214,8 @@ static void describe(const lk_attr *attr, lk_phrase *phrase)
             describe(child, phrase);
         }
         lk_phrase_add(phrase, is_map ? "}" : "]");
-    } else if (attr->kind == LK_ATTR_NULL) {
-        lk_phrase_add(phrase, "nothing");
-    } else if (attr->text) {
-        lk_phrase_add(phrase, attr->kind == LK_ATTR_TEXT ? "'%s'" : "%s", attr->text);
-    } else if (attr->kind == LK_ATTR_BOOL) {
-        lk_phrase_add(phrase, attr->integer ? "true" : "false");
-    } else if (attr->kind == LK_ATTR_INT) {
-        lk_phrase_add(phrase, "%" PRId64, attr->integer);
     } else {
-        lk_phrase_add(phrase, "%s", lk_real_text(attr->real).text);
+        describe_scalar(attr, phrase);
     }
 }
 
