@@ -132,12 +132,14 @@ static lk_status add_weight_parts(const lk_launch *launch, int64_t task, void *s
 
 lk_status lk_cpu_conv(const lk_kernel_desc *desc, lk_kernel **out)
 {
-#ifdef LK_WITH_ONEDNN
     if (desc->dtype == LK_FLOAT32)
+        LK_TRY(lk_winograd_conv(desc, out));
+#ifdef LK_WITH_ONEDNN
+    if (desc->dtype == LK_FLOAT32 && !*out)
         LK_TRY(lk_onednn_conv(desc, out));
+#endif
     if (*out)
         return LK_OK;
-#endif
     conv_kernel *k;
     LK_TRY(LK_NEW(k, 1));
     *out = &k->kernel;

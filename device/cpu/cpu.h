@@ -51,8 +51,8 @@ typedef lk_status lk_cpu_kernel_fn(const lk_kernel_desc *desc, lk_kernel **out);
 lk_cpu_kernel_fn lk_cpu_map, lk_cpu_reduce, lk_cpu_column_sums, lk_cpu_matmul, lk_cpu_conv,
     lk_cpu_max_pool, lk_cpu_random;
 
-/* Leaves `*out` NULL if oneDNN has no tuned code for this convolution. */
-lk_cpu_kernel_fn lk_onednn_conv;
+/* These leave `*out` NULL if they have no tuned code for this convolution. */
+lk_cpu_kernel_fn lk_winograd_conv, lk_onednn_conv;
 
 /* How many samples a convolution's task takes. */
 int64_t lk_conv_samples_per_task(const lk_sliding *conv);

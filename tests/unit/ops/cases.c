@@ -14,6 +14,7 @@ const op_case op_cases[] = {
     {"parameter", "matrix", NULL, {LONE("3, 4")}},
     {"constant", "number", NULL, {NUMBER(2.5)}},
 
+    {"dense", "rows that crowd the cache", "units: 256", {IN("512")}, {33}},
     {"dense", "plain", "units: 4", {IN("7")}},
     {"dense", "flattens", "units: 3, activation: tanh", {IN("2, 3, 4")}},
     {"dense", "relu", "units: 19, activation: relu", {IN("33")}},
@@ -48,6 +49,10 @@ const op_case op_cases[] = {
     {"conv", "tasks, the last short", "filters: 5, kernel: 3, pad: 1", {IN("3, 20, 20")}, {7}},
     {"conv", "several loads of patches", "filters: 2, kernel: 3, pad: 1", {IN("33, 19, 19")}, {4}},
     {"conv", "weight in several parts", "filters: 24, kernel: 3, pad: 1", {IN("20, 4, 4")}, {65}},
+    {"conv", "Winograd", "filters: 16, kernel: 3, pad: 1, bias: false", {IN("16, 16, 16")}, {5, 4}},
+    {"conv", "Winograd, ragged tiles", "filters: 32, kernel: 3, bias: false", {IN("16, 13, 15")}, {9}},
+    {"conv", "Winograd, wide padding", "filters: 16, kernel: 3, pad: [3, 2], bias: false", {IN("48, 5, 9")}, {11}},
+    {"conv", "Winograd, chunks of a task", "filters: 16, kernel: 3, pad: 1", {IN("16, 5, 5")}, {201}},
 
     {"max_pool", "plain", "window: 2", {IN("3, 4, 6", DISTINCT)}},
     {"max_pool", "leaves a rest", "window: [2, 3]", {IN("17, 5, 7", DISTINCT)}},
