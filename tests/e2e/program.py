@@ -18,13 +18,18 @@ ERROR_PREFIX = "lockstep: error:"
 TIMEOUT = 120  # seconds; it is there to end a hang, and measures nothing
 
 ENVIRONMENT = {
-    "ASAN_OPTIONS": "detect_leaks=1:allocator_may_return_null=1",
+    "ASAN_OPTIONS": "allocator_may_return_null=1",
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
 MPI_ENVIRONMENT = {
-    "LSAN_OPTIONS": f"suppressions={ROOT}/tests/rigs/open-mpi.supp:print_suppressions=0"
-    ":fast_unwind_on_malloc=0:malloc_context_size=64",
+    "LSAN_OPTIONS": "detect_leaks=0",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",  # else mpirun lingers for seconds after a failure
+}
+# A sanitized process looks for leaks whenever it runs alone. Under mpirun, telling ours from Open
+# MPI's costs a second a rank, so there a test of each path asks for it with this environment.
+FIND_LEAKS = {
+    "LSAN_OPTIONS": f"suppressions={ROOT}/tests/rigs/open-mpi.supp:print_suppressions=0"
+    ":fast_unwind_on_malloc=0:malloc_context_size=64"
 }
 
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import jobs
-from program import Launch, Run, lockstep, train
+from program import FIND_LEAKS, Launch, Run, lockstep, train
 
 LAYERS = [
     {"op": "dense", "in": "x", "units": 5},
@@ -44,7 +44,7 @@ def overflowing_targets():
 @pytest.mark.parametrize("ranks", [None, 4])
 def test_a_non_finite_step_stops_the_run(tmp_path, ranks):
     job, run = write_job(tmp_path, INPUTS, overflowing_targets()), Run(tmp_path / "run")
-    message = lockstep("train", job, "--out", run.folder, ranks=ranks).error(1)
+    message = lockstep("train", job, "--out", run.folder, ranks=ranks, env=FIND_LEAKS).error(1)
     assert re.search(r"step 3\b", message), message
     assert (run.summary["status"], run.summary["steps"]) == ("failed", 2)
     assert max(run.checkpoints) == 2
@@ -63,7 +63,7 @@ def test_a_non_finite_step_stops_the_run(tmp_path, ranks):
 )
 def test_a_skipped_step_changes_nothing(tmp_path, learner, ranks, settings):
     job = write_job(tmp_path, INPUTS, overflowing_targets(), learner, on_non_finite="skip")
-    run = train(job, tmp_path / "run", ranks=ranks, settings=settings)
+    run = train(job, tmp_path / "run", ranks=ranks, settings=settings, env=FIND_LEAKS)
     others = (np.delete(array, THIRD_MINIBATCH, axis=0) for array in (INPUTS, TARGETS))
     expected = train(write_job(tmp_path / "without", *others, learner), tmp_path / "expected")
     assert run.digest == expected.digest

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jobs
-from program import lockstep, train
+from program import FIND_LEAKS, lockstep, train
 
 JOB = """\
 seed: 1
@@ -197,7 +197,7 @@ def test_a_file_that_is_no_job(job, content):
 @pytest.mark.parametrize("ranks", [None, 3])
 def test_a_missing_job(job, ranks):
     job.unlink()
-    assert "job.yaml" in refusal(job, ranks=ranks)
+    assert "job.yaml" in refusal(job, ranks=ranks, env=FIND_LEAKS)
 
 
 @pytest.mark.parametrize(

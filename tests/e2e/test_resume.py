@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 
 import jobs
-from program import Launch, Run, lockstep, train
+from program import FIND_LEAKS, Launch, Run, lockstep, train
 
 ENDLESS = 10**8
 
@@ -26,7 +26,7 @@ def start_endless(job, run, every, ranks=None):
 def assert_resumes(job, run, step, ranks=None):
     """It goes on from `step` just as a run that never stopped."""
     settings = {"training.steps": step + 4}
-    resumed = train(job, run.folder, ranks=ranks, settings=settings)
+    resumed = train(job, run.folder, ranks=ranks, settings=settings, env=FIND_LEAKS)
     assert (resumed.summary["status"], resumed.summary["resumed_from_step"]) == ("finished", step)
     assert [line["step"] for line in resumed.metrics] == list(range(1, step + 5))
     unbroken = train(job, job.parent / "unbroken", settings=settings)

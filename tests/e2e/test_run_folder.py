@@ -8,7 +8,7 @@ import pytest
 import safetensors
 
 import jobs
-from program import Run, evaluate, lockstep, parse_json, train
+from program import FIND_LEAKS, Run, evaluate, lockstep, parse_json, train
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def job(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(job):
-    return train(job, job.parent / "run", ranks=2)
+    return train(job, job.parent / "run", ranks=2, env=FIND_LEAKS)
 
 
 def test_summary(run):
@@ -133,7 +133,7 @@ def test_a_folder_that_cannot_be_made(job, tmp_path):
 
 @pytest.mark.parametrize(("model", "ranks"), [("folder", None), ("model", 4)])
 def test_eval_repeats_the_summary(job, run, model, ranks):
-    assert evaluate(job, getattr(run, model), ranks=ranks) == run.summary["test"]
+    assert evaluate(job, getattr(run, model), ranks=ranks, env=FIND_LEAKS) == run.summary["test"]
 
 
 def test_eval_takes_overrides(job, run):

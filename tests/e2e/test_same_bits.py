@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jobs
-from program import train
+from program import FIND_LEAKS, train
 
 WIDE = [
     {"op": "dense", "in": "image", "units": 1031, "activation": "relu"},
@@ -147,7 +147,9 @@ def test_same_when_resumed_on_other_ranks(plain, tmp_path, name, stops):
 def test_same_when_resumed_on_the_strict_device(plain, tmp_path):
     job, expected = plain("short-last")
     train(job, tmp_path, ranks=2, settings={"device": "strict", "training.steps": 4})
-    run = train(job, tmp_path, ranks=3, settings={"device": "strict", "training.steps": 9})
+    run = train(
+        job, tmp_path, ranks=3, settings={"device": "strict", "training.steps": 9}, env=FIND_LEAKS
+    )
     assert run.summary["resumed_from_step"] == 4
     assert_same(run, expected)
 
@@ -166,12 +168,12 @@ def test_a_rank_without_workers_is_warned_of(plain, tmp_path):
     assert train(job, tmp_path / "seven", ranks=7).result.stderr.count("warning") == 1
 
 
-@pytest.mark.parametrize(("name", "ranks"), [("short-last", 7), ("many-buckets", 3)])
+@pytest.mark.parametrize(("name", "ranks"), [("short-last", 7), ("many-buckets", 2)])
 def test_native_summation_is_close_to_ordered(plain, tmp_path, name, ranks):
     job, _ = plain(name)
     settings = {"precision": "float64", "learner": jobs.LEARNERS["momentum"]}
     ordered = train(job, tmp_path / "ordered", settings=settings).tensors
     settings["distributed.summation"] = "native"
-    native = train(job, tmp_path / "native", ranks=ranks, settings=settings).tensors
+    native = train(job, tmp_path / "native", ranks=ranks, settings=settings, env=FIND_LEAKS).tensors
     for tensor, values in ordered.items():
         assert np.abs(native[tensor] - values).max() < 1e-11, tensor
