@@ -34,3 +34,19 @@ foreach(name ops convolutions values kernels same_bits)
     lockstep_add_unit_test(${name}.avx2 test_${name} LOCKSTEP_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
   endif()
 endforeach()
+
+target_compile_definitions(test_op_reference PRIVATE LK_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+
+foreach(ranks 3 10)
+  add_test(NAME unit.sum.${ranks}_ranks
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun-local ${ranks} $<TARGET_FILE:test_sum>)
+  # Open MPI never frees some of its memory.
+  set_tests_properties(unit.sum.${ranks}_ranks PROPERTIES
+    LABELS unit TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+endforeach()
+
+# As a user builds it: on the shared library alone.
+add_executable(fit_line ${PROJECT_SOURCE_DIR}/examples/fit_line.c)
+target_link_libraries(fit_line PRIVATE Lockstep::lockstep lockstep_flags)
+lockstep_add_unit_test(example fit_line)
+set_tests_properties(unit.example PROPERTIES PASS_REGULAR_EXPRESSION "^weight 3.000, bias -1.000\n$")
