@@ -120,7 +120,7 @@ static void sync_folder_of(const char *path)
     char *folder = lk_path_folder(path);
     int descriptor = folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (descriptor >= 0) {
-        fsync(descriptor);
+        (void)fsync(descriptor);
         close(descriptor);
     }
     free(folder);

@@ -38,6 +38,14 @@ LK_INLINE float lk_uniform(lk_u32 word)
     return (float)(int)(word >> 8) * (1.0F / 16777216.0F);
 }
 
+/* Word `index` of a key's stream, for a loop that goes through it in order and keeps `bits`. */
+LK_INLINE lk_u32 lk_next_word(lk_u64 key, long long index, lk_random_bits *bits)
+{
+    if (index % 4 == 0)
+        *bits = lk_philox(key, (lk_u32)(index / 4), (lk_u32)(index / 4 >> 32), 0, 0);
+    return bits->word[index % 4];
+}
+
 /* Elements 4 * block to 4 * block + 3 of one sample of a random op. */
 LK_INLINE lk_random_bits lk_random_block(lk_u64 key, lk_u64 step, lk_u64 sample, lk_u64 block)
 {

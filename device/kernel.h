@@ -100,6 +100,6 @@ typedef struct lk_kernel_desc {
     };
 } lk_kernel_desc;
 
-enum { LK_MAX_BUFFERS = LK_MAP_MAX_OPERANDS + 1 };
+enum { LK_MAX_BUFFERS = LK_MAP_MAX_OPERANDS + 1, LK_ALIGNMENT = 256 };
 
 #endif

@@ -35,6 +35,15 @@ bool lk_shape_equal(const lk_shape *a, const lk_shape *b)
     return a->rank == b->rank && !memcmp(a->dims, b->dims, (size_t)a->rank * sizeof a->dims[0]);
 }
 
+lk_shape lk_shape_squeezed(const lk_shape *shape)
+{
+    lk_shape kept = {0};
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[i] != 1)
+            kept.dims[kept.rank++] = shape->dims[i];
+    return kept;
+}
+
 double lk_value_get(const void *values, lk_dtype dtype, int64_t index)
 {
     switch (dtype) {

@@ -38,6 +38,7 @@ static inline void *lk_element(const void *values, lk_dtype dtype, int64_t index
 /* At most LK_TOO_LARGE. */
 int64_t lk_shape_count(const lk_shape *shape);
 bool lk_shape_equal(const lk_shape *a, const lk_shape *b);
+lk_shape lk_shape_squeezed(const lk_shape *shape); /* without its axes of size 1 */
 
 /* One element of a host array, converted as a cast converts it. */
 double lk_value_get(const void *values, lk_dtype dtype, int64_t index);

@@ -72,7 +72,7 @@ static lk_status deal_stripes(planner *p, lk_range group)
 static lk_range passed(const planner *p, int64_t from, int64_t to)
 {
     lk_range child = group_of(p, from, p->child_size);
-    if (!p->desc->replica && from != child.first + to % p->child_size % lk_range_size(child))
+    if (!p->desc->replica && from != child.first + to % p->child_size % (child.end - child.first))
         return (lk_range){0, 0};
     return lk_overlap(p->before[from], p->after[to]);
 }

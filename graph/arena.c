@@ -1,8 +1,6 @@
 /* The memory plan: every buffer gets its place in one arena, which others reuse once it is dead. */
 #include "graph/plan.h"
 
-enum { ALIGNMENT = 256 };
-
 typedef struct gap {
     int64_t offset, bytes;
 } gap;
@@ -70,7 +68,7 @@ static lk_status lay_out_step(const lk_plan *plan, size_t index, const lk_sizes 
     const size_t *uses = plan->uses.items + step->first_use;
     for (size_t i = step->use_count - step->output_count; i < step->use_count; i++) {
         const lk_buffer *buffer = &plan->buffers.items[uses[i]];
-        int64_t bytes = lk_round_up(lk_type_bytes(buffer->type, sizes), ALIGNMENT);
+        int64_t bytes = lk_round_up(lk_type_bytes(buffer->type, sizes), LK_ALIGNMENT);
         if (buffer->heir_of != LK_NONE) {
             held[uses[i]] = held[buffer->heir_of];
             held[buffer->heir_of].bytes = 0;

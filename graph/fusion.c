@@ -82,7 +82,7 @@ typedef struct writer {
     lk_map *map;
     const lk_type *space;
     lk_var *operands;
-    bool *in_place;
+    unsigned in_place;
     lk_var known[LK_MAP_MAX_STEPS]; /* the variable that each step holds, if any */
 } writer;
 
@@ -107,8 +107,8 @@ static int write_load(writer *w, lk_var x, const uint8_t order[])
         strides[missing + i] = own[order ? 1 + order[i - 1] : i];
     int operand = lk_map_strided(w->map, x->type.dtype, strides);
     w->operands[operand] = x;
-    w->in_place[operand] =
-        !order && lk_same_extent(&x->type, w->space) && x->type.dtype == w->space->dtype;
+    if (!order && lk_same_extent(&x->type, w->space) && x->type.dtype == w->space->dtype)
+        w->in_place |= 1U << operand;
     return lk_map_load(w->map, operand);
 }
 
@@ -134,12 +134,11 @@ static int write_node(writer *w, const lk_node *node)
     return lk_map_apply(w->map, node->op->formula, args);
 }
 
-void lk_fusion_describe(const lk_node *const members[], size_t count, const lk_sizes *sizes,
-                        lk_map *map, lk_var operands[LK_MAP_MAX_OPERANDS],
-                        bool in_place[LK_MAP_MAX_OPERANDS])
+unsigned lk_fusion_describe(const lk_node *const members[], size_t count, const lk_sizes *sizes,
+                            lk_map *map, lk_var operands[LK_MAP_MAX_OPERANDS])
 {
     const lk_node *host = members[count - 1];
-    writer w = {sizes, map, &host->outputs[0].type, operands, in_place, {0}};
+    writer w = {sizes, map, &host->outputs[0].type, operands};
     int64_t dims[LK_MAX_DIMS];
     int rank = lk_type_dims(w.space, sizes, dims), result = 0;
     lk_map_init(map, compute_type(host), rank, dims);
@@ -148,4 +147,5 @@ void lk_fusion_describe(const lk_node *const members[], size_t count, const lk_s
         w.known[result] = lk_output(members[i], 0);
     }
     lk_map_store(map, lk_map_dense(map, w.space->dtype), result);
+    return w.in_place;
 }

@@ -10,9 +10,8 @@ lk_status lk_fusion_group(const lk_graph *graph, const lk_var outputs[], size_t 
                           size_t hosts[]);
 
 /* Writes a group, in graph order, as a map. `operands` receives what it loads; it stores to one
- * more operand. `in_place[i]` says whether operand i has exactly the layout of the result. */
-void lk_fusion_describe(const lk_node *const members[], size_t count, const lk_sizes *sizes,
-                        lk_map *map, lk_var operands[LK_MAP_MAX_OPERANDS],
-                        bool in_place[LK_MAP_MAX_OPERANDS]);
+ * more operand. Returns a bit for each operand that has exactly the layout of the result. */
+unsigned lk_fusion_describe(const lk_node *const members[], size_t count, const lk_sizes *sizes,
+                            lk_map *map, lk_var operands[LK_MAP_MAX_OPERANDS]);
 
 #endif

@@ -21,8 +21,7 @@ void lk_step_describe(const lk_plan *plan, const lk_step *step, const lk_sizes *
         return;
     }
     lk_var operands[LK_MAP_MAX_OPERANDS];
-    bool in_place[LK_MAP_MAX_OPERANDS];
-    lk_fusion_describe(members, step->node_count, sizes, &desc->map, operands, in_place);
+    lk_fusion_describe(members, step->node_count, sizes, &desc->map, operands);
     desc->kind = LK_KERNEL_MAP;
     desc->dtype = desc->map.compute;
 }
@@ -73,13 +72,10 @@ static lk_status add_map_operands(lowering *l, const lk_step *step, size_t *cand
 {
     lk_map map;
     lk_var operands[LK_MAP_MAX_OPERANDS];
-    bool in_place[LK_MAP_MAX_OPERANDS];
-    lk_fusion_describe(l->plan->members.items + step->first_node, step->node_count, &l->sizes, &map,
-                       operands, in_place);
-    for (int i = 0; i < map.operand_count - 1; i++) {
+    *candidates = lk_fusion_describe(l->plan->members.items + step->first_node, step->node_count,
+                                     &l->sizes, &map, operands);
+    for (int i = 0; i < map.operand_count - 1; i++)
         LK_TRY(add_use(l, operands[i]));
-        *candidates |= (size_t)in_place[i] << i;
-    }
     return LK_OK;
 }
 

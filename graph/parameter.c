@@ -38,10 +38,8 @@ static void initialize(lk_node *parameter)
     double limit = glorot_limit(&var->type.shape);
     lk_random_bits bits = {{0}};
     for (int64_t i = 0; i < count; i++) {
-        if (i % 4 == 0)
-            bits = lk_philox(key, (lk_u32)(i / 4), (lk_u32)(i / 4 >> 32), 0, 0);
-        lk_value_set(parameter->values, var->type.dtype, i,
-                     (2.0 * lk_uniform(bits.word[i % 4]) - 1) * limit);
+        lk_u32 word = lk_next_word(key, i, &bits);
+        lk_value_set(parameter->values, var->type.dtype, i, (2.0 * lk_uniform(word) - 1) * limit);
     }
 }
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 static const char JOB_FILE[] = "job.yaml", METRICS_FILE[] = "metrics.jsonl",
-                  SUMMARY_FILE[] = "summary.json";
+                  SUMMARY_FILE[] = "summary.json", LOCK_FILE[] = ".lock";
 
 static lk_status cannot_write(const lk_folder *folder, const char *name)
 {
@@ -34,14 +34,38 @@ static lk_status replace(const lk_folder *folder, const char *name, const char *
     return status;
 }
 
+static bool holds(const lk_folder *folder, const char *name)
+{
+    char *path = lk_path_join(folder->path, name);
+    bool found = path && access(path, F_OK) == 0;
+    free(path);
+    return found;
+}
+
+/* A run replaces its own files, but never the user's of the same names. */
+static lk_status check_ownership(const lk_folder *folder)
+{
+    static const char *const written[] = {JOB_FILE, LK_MODEL_FILE, METRICS_FILE, SUMMARY_FILE};
+    if (holds(folder, LOCK_FILE) || lk_is_folder(folder->checkpoints))
+        return LK_OK;
+    for (size_t i = 0; i < LK_COUNT(written); i++)
+        if (holds(folder, written[i]))
+            return lk_fail(LK_ERR_MISMATCH,
+                           "%s is not a run's folder, and a run would replace its %s; choose "
+                           "another folder with --out",
+                           folder->path, written[i]);
+    return LK_OK;
+}
+
 lk_status lk_folder_open(lk_folder *folder, const char *path)
 {
     if (!(folder->path = lk_format("%s", path)) ||
         !(folder->checkpoints = lk_path_join(path, "checkpoints")) ||
         !(folder->model = lk_path_join(path, LK_MODEL_FILE)))
         return LK_ERR_NOMEM;
+    LK_TRY(check_ownership(folder));
     LK_TRY(lk_folder_create(folder->checkpoints));
-    LK_TRY(open_to_append(folder, ".lock", &folder->lock));
+    LK_TRY(open_to_append(folder, LOCK_FILE, &folder->lock));
     /* Some cluster file systems have no locks. That is no reason to refuse them. */
     if (flock(fileno(folder->lock), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return lk_fail(

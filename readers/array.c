@@ -152,7 +152,7 @@ lk_status lk_array_adopt(lk_array *array, const lk_array_header *header)
                                                                  : LK_OK;
 }
 
-static double from_half(unsigned bits)
+static double from_half(uint16_t bits)
 {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
     double size = exponent == 0    ? ldexp(fraction, -24)
@@ -185,7 +185,7 @@ static double value_at(const lk_array *array, int64_t index)
     case LK_STORED_I64:
         return (double)cell.i64;
     case LK_STORED_F16:
-        return from_half((unsigned)cell.u64);
+        return from_half((uint16_t)cell.u64);
     case LK_STORED_F32:
         return cell.f32;
     case LK_STORED_F64:

@@ -122,20 +122,11 @@ static lk_status assign_sources(lk_dataset *dataset, const lk_attr *sources)
     return LK_OK;
 }
 
-static lk_shape without_ones(const lk_shape *shape)
-{
-    lk_shape kept = {0};
-    for (int i = 0; i < shape->rank; i++)
-        if (shape->dims[i] != 1)
-            kept.dims[kept.rank++] = shape->dims[i];
-    return kept;
-}
-
 /* Flat values may take any shape, and any shape may be flattened. Two shapes that differ otherwise
  * most likely order their axes differently, and reading one as the other would scramble it. */
 static lk_status check_shape(const lk_array *array, const lk_field *field)
 {
-    lk_shape have = without_ones(&array->sample), want = without_ones(&field->shape);
+    lk_shape have = lk_shape_squeezed(&array->sample), want = lk_shape_squeezed(&field->shape);
     bool same_count = lk_shape_count(&have) == lk_shape_count(&want);
     if (same_count && (have.rank < 2 || want.rank < 2 || lk_shape_equal(&have, &want)))
         return LK_OK;

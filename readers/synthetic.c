@@ -21,12 +21,11 @@ lk_status lk_synthesize(lk_array *array, const lk_field *field, int64_t count, u
     array->values = array->file = values;
     lk_random_bits bits = {{0}};
     for (int64_t i = 0; i < total; i++) {
-        if (i % 4 == 0)
-            bits = lk_philox(key, (lk_u32)(i / 4), (lk_u32)(i / 4 >> 32), 0, 0);
+        lk_u32 word = lk_next_word(key, i, &bits);
         if (field->classes)
-            ((int64_t *)values)[i] = (int64_t)(bits.word[i % 4] * 0x1p-32 * (double)field->classes);
+            ((int64_t *)values)[i] = (int64_t)(word * 0x1p-32 * (double)field->classes);
         else
-            ((float *)values)[i] = lk_uniform(bits.word[i % 4]);
+            ((float *)values)[i] = lk_uniform(word);
     }
     return LK_OK;
 }

@@ -2,8 +2,6 @@
 
 #include "graph/op.h"
 
-enum { ALIGNMENT = 256 };
-
 lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_part)
 {
     for (size_t i = plan->output_count; i < plan->ports.count; i++) {
@@ -18,7 +16,7 @@ lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_pa
                            "the model needs the input %s; add it to inputs, with a source",
                            lk_var_phrase(port->leaf->outputs).text);
         int64_t bytes = lk_size_mul(fed.sample_bytes, port->leaf ? largest_part : 1);
-        feed->block_bytes = lk_size_add(feed->block_bytes, lk_round_up(bytes, ALIGNMENT));
+        feed->block_bytes = lk_size_add(feed->block_bytes, lk_round_up(bytes, LK_ALIGNMENT));
         LK_TRY(LK_PUSH(feed->ports, fed));
     }
     return LK_OK;

@@ -3,7 +3,7 @@
 #include "graph/parameter.h"
 
 /* A bucket closes at the first end of a tensor past this size. */
-enum { BUCKET_BYTES = 1 << 20, ALIGNMENT = 256 };
+enum { BUCKET_BYTES = 1 << 20 };
 
 static lk_status add_trained(lk_replica *replica, lk_var parameter)
 {
@@ -47,7 +47,7 @@ lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss)
         if (!is_trained(all->items[i], uses)) {
             replica->offsets[node->id] = replica->bytes;
             replica->bytes =
-                lk_size_add(replica->bytes, lk_round_up(lk_parameter_bytes(node), ALIGNMENT));
+                lk_size_add(replica->bytes, lk_round_up(lk_parameter_bytes(node), LK_ALIGNMENT));
         }
     }
     free(uses);

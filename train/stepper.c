@@ -103,10 +103,14 @@ static int64_t flat_bytes(const lk_stepper *s)
 
 lk_memory_need lk_stepper_need(const lk_stepper *s)
 {
-    double copies = s->strategy_def ? s->strategy_def->copies(s->desc.transport->comm,
-                                                              s->desc.distributed, s->desc.learner)
-                                    : 0;
-    int64_t feed = lk_size_mul(lk_feed_bytes(&s->feed), s->device->backend->is_host ? 2 : 1);
+    const lk_stepper_desc *desc = &s->desc;
+    bool is_host = s->device->backend->is_host;
+    double copies = 0;
+    if (s->strategy_def)
+        copies = s->strategy_def->copies(desc->transport->comm, desc->distributed, desc->learner);
+    if (s->strategy_def && is_host) /* a checkpoint passes through the host's memory whole */
+        copies += 1 + lk_learner_state_count(desc->learner);
+    int64_t feed = lk_size_mul(lk_feed_bytes(&s->feed), is_host ? 2 : 1);
     return (lk_memory_need){(int64_t)fmin(copies * (double)flat_bytes(s), (double)LK_TOO_LARGE),
                             lk_size_add(s->arena_bytes, feed)};
 }

@@ -35,7 +35,7 @@ void lk_stepper_destroy(lk_stepper *stepper);
 
 /* The device memory that allocate() will take, nearly. */
 typedef struct lk_memory_need {
-    int64_t learning; /* gradients and the learner's state */
+    int64_t learning; /* gradients, the learner's state, and room for a checkpoint */
     int64_t samples;  /* inputs and activations */
 } lk_memory_need;
 

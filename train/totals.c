@@ -4,7 +4,7 @@
 
 #include "device/bound_map.h"
 
-enum { TALLY = 2, ALIGNED_VALUES = 32 };
+enum { TALLY = 2, ALIGNED_VALUES = LK_ALIGNMENT / sizeof(double) };
 
 static double *summed(const lk_totals *totals)
 {
@@ -21,7 +21,7 @@ static void place(lk_totals *totals, size_t first_port, size_t end_port)
     for (size_t port = first_port; port < end_port; port++) {
         int64_t count = lk_shape_count(&totals->plan->ports.items[port].type->shape);
         totals->offsets[port] =
-            count < 8 * ALIGNED_VALUES ? totals->size : lk_round_up(totals->size, ALIGNED_VALUES);
+            count < ALIGNED_VALUES ? totals->size : lk_round_up(totals->size, ALIGNED_VALUES);
         totals->size = totals->offsets[port] + count;
     }
 }

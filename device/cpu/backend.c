@@ -6,7 +6,7 @@
 
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20, WORTH_SHARING = 1 << 15 };
+enum { HUGE_PAGE = 2 << 20, WORTH_SHARING = 1 << 15 };
 
 static int64_t memory_available(lk_device *device)
 {
@@ -18,7 +18,7 @@ static lk_status allocate(lk_device *device, lk_memory_kind kind, int64_t bytes,
 {
     (void)device, (void)kind;
     bool huge = bytes >= HUGE_PAGE;
-    if (posix_memalign(out, huge ? HUGE_PAGE : ALIGNMENT, (size_t)bytes) != 0)
+    if (posix_memalign(out, huge ? HUGE_PAGE : LK_ALIGNMENT, (size_t)bytes) != 0)
         return lk_fail(LK_ERR_NOMEM, "out of memory: cannot allocate %s",
                        lk_bytes_text(bytes).text);
     if (huge) /* fewer TLB misses in the products; only advice, so a refusal is harmless */
@@ -57,10 +57,10 @@ static void kernel_destroy(lk_device *device, lk_kernel *kernel)
 
 static lk_status reserve_workspace(lk_cpu *cpu, lk_kernel *kernel)
 {
-    kernel->shared_bytes = lk_round_up(kernel->shared_bytes, ALIGNMENT);
-    kernel->scratch_bytes = lk_round_up(kernel->scratch_bytes, ALIGNMENT);
+    kernel->shared_bytes = lk_round_up(kernel->shared_bytes, LK_ALIGNMENT);
+    kernel->scratch_bytes = lk_round_up(kernel->scratch_bytes, LK_ALIGNMENT);
     int64_t bytes = lk_size_add(lk_size_mul(kernel->scratch_bytes, cpu->thread_count),
-                                kernel->shared_bytes + ALIGNMENT);
+                                kernel->shared_bytes + LK_ALIGNMENT);
     if (bytes <= cpu->workspace_bytes)
         return LK_OK;
     void *grown;

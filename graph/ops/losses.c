@@ -32,20 +32,12 @@ const lk_op_def lk_op_softmax = {
     .compose = softmax_compose,
 };
 
-static lk_shape without_ones(const lk_shape *shape)
-{
-    lk_shape kept = {0};
-    for (int i = 0; i < shape->rank; i++)
-        if (shape->dims[i] != 1)
-            kept.dims[kept.rank++] = shape->dims[i];
-    return kept;
-}
-
 /* Gives the target in the prediction's shape. Broadcasting here would hide a wrong last layer. */
 static lk_var matched_target(const lk_op_call *call, bool of_classes)
 {
     lk_var prediction = call->inputs[0], target = call->inputs[1];
-    lk_shape have = without_ones(&prediction->type.shape), want = without_ones(&target->type.shape);
+    lk_shape have = lk_shape_squeezed(&prediction->type.shape),
+             want = lk_shape_squeezed(&target->type.shape);
     lk_status status = lk_check_real(prediction);
     if (status != LK_OK)
         return lk_poison(call->graph, status);

@@ -226,3 +226,11 @@ def test_workers_are_the_ranks_by_default(tmp_path, ranks):
     assert "worker" in run.result.stderr.replace(str(tmp_path), "")
     explicit = train(job, tmp_path / "explicit", settings={"distributed.workers": ranks or 1})
     assert run.digest == explicit.digest
+
+
+def test_a_folder_of_the_users_own_files_is_left_alone(job, tmp_path):
+    own = tmp_path / "job.yaml"
+    own.write_text("# mine\n")
+    assert "would replace its job.yaml" in lockstep("train", job, "--out", tmp_path).error()
+    assert list(tmp_path.iterdir()) == [own]
+    assert own.read_text() == "# mine\n"
