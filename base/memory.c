@@ -117,16 +117,16 @@ static int64_t left_under(int resource, const char *used_label)
     return (int64_t)limit.rlim_cur - own_bytes(used_label);
 }
 
-int64_t lk_host_memory_available(void)
-{
-    int64_t installed_kib = sysconf(_SC_PHYS_PAGES) * (sysconf(_SC_PAGESIZE) / 1024);
-    return number_in("/proc/meminfo", "MemAvailable:", installed_kib) * 1024;
-}
-
 int64_t lk_memory_available(void)
 {
-    int64_t available =
-        lk_min(lk_host_memory_available(), control_group_limit() - own_bytes("RssAnon:"));
+    return lk_memory_share(1);
+}
+
+int64_t lk_memory_share(int sharers)
+{
+    int64_t installed_kib = sysconf(_SC_PHYS_PAGES) * (sysconf(_SC_PAGESIZE) / 1024);
+    int64_t available = number_in("/proc/meminfo", "MemAvailable:", installed_kib) * 1024 / sharers;
+    available = lk_min(available, control_group_limit() / sharers - own_bytes("RssAnon:"));
     available = lk_min(available, left_under(RLIMIT_AS, "VmSize:"));
     available = lk_min(available, left_under(RLIMIT_DATA, "VmData:"));
     return lk_max(available, 0);

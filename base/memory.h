@@ -44,7 +44,9 @@ lk_status lk_bytes_append(lk_bytes *bytes, const void *data, size_t size);
 /* The memory that this process can still expect: the host's, within its control group and its
  * resource limits. */
 int64_t lk_memory_available(void);
-int64_t lk_host_memory_available(void); /* for all of its processes together */
+
+/* The same, if so many processes like this one share the host and the control group. */
+int64_t lk_memory_share(int sharers);
 
 static inline int64_t lk_min(int64_t a, int64_t b)
 {

@@ -108,6 +108,14 @@ static bool accept(lk_attr *value, lk_option_type type)
     }
 }
 
+static bool is_quoted_number(const lk_attr *value)
+{
+    lk_attr *unquoted = value->kind == LK_ATTR_TEXT ? lk_yaml_plain_scalar(value->text) : NULL;
+    bool is_number = unquoted && lk_attr_is_number(unquoted);
+    lk_attr_free(unquoted);
+    return is_number;
+}
+
 static lk_status check_scalar(lk_attr *value, const lk_option *option, const char *owner)
 {
     lk_phrase words = lk_phrase_of("%s", option->words ? option->words : "");
@@ -127,6 +135,11 @@ static lk_status check_scalar(lk_attr *value, const lk_option *option, const cha
     lk_phrase_add(&wanted, "%s%s", hint.count > 1 ? "one of " : "", hint.choices.text);
     if (option->list_limit)
         lk_phrase_add(&wanted, ", or a list of such");
+    if (option->type >= LK_OPTION_INT && option->type <= LK_OPTION_COUNT &&
+        fabs(value->real) >= 0x1p53)
+        lk_phrase_add(&wanted, ", written out and below 2^63");
+    if (is_quoted_number(value))
+        lk_phrase_add(&wanted, "; remove the quotes");
     return lk_fail_at(LK_ERR_ARGUMENT, value->place, "'%s' of %s is %s, but must be %s%s%s",
                       option->name, owner, lk_attr_phrase(value).text, wanted.text,
                       hint.nearest ? "; " : "", hint.nearest ? lk_hint_text(&hint).text : "");

@@ -1,7 +1,6 @@
 #include "formats/model.h"
 
 #include "base/file.h"
-#include "base/json.h"
 #include "formats/safetensors.h"
 #include "graph/op.h"
 #include "graph/parameter.h"
@@ -37,7 +36,6 @@ static lk_status describe_node(lk_attr *nodes, const lk_node *node, const size_t
 typedef struct writer {
     size_t *positions; /* each variable's uses, until its node is stored */
     lk_attr *description, *metadata;
-    lk_bytes json;
     lk_tensor_file file;
     LK_LIST(lk_node *) parameters;
 } writer;
@@ -70,11 +68,10 @@ static lk_status encode(writer *w, const lk_var roots[], size_t count, size_t ou
     LK_TRY(describe_graph(w, roots[0]->graph));
     LK_TRY(put_positions(w->description, "outputs", roots + count - output_count, output_count,
                          w->positions));
-    LK_TRY(lk_json_write(w->description, false, &w->json));
     w->metadata = lk_attr_new(LK_ATTR_MAP);
     LK_TRY(lk_attr_put(w->metadata, VERSION_KEY,
                        lk_attr_text(lk_phrase_of("%d", FORMAT_VERSION).text)));
-    LK_TRY(lk_attr_put(w->metadata, GRAPH_KEY, lk_attr_text(w->json.items)));
+    LK_TRY(lk_safetensors_put_json(w->metadata, GRAPH_KEY, w->description));
     LK_TRY(lk_safetensors_lay_out(&w->file, w->metadata));
     for (size_t i = 0; i < w->parameters.count; i++) {
         const lk_tensor *tensor = &w->file.tensors.items[i];
@@ -92,7 +89,6 @@ lk_status lk_model_write(const lk_var roots[], size_t count, size_t output_count
     if (status == LK_OK)
         status = lk_file_replace(path, w.file.bytes.items, w.file.bytes.count);
     free(w.positions);
-    free(w.json.items);
     free(w.parameters.items);
     lk_attr_free(w.description);
     lk_attr_free(w.metadata);
@@ -157,9 +153,12 @@ static lk_status build_node(reader *r, lk_attr *entry)
 static lk_status decode(reader *r)
 {
     LK_TRY(lk_safetensors_parse(&r->file));
+    if (lk_safetensors_metadata(&r->file, "lockstep.checkpoint"))
+        return lk_fail(
+            LK_ERR_DATA,
+            "this is a checkpoint, not a model; train the run to its end, and name its folder");
     LK_TRY(lk_safetensors_check_version(&r->file, VERSION_KEY, "model", FORMAT_VERSION));
-    const char *json = lk_safetensors_metadata(&r->file, GRAPH_KEY);
-    LK_TRY(lk_json_parse(json ? json : "", json ? strlen(json) : 0, &r->description));
+    LK_TRY(lk_safetensors_get_json(&r->file, GRAPH_KEY, &r->description));
     LK_TRY(lk_options_check(r->description, graph_keys, "its graph"));
     LK_TRY(lk_graph_new((uint64_t)lk_get_int(r->description, "seed"),
                         lk_dtype_named(lk_get_text(r->description, "precision")), &r->graph));

@@ -128,6 +128,23 @@ const char *lk_safetensors_metadata(const lk_tensor_file *file, const char *key)
     return lk_get_text(lk_attr_get(file->header, METADATA), key);
 }
 
+lk_status lk_safetensors_put_json(lk_attr *metadata, const char *key, const lk_attr *tree)
+{
+    lk_bytes json = {0};
+    lk_status status = lk_json_write(tree, false, &json);
+    if (status == LK_OK)
+        status = lk_attr_put(metadata, key, lk_attr_text(json.items));
+    free(json.items);
+    return status;
+}
+
+lk_status lk_safetensors_get_json(const lk_tensor_file *file, const char *key, lk_attr **tree)
+{
+    const char *json = lk_safetensors_metadata(file, key);
+    return json ? lk_json_parse(json, strlen(json), tree)
+                : lk_fail(LK_ERR_DATA, "its metadata lack '%s'", key);
+}
+
 lk_status lk_safetensors_check_version(const lk_tensor_file *file, const char *key,
                                        const char *kind, int newest)
 {

@@ -31,6 +31,10 @@ lk_status lk_safetensors_parse(lk_tensor_file *file);
 
 const char *lk_safetensors_metadata(const lk_tensor_file *file, const char *key);
 
+/* Metadata are text, so a tree goes in as JSON. */
+lk_status lk_safetensors_put_json(lk_attr *metadata, const char *key, const lk_attr *tree);
+lk_status lk_safetensors_get_json(const lk_tensor_file *file, const char *key, lk_attr **tree);
+
 /* Fails unless the metadata's `key` is a format version from 1 to `newest`. */
 lk_status lk_safetensors_check_version(const lk_tensor_file *file, const char *key,
                                        const char *kind, int newest);

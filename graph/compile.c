@@ -29,8 +29,9 @@ static lk_status add_average_outputs(lk_plan *plan, lk_vars *roots)
 {
     for (size_t i = 0; i < plan->graph->averages.count; i++) {
         const lk_average *wanted = &plan->graph->averages.items[i];
-        LK_TRY(LK_PUSH(plan->averages, (lk_plan_average){wanted->state, roots->count,
-                                                         roots->count + 1, wanted->rate}));
+        LK_TRY(
+            LK_PUSH(plan->averages, (lk_plan_average){wanted->state, roots->count, roots->count + 1,
+                                                      wanted->rate, wanted->values}));
         LK_TRY(LK_PUSH(*roots, wanted->weighted));
         LK_TRY(LK_PUSH(*roots, wanted->weight));
     }

@@ -64,6 +64,7 @@ typedef struct lk_average {
     lk_node *state;          /* the user's node */
     lk_var weighted, weight; /* float64 */
     double rate;
+    lk_dim values; /* that each of a worker's estimates is made from */
 } lk_average;
 
 typedef LK_LIST(lk_var) lk_vars;

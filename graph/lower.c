@@ -33,6 +33,12 @@ static lk_var behind_views(lk_var x)
     return x;
 }
 
+static bool is_zero(lk_var x)
+{
+    const lk_node *node = x->node->op == &lk_op_broadcast ? x->node->inputs[0]->node : x->node;
+    return node->op == &lk_op_constant && !node->args.size && node->args.value == 0;
+}
+
 /* Gives each output a variable of its own that a step writes. One that is a leaf, or that another
  * output already has, gets a copy. */
 static lk_status own_outputs(lk_plan *plan, const lk_var outputs[], size_t count, lk_var written[])
@@ -47,7 +53,8 @@ static lk_status own_outputs(lk_plan *plan, const lk_var outputs[], size_t count
         taken[x->id] = true;
         status = lk_var_status(written[i]);
         if (status == LK_OK)
-            status = LK_PUSH(plan->ports, (lk_port){.type = &outputs[i]->type});
+            status =
+                LK_PUSH(plan->ports, (lk_port){.type = &outputs[i]->type, .is_zero = is_zero(x)});
     }
     free(taken);
     plan->output_count = count;

@@ -24,6 +24,8 @@ typedef struct lk_port {
     const lk_type *type;
     lk_node *leaf;       /* the user's input or parameter; NULL for an output, and for the clock */
     size_t steps_before; /* an output is complete after so many steps */
+    bool is_zero; /* an output that is 0 whatever the leaves are, as a gradient that nothing reaches
+                   */
 } lk_port;
 
 /* An lk_average whose two sums are outputs. */
@@ -31,6 +33,7 @@ typedef struct lk_plan_average {
     lk_node *state;
     size_t weighted, weight;
     double rate;
+    lk_dim values;
 } lk_plan_average;
 
 typedef struct lk_plan {

@@ -4,11 +4,15 @@
 #include "job/folder.h"
 #include "job/rig.h"
 
-static lk_status read_model(const char *model, lk_bytes *bytes)
+static lk_status read_model(const char *model, const lk_log *log, lk_bytes *bytes)
 {
     char *path = lk_is_folder(model) ? lk_path_join(model, LK_MODEL_FILE) : lk_format("%s", model);
     lk_status status = path ? lk_file_read(path, SIZE_MAX, bytes) : LK_ERR_NOMEM;
     free(path);
+    if (status == LK_OK && lk_is_folder(model) && lk_folder_is_unfinished(model))
+        lk_say(log,
+               "warning: the run in %s has not finished, so its model may be from an earlier end",
+               model);
     return status;
 }
 
@@ -16,7 +20,8 @@ static lk_status load_model(lk_rig *rig, const char *model)
 {
     lk_comm *comm = rig->job->comm;
     lk_bytes bytes = {0};
-    lk_status status = lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : read_model(model, &bytes));
+    lk_status status =
+        lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : read_model(model, &rig->job->log, &bytes));
     if (status == LK_OK)
         status = lk_comm_broadcast(comm, &bytes);
     if (status == LK_OK)

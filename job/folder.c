@@ -85,18 +85,34 @@ void lk_folder_close(lk_folder *folder)
     free(folder->model);
 }
 
-int64_t lk_folder_workers(const lk_folder *folder)
+/* NULL if the file is absent or unreadable. JSON is YAML too. */
+static lk_attr *read_back(const char *folder, const char *name)
 {
-    char *path = lk_path_join(folder->path, JOB_FILE);
+    char *path = lk_path_join(folder, name);
     lk_bytes text = {0};
-    lk_attr *settings = NULL;
+    lk_attr *tree = NULL;
     if (path && lk_file_read(path, SIZE_MAX, &text) == LK_OK)
-        (void)lk_yaml_parse_file(path, text.items, text.count, &settings);
-    int64_t workers = lk_get_int(lk_attr_get(settings, "distributed"), "workers");
-    lk_attr_free(settings);
+        (void)lk_yaml_parse_file(path, text.items, text.count, &tree);
     free(text.items);
     free(path);
+    return tree;
+}
+
+int64_t lk_folder_workers(const lk_folder *folder)
+{
+    lk_attr *settings = read_back(folder->path, JOB_FILE);
+    int64_t workers = lk_get_int(lk_attr_get(settings, "distributed"), "workers");
+    lk_attr_free(settings);
     return workers;
+}
+
+bool lk_folder_is_unfinished(const char *path)
+{
+    lk_attr *settings = read_back(path, JOB_FILE), *summary = read_back(path, SUMMARY_FILE);
+    bool unfinished = settings && !lk_text_is(summary, "status", "finished");
+    lk_attr_free(settings);
+    lk_attr_free(summary);
+    return unfinished;
 }
 
 /* Keeps the whole lines up to step `steps`. */

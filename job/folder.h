@@ -21,6 +21,9 @@ void lk_folder_close(lk_folder *folder);
 /* The `distributed.workers` of the start before; 0 if there was none. */
 int64_t lk_folder_workers(const lk_folder *folder);
 
+/* True if the latest start of the run in this folder has not come to its end. */
+bool lk_folder_is_unfinished(const char *path);
+
 /* Records the job, and cuts metrics.jsonl back to the `steps` that the run resumes from. */
 lk_status lk_folder_begin(lk_folder *folder, const lk_attr *settings, int64_t steps);
 

@@ -136,7 +136,10 @@ static lk_status resolve_inputs(builder *b, const lk_attr *layer, const lk_op_de
         return lk_fail(LK_ERR_ARGUMENT, "%s takes %zu inputs; name them, as in: [a, b]", op->name,
                        op->min_inputs);
     if (!in && op->min_inputs && !b->previous)
-        return lk_fail(LK_ERR_ARGUMENT, "there is no layer before it; name its input with 'in'");
+        return lk_fail(
+            LK_ERR_ARGUMENT,
+            "there is no layer before it; name one of the inputs with 'in', such as in: %s",
+            b->network->fields.items[0].name);
     if (!in)
         return op->min_inputs ? LK_PUSH(b->inputs, b->previous) : LK_OK;
     for (size_t i = 0; i < lk_attr_count(in); i++) {
@@ -248,6 +251,13 @@ static lk_status build(builder *b, const lk_attr *settings)
         LK_TRY(LK_PUSH(network->layers, b->previous));
     }
     LK_TRY(add_score(b, loss, &objective->loss));
+    objective->place = loss->place;
+    const lk_node *node = objective->loss->node;
+    if (node->op == &lk_op_cross_entropy_with_softmax &&
+        node->inputs[0]->node->op == &lk_op_input && node->inputs[1]->node->op != &lk_op_input)
+        return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(loss, "in"),
+                          "'in' is %s, but the scores come first, and then the label; swap them",
+                          lk_attr_phrase(lk_attr_get(loss, "in")).text);
     if (!lk_dtype_is_real(objective->loss->type.dtype))
         return lk_fail_at(LK_ERR_SHAPE, loss->place,
                           "the loss is %s, which has no gradient; use it as the metric",

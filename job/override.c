@@ -37,7 +37,7 @@ static lk_status slot_for(lk_attr *parent, const char *name, const char *place, 
 
 static lk_status assign(lk_attr *settings, char *key, const char *place, const char *text)
 {
-    lk_attr **slot = &settings, *value;
+    lk_attr **slot = &settings, *parent = NULL, *value;
     int depth = 0;
     for (char *name; (name = strsep(&key, "."));) {
         if (!*name)
@@ -46,9 +46,15 @@ static lk_status assign(lk_attr *settings, char *key, const char *place, const c
         if (++depth > LK_ATTR_MAX_DEPTH)
             return lk_fail_at(LK_ERR_ARGUMENT, "--set", "nested too deep: the limit is %d levels",
                               LK_ATTR_MAX_DEPTH);
-        LK_TRY(slot_for(*slot, name, place, &slot));
+        parent = *slot;
+        LK_TRY(slot_for(parent, name, place, &slot));
     }
     LK_TRY(lk_yaml_parse_value(place, text, &value));
+    if (value->kind == LK_ATTR_NULL && (*slot)->kind != LK_ATTR_NULL && (*slot)->key) {
+        lk_attr_remove(parent, (*slot)->key);
+        lk_attr_free(value);
+        return LK_OK;
+    }
     free(value->key);
     value->key = (*slot)->key;
     (*slot)->key = NULL;

@@ -28,6 +28,7 @@ static lk_status open_split(const lk_rig *rig, const char *split, lk_dataset **o
         .fields = rig->network.fields.items,
         .field_count = rig->network.fields.count,
         .seed = (uint64_t)lk_get_int(rig->settings, "seed"),
+        .log = &rig->job->log,
     };
     return lk_attr_count(desc.sources) ? lk_dataset_open(&desc, out) : LK_OK;
 }
@@ -87,6 +88,7 @@ lk_session_desc lk_rig_session_desc(lk_rig *rig)
         .distributed = lk_attr_get(rig->settings, "distributed"),
         .checkpoint = lk_attr_get(rig->settings, "checkpoint"),
         .stop = &rig->job->stop,
+        .log = &rig->job->log,
     };
 }
 

@@ -1,13 +1,14 @@
 /* Training a job into a run's folder. */
 #include "distributed/tree.h"
 #include "formats/model.h"
+#include "job/identity.h"
 #include "job/reporter.h"
 
 typedef struct run {
     lk_rig rig;
     lk_folder folder;
     lk_reporter reporter;
-    lk_attr *identity;
+    lk_attr *identity, *notes;
     const char *why_workers;
 } run;
 
@@ -16,6 +17,10 @@ static lk_status check_complete(const lk_attr *settings)
     static const char *const needed[] = {"model", "loss", "learner", "training"};
     for (size_t i = 0; i < LK_COUNT(needed); i++)
         LK_TRY(lk_job_require(settings, NULL, needed[i], "train"));
+    const lk_attr *training = lk_attr_get(settings, "training");
+    if (!lk_attr_get(training, "epochs") && !lk_attr_get(training, "steps"))
+        return lk_fail_at(LK_ERR_ARGUMENT, training->place,
+                          "training needs 'epochs' or 'steps', to know when to end");
     return lk_job_require(settings, "data", "train", "train");
 }
 
@@ -46,36 +51,14 @@ static lk_status decide_workers(run *r)
         comm, lk_rig_default_workers(&r->rig, remembered ? earlier : lk_comm_size(comm)));
 }
 
-/* The settings that shape the trained bits. The data count by their contents, not their paths. */
-static lk_status find_identity(run *r)
+static lk_status resume(run *r)
 {
-    static const struct {
-        const char *section, *key; /* with no key, all of it */
-    } parts[] = {
-        {"seed"},
-        {"precision"},
-        {"inputs"},
-        {"model"},
-        {"loss"},
-        {"learner"},
-        {"data", "shuffle"},
-        {"training", "minibatch"},
-        {"distributed", "strategy"},
-        {"distributed", "workers"},
-        {"distributed", "summation"},
-    };
-    lk_attr *identity = r->identity = lk_attr_new(LK_ATTR_MAP);
-    for (size_t i = 0; i < LK_COUNT(parts); i++) {
-        const lk_attr *section = lk_attr_get(r->rig.settings, parts[i].section);
-        if (!lk_attr_get(identity, parts[i].section))
-            LK_TRY(lk_attr_put(identity, parts[i].section,
-                               parts[i].key ? lk_attr_new(LK_ATTR_MAP) : lk_attr_copy(section)));
-        if (parts[i].key)
-            LK_TRY(lk_attr_put(lk_attr_get(identity, parts[i].section), parts[i].key,
-                               lk_attr_copy(lk_attr_get(section, parts[i].key))));
-    }
-    return lk_attr_put(lk_attr_get(identity, "data"), "train",
-                       lk_attr_text(lk_dataset_hash_text(r->rig.train).text));
+    lk_attr *stored;
+    lk_status status = lk_session_resume(r->rig.session, &stored);
+    if (status == LK_OK && stored)
+        status = lk_identity_check_notes(&r->rig, stored, r->notes);
+    lk_attr_free(stored);
+    return status;
 }
 
 /* Nothing in the folder changes until all has been checked. */
@@ -88,17 +71,17 @@ static lk_status start(run *r, const char *folder)
     LK_TRY(lk_rig_open(rig, true));
     LK_TRY(lk_comm_agree(comm, leads ? open_folder(r, folder) : LK_OK));
     LK_TRY(decide_workers(r));
-    LK_TRY(lk_comm_agree(comm, find_identity(r)));
+    LK_TRY(lk_comm_agree(comm, lk_identity_describe(rig, &r->identity, &r->notes)));
 
     lk_session_desc desc = lk_rig_session_desc(rig);
-    desc.checkpoints =
-        (lk_checkpoints){comm, r->folder.checkpoints, lk_get_int(desc.checkpoint, "keep"),
-                         r->identity, &rig->job->log};
+    desc.checkpoints = (lk_checkpoints){
+        comm,    r->folder.checkpoints, lk_get_int(desc.checkpoint, "keep"), r->identity, r->notes,
+        desc.log};
     desc.user = &r->reporter;
     desc.on_step = lk_report_step;
     desc.before_checkpoint = lk_report_sync;
     LK_TRY(lk_session_create(&desc, &rig->session));
-    LK_TRY(lk_session_resume(rig->session));
+    LK_TRY(resume(r));
     lk_report_start(&r->reporter, r->why_workers);
     return lk_comm_agree(
         comm, leads ? lk_folder_begin(&r->folder, rig->settings, r->reporter.first_step) : LK_OK);
@@ -152,5 +135,6 @@ lk_status lk_job_train(lk_job *job, const char *folder)
     lk_rig_close(&r.rig);
     lk_folder_close(&r.folder);
     lk_attr_free(r.identity);
+    lk_attr_free(r.notes);
     return lk_error_raise(&outcome);
 }

@@ -10,6 +10,10 @@
 #include <unistd.h>
 #include <zlib.h>
 
+/* A copy is safe from whoever rewrites the file during the run. A mapping is shared by the ranks of
+ * a host, and may be larger than its memory. */
+enum { LARGEST_COPIED = 256 << 20 };
+
 int64_t lk_stored_size(lk_stored_type type)
 {
     static const int sizes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
@@ -84,8 +88,8 @@ lk_status lk_array_open(lk_array *array, const char *path)
     struct stat about;
     unsigned char magic[2];
     void *mapped = MAP_FAILED;
-    if (fstat(descriptor, &about) == 0 && pread(descriptor, magic, 2, 0) == 2 &&
-        (magic[0] != 0x1f || magic[1] != 0x8b))
+    if (fstat(descriptor, &about) == 0 && about.st_size > LARGEST_COPIED &&
+        pread(descriptor, magic, 2, 0) == 2 && (magic[0] != 0x1f || magic[1] != 0x8b))
         mapped = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (mapped != MAP_FAILED) {
         close(descriptor);
@@ -210,6 +214,24 @@ void lk_array_convert(const lk_array *array, int64_t first, int64_t count, lk_dt
         for (int64_t i = 0; i < count; i++)
             lk_value_set(out, dtype, i, value_at(array, first + i));
     }
+}
+
+int64_t lk_array_find_non_finite(const lk_array *array, lk_dtype dtype)
+{
+    enum { PIECE = 1024 };
+    int64_t total = array->type < LK_STORED_F16 ? 0 : array->count * lk_shape_count(&array->sample);
+    for (int64_t first = 0; first < total; first += PIECE) {
+        union {
+            float f32[PIECE];
+            double f64[PIECE];
+        } piece;
+        int64_t count = lk_min(PIECE, total - first);
+        lk_array_convert(array, first, count, dtype == LK_FLOAT64 ? dtype : LK_FLOAT32, &piece);
+        for (int64_t i = 0; i < count; i++)
+            if (dtype == LK_FLOAT64 ? !isfinite(piece.f64[i]) : !isfinite(piece.f32[i]))
+                return first + i;
+    }
+    return -1;
 }
 
 uint64_t lk_array_hash(const lk_array *array, uint64_t seed)

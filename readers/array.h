@@ -33,7 +33,7 @@ typedef struct lk_array {
     lk_shape sample;
 } lk_array;
 
-/* Maps a file, or inflates it if it is gzip, whatever its name. */
+/* Reads or maps a file, or inflates it if it is gzip, whatever its name. */
 lk_status lk_array_open(lk_array *array, const char *path);
 void lk_array_close(lk_array *array);
 
@@ -51,6 +51,9 @@ lk_status lk_array_adopt(lk_array *array, const lk_array_header *header);
 /* Converts values [first, first + count). */
 void lk_array_convert(const lk_array *array, int64_t first, int64_t count, lk_dtype dtype,
                       void *out);
+
+/* The first value that is not finite once converted, or -1. */
+int64_t lk_array_find_non_finite(const lk_array *array, lk_dtype dtype);
 
 /* It depends on the values, their type and their number, and not on how the file packs them. */
 uint64_t lk_array_hash(const lk_array *array, uint64_t seed);

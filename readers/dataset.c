@@ -160,11 +160,47 @@ static lk_status check_indices(const lk_array *array, const lk_field *field)
     return LK_OK;
 }
 
-static lk_status read_column(column *c, const lk_field *field)
+/* Soft labels pass too. */
+static lk_status check_one_hot(const lk_array *array, const lk_field *field)
 {
+    for (int64_t i = 0; i < array->count; i++) {
+        double sum = 0, value = 0;
+        for (int64_t k = 0; k < field->classes && value >= 0 && value <= 1; k++) {
+            lk_array_convert(array, i * field->classes + k, 1, LK_FLOAT64, &value);
+            sum += value;
+        }
+        bool in_range = value >= 0 && value <= 1;
+        if (!in_range || fabs(sum - 1) > 0.01)
+            return lk_fail(LK_ERR_DATA,
+                           "sample %" PRId64
+                           " %s %s, but '%s' takes one-hot rows; correct the data, or give the "
+                           "input a 'shape' instead of 'classes'",
+                           i, in_range ? "adds up to" : "holds",
+                           lk_real_text(in_range ? sum : value).text, field->name);
+    }
+    return LK_OK;
+}
+
+static lk_status read_column(column *c, const lk_field *field, const char *path, const lk_log *log)
+{
+    const lk_array *array = &c->array;
     LK_TRY(c->format->parse(&c->array));
-    c->holds_indices = field->classes && lk_shape_count(&c->array.sample) == 1;
-    return c->holds_indices ? check_indices(&c->array, field) : check_shape(&c->array, field);
+    c->holds_indices = field->classes && lk_shape_count(&array->sample) == 1;
+    if (c->holds_indices)
+        return check_indices(array, field);
+    LK_TRY(check_shape(array, field));
+    if (field->classes)
+        return check_one_hot(array, field);
+    /* No error: the model may mask it, or the job skip its steps. */
+    int64_t at = lk_array_find_non_finite(array, field->dtype);
+    if (at >= 0) {
+        double value;
+        lk_array_convert(array, at, 1, LK_FLOAT64, &value);
+        lk_say(log, "warning: %s: sample %" PRId64 " holds %s, which is not finite as %s", path,
+               at / lk_shape_count(&array->sample), lk_real_text(value).text,
+               lk_dtype_name(field->dtype));
+    }
+    return LK_OK;
 }
 
 static lk_status open_column(column *c, const lk_field *field, const lk_dataset_desc *desc)
@@ -176,7 +212,7 @@ static lk_status open_column(column *c, const lk_field *field, const lk_dataset_
     }
     char *path = lk_path_join(desc->root, lk_get_text(c->source, "path"));
     lk_status status = path ? lk_array_open(&c->array, path) : LK_ERR_NOMEM;
-    if (status == LK_OK && (status = read_column(c, field)) != LK_OK)
+    if (status == LK_OK && (status = read_column(c, field, path, desc->log)) != LK_OK)
         lk_error_add_context(NULL, "%s", path);
     free(path);
     return status;

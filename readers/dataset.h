@@ -3,6 +3,7 @@
 #define LK_READERS_DATASET_H
 
 #include "base/attr.h"
+#include "base/log.h"
 
 typedef struct lk_dataset lk_dataset;
 
@@ -23,6 +24,7 @@ typedef struct lk_dataset_desc {
     const lk_field *fields; /* borrowed for the dataset's life */
     size_t field_count;
     uint64_t seed;
+    const lk_log *log;
 } lk_dataset_desc;
 
 /* Checks all of the data against the fields, so that reading cannot fail later. The caller closes

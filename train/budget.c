@@ -3,11 +3,8 @@
 int64_t lk_budget_available(const lk_transport *transport)
 {
     lk_device *device = transport->device;
-    int64_t available = device->backend->memory_available(device);
-    if (!device->backend->is_host)
-        return available;
-    return lk_min(available,
-                  lk_host_memory_available() / lk_comm_placement(transport->comm).local_size);
+    return device->backend->is_host ? lk_memory_share(lk_comm_placement(transport->comm).local_size)
+                                    : device->backend->memory_available(device);
 }
 
 lk_status lk_budget_check(const lk_transport *transport, int64_t parameter_bytes,

@@ -1,7 +1,6 @@
 #include "train/checkpoint.h"
 
 #include "base/file.h"
-#include "base/json.h"
 #include "train/snapshot.h"
 
 #include <dirent.h>
@@ -14,7 +13,7 @@
 enum { FORMAT_VERSION = 1, CHECKSUM_DIGITS = 16 };
 
 static const char VERSION_KEY[] = "lockstep.checkpoint", IDENTITY_KEY[] = "lockstep.identity",
-                  CHECKSUM_KEY[] = "lockstep.checksum";
+                  NOTES_KEY[] = "lockstep.notes", CHECKSUM_KEY[] = "lockstep.checksum";
 
 /* The checksum is the header's first entry, so it lies at a fixed place, and covers all after it.
  */
@@ -96,23 +95,22 @@ static lk_status write_file(const lk_checkpoints *where, lk_bytes *bytes, int64_
     return prune(where->folder, is_checkpoint, step, where->keep);
 }
 
-static lk_status describe(const lk_checkpoints *where, lk_attr *metadata, lk_bytes *identity)
+static lk_status describe(const lk_checkpoints *where, lk_attr *metadata)
 {
-    LK_TRY(lk_json_write(where->identity, false, identity));
     LK_TRY(lk_attr_put(metadata, CHECKSUM_KEY,
                        lk_attr_text(lk_phrase_of("%0*d", CHECKSUM_DIGITS, 0).text)));
     LK_TRY(
         lk_attr_put(metadata, VERSION_KEY, lk_attr_text(lk_phrase_of("%d", FORMAT_VERSION).text)));
-    return lk_attr_put(metadata, IDENTITY_KEY, lk_attr_text(identity->items));
+    LK_TRY(lk_safetensors_put_json(metadata, IDENTITY_KEY, where->identity));
+    return lk_safetensors_put_json(metadata, NOTES_KEY, where->notes);
 }
 
 lk_status lk_checkpoint_save(const lk_checkpoints *where, const lk_registry *registry, int64_t step)
 {
     lk_comm *comm = where->comm;
     lk_attr *metadata = lk_attr_new(LK_ATTR_MAP);
-    lk_bytes identity = {0};
     lk_tensor_file file = {0};
-    lk_status status = lk_comm_agree(comm, describe(where, metadata, &identity));
+    lk_status status = lk_comm_agree(comm, describe(where, metadata));
     if (status == LK_OK)
         status = lk_snapshot_take(comm, registry, metadata, &file);
     if (status == LK_OK)
@@ -120,24 +118,25 @@ lk_status lk_checkpoint_save(const lk_checkpoints *where, const lk_registry *reg
             lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : write_file(where, &file.bytes, step));
     lk_tensor_file_free(&file);
     lk_attr_free(metadata);
-    free(identity.items);
     return status;
+}
+
+lk_status lk_checkpoint_refuse(const char *difference)
+{
+    return lk_fail(LK_ERR_MISMATCH,
+                   "this is a run of another job: %s; restore that to resume it, or choose another "
+                   "folder with --out",
+                   difference);
 }
 
 static lk_status check_identity(const lk_checkpoints *where, const lk_tensor_file *file)
 {
-    const char *json = lk_safetensors_metadata(file, IDENTITY_KEY);
     lk_attr *stored;
-    LK_TRY(lk_json_parse(json ? json : "", json ? strlen(json) : 0, &stored));
+    LK_TRY(lk_safetensors_get_json(file, IDENTITY_KEY, &stored));
     lk_phrase difference;
     bool differs = lk_attr_differs(stored, where->identity, &difference);
     lk_attr_free(stored);
-    if (!differs)
-        return LK_OK;
-    return lk_fail(LK_ERR_MISMATCH,
-                   "this is a run of another job: %s; restore that to resume it, or "
-                   "choose another folder with --out",
-                   difference.text);
+    return differs ? lk_checkpoint_refuse(difference.text) : LK_OK;
 }
 
 /* LK_ERR_DATA means that it is damaged. */
@@ -181,8 +180,10 @@ static lk_status read_newest(const lk_checkpoints *where, lk_tensor_file *file)
     return status;
 }
 
-lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry)
+lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry,
+                                lk_attr **notes)
 {
+    *notes = NULL;
     lk_comm *comm = where->comm;
     bool reads = lk_comm_rank(comm) == 0;
     lk_tensor_file file = {0};
@@ -191,6 +192,8 @@ lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *
         status = lk_comm_broadcast(comm, &file.bytes);
     if (status == LK_OK && file.bytes.count) {
         status = reads ? LK_OK : lk_safetensors_parse(&file);
+        if (status == LK_OK)
+            status = lk_safetensors_get_json(&file, NOTES_KEY, notes);
         status =
             lk_comm_agree(comm, status == LK_OK ? lk_snapshot_restore(&file, registry) : status);
     }

@@ -14,6 +14,7 @@ typedef struct lk_checkpoints {
     const char *folder;
     int64_t keep;
     const lk_attr *identity; /* all that the bits depend on; a checkpoint of another is refused */
+    const lk_attr *notes;    /* stored beside it, for the caller to judge at a resume */
     const lk_log *log;
 } lk_checkpoints;
 
@@ -21,8 +22,12 @@ typedef struct lk_checkpoints {
 lk_status lk_checkpoint_save(const lk_checkpoints *where, const lk_registry *registry,
                              int64_t step);
 
-/* Restores the newest that is sound, if there is any. It is an error if there are only damaged
- * ones. */
-lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry);
+/* Restores the newest that is sound, if there is any; only damaged ones are an error. `*notes` are
+ * its own, for the caller to free, or NULL if there was none. */
+lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry,
+                                lk_attr **notes);
+
+/* Not collective. The failure for a checkpoint of another job. */
+lk_status lk_checkpoint_refuse(const char *difference);
 
 #endif

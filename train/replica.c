@@ -87,6 +87,13 @@ lk_status lk_replica_store(const lk_replica *replica)
         LK_TRY(lk_parameter_overwrite(node, &values));
         LK_TRY(lk_device_read(replica->device, values, lk_replica_values(replica, node),
                               lk_parameter_bytes(node)));
+        const lk_type *type = &node->outputs[0].type;
+        for (int64_t k = lk_shape_count(&type->shape); k-- > 0;)
+            if (!isfinite(lk_value_get(values, type->dtype, k)))
+                return lk_fail(
+                    LK_ERR_NON_FINITE,
+                    "an update made '%s' overflow; train into a new folder at a lower learner.rate",
+                    node->name);
     }
     return LK_OK;
 }

@@ -27,7 +27,7 @@ lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss);
 /* Moves the graph's values to the device, and registers them. */
 lk_status lk_replica_load(lk_replica *replica, lk_device *device, lk_registry *registry);
 
-/* Copies the values back into the graph. */
+/* Copies the values back into the graph. Fails if one is not finite. */
 lk_status lk_replica_store(const lk_replica *replica);
 
 static inline void *lk_replica_values(const lk_replica *replica, const lk_node *parameter)

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "graph/op.h"
+#include "graph/parameter.h"
 #include "train/budget.h"
 
 #include <inttypes.h>
@@ -35,11 +37,7 @@ struct lk_session {
 
 lk_status lk_training_check(lk_attr *settings)
 {
-    LK_TRY(lk_options_check(settings, training_options, "training"));
-    if (lk_attr_get(settings, "epochs") || lk_attr_get(settings, "steps"))
-        return LK_OK;
-    return lk_fail_at(LK_ERR_ARGUMENT, settings->place,
-                      "training needs 'epochs' or 'steps', to know when to end");
+    return lk_options_check(settings, training_options, "training");
 }
 
 lk_status lk_checkpoint_check(lk_attr *settings)
@@ -58,15 +56,42 @@ static int64_t minibatch_of(const lk_session *s)
     return lk_get_int(s->desc.training, "minibatch");
 }
 
+/* Mistakes that would otherwise train to the end without a word. */
+static lk_status check_learning(const lk_session *s)
+{
+    const lk_replica *replica = &s->replica;
+    size_t reached = 0, next = replica->trained.count;
+    const char *missed = NULL;
+    for (size_t i = 0; i < replica->graph->parameters.count; i++) {
+        lk_var parameter = replica->graph->parameters.items[i];
+        bool is_trained = next && replica->trained.items[next - 1] == parameter;
+        if (is_trained && lk_stepper_reaches(s->trainer, --next))
+            reached++;
+        else if (!missed && lk_parameter_is_trainable(parameter->node))
+            missed = parameter->node->name;
+    }
+    if (!reached)
+        return lk_fail_at(LK_ERR_ARGUMENT, s->desc.objective->place,
+                          "no gradient of the loss, %s, reaches a trainable parameter; check its "
+                          "'in', and use an op such as cross_entropy_with_softmax or squared_error",
+                          s->desc.objective->loss->node->op->name);
+    if (missed)
+        lk_say(s->desc.log, "warning: no gradient of the loss reaches '%s'; check the loss's 'in'",
+               missed);
+    const lk_node *starved = lk_stepper_starved_statistic(s->trainer);
+    if (starved)
+        lk_say(s->desc.log,
+               "warning: a worker has one sample, too few for the batch statistics of '%s'; raise "
+               "training.minibatch, or lower distributed.workers",
+               starved->name);
+    return LK_OK;
+}
+
 static lk_status compile(lk_session *s)
 {
     const lk_session_desc *desc = &s->desc;
     lk_var loss = desc->objective->loss;
     LK_TRY(lk_replica_lay_out(&s->replica, loss->graph, desc->train ? loss : NULL));
-    if (desc->train && !s->replica.trained.count)
-        return lk_fail(LK_ERR_ARGUMENT,
-                       "the loss %s depends on no trainable parameter; check its 'in'",
-                       lk_var_phrase(loss).text);
     lk_stepper_desc stepper = {
         .transport = desc->transport,
         .replica = &s->replica,
@@ -80,9 +105,10 @@ static lk_status compile(lk_session *s)
     stepper.data = desc->train;
     stepper.learner = desc->learner;
     stepper.skip_non_finite = lk_text_is(desc->training, "on_non_finite", "skip");
-    if (desc->train)
-        LK_TRY(lk_stepper_create(&stepper, &s->trainer));
-    return LK_OK;
+    if (!desc->train)
+        return LK_OK;
+    LK_TRY(lk_stepper_create(&stepper, &s->trainer));
+    return check_learning(s);
 }
 
 static lk_status allocate(lk_session *s)
@@ -137,9 +163,9 @@ int64_t lk_session_total_steps(const lk_session *s)
                   epochs ? lk_size_mul(epochs->integer, per_epoch) : INT64_MAX);
 }
 
-lk_status lk_session_resume(lk_session *s)
+lk_status lk_session_resume(lk_session *s, lk_attr **notes)
 {
-    LK_TRY(lk_checkpoint_restore(&s->desc.checkpoints, &s->registry));
+    LK_TRY(lk_checkpoint_restore(&s->desc.checkpoints, &s->registry, notes));
     if (s->progress.at.steps <= lk_session_total_steps(s))
         return LK_OK;
     return lk_fail_at(LK_ERR_MISMATCH, s->desc.training->place,

@@ -36,6 +36,7 @@ typedef struct lk_session_desc {
     bool shuffle;
     const lk_attr *training, *learner, *distributed, *checkpoint;
     lk_checkpoints checkpoints;
+    const lk_log *log;
     atomic_bool *stop; /* any rank may set it, at any time */
 
     /* On every rank. A failure ends training on all. */
@@ -53,8 +54,9 @@ lk_status lk_checkpoint_check(lk_attr *settings);
 lk_status lk_session_create(const lk_session_desc *desc, lk_session **out);
 void lk_session_destroy(lk_session *session);
 
-/* Goes on from the newest checkpoint, if there is one. */
-lk_status lk_session_resume(lk_session *session);
+/* Goes on from the newest checkpoint, if there is one, and gives its notes as
+ * lk_checkpoint_restore() does. */
+lk_status lk_session_resume(lk_session *session, lk_attr **notes);
 
 /* Trains to the end, or until LK_INTERRUPTED. Either way its last step is in a checkpoint. */
 lk_status lk_session_train(lk_session *session);

@@ -95,6 +95,19 @@ lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out)
                : LK_OK;
 }
 
+bool lk_stepper_reaches(const lk_stepper *s, size_t index)
+{
+    return !s->plan->ports.items[index].is_zero;
+}
+
+const lk_node *lk_stepper_starved_statistic(const lk_stepper *s)
+{
+    for (size_t i = 0; s->largest_part == 1 && i < s->plan->averages.count; i++)
+        if (s->plan->averages.items[i].values == LK_BATCH)
+            return s->plan->averages.items[i].state;
+    return NULL;
+}
+
 static int64_t flat_bytes(const lk_stepper *s)
 {
     const lk_flat *flat = &s->desc.replica->flat;
@@ -108,8 +121,10 @@ lk_memory_need lk_stepper_need(const lk_stepper *s)
     double copies = 0;
     if (s->strategy_def)
         copies = s->strategy_def->copies(desc->transport->comm, desc->distributed, desc->learner);
-    if (s->strategy_def && is_host) /* a checkpoint passes through the host's memory whole */
-        copies += 1 + lk_learner_state_count(desc->learner);
+    /* The model is written from two copies, and the other ranks' stripes pass through one more. */
+    if (s->strategy_def && is_host)
+        copies += 2 + lk_learner_state_count(desc->learner) *
+                          (lk_comm_size(desc->transport->comm) > 1 ? 2 : 1);
     int64_t feed = lk_size_mul(lk_feed_bytes(&s->feed), is_host ? 2 : 1);
     return (lk_memory_need){(int64_t)fmin(copies * (double)flat_bytes(s), (double)LK_TOO_LARGE),
                             lk_size_add(s->arena_bytes, feed)};
@@ -273,7 +288,7 @@ lk_status lk_stepper_collect(lk_stepper *s, lk_scores *scores, lk_votes *votes)
     if (votes->failed)
         return lk_comm_agree(s->desc.transport->comm, lk_error_raise(&s->failure));
     return lk_fail(LK_ERR_NON_FINITE,
-                   "%s is not finite; lower learner.rate, check the data, or set "
-                   "training.on_non_finite to skip",
+                   "%s is not finite; check the data, train into a new folder at a lower "
+                   "learner.rate, or set training.on_non_finite to skip",
                    isfinite(scores->loss.sum) ? "a gradient or a batch statistic" : "the loss");
 }

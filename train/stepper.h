@@ -15,6 +15,7 @@ typedef struct lk_stepper lk_stepper;
 typedef struct lk_objective {
     lk_var loss, metrics[LK_MAX_METRICS];
     size_t metric_count;
+    const char *place; /* of the loss, for messages; may be NULL */
 } lk_objective;
 
 /* The stepper borrows all of it. */
@@ -32,6 +33,12 @@ typedef struct lk_stepper_desc {
  */
 lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out);
 void lk_stepper_destroy(lk_stepper *stepper);
+
+/* Whether a gradient reaches the trained parameter at this index of the replica. */
+bool lk_stepper_reaches(const lk_stepper *stepper, size_t index);
+
+/* A running statistic for which no worker ever has two values, or NULL. */
+const lk_node *lk_stepper_starved_statistic(const lk_stepper *stepper);
 
 /* The device memory that allocate() will take, nearly. */
 typedef struct lk_memory_need {

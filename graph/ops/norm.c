@@ -102,6 +102,7 @@ static lk_status follow_statistics(const lk_op_call *call, lk_var x, lk_var mean
                               LK_EACH(MULTIPLY, estimates[i], weight), weight,
                               lk_get_real(call->attrs, "momentum")};
         LK_TRY(lk_var_status(average.weighted));
+        average.values = n->node->args.size;
         LK_TRY(LK_PUSH(call->graph->averages, average));
     }
     return LK_OK;
