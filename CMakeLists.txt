@@ -49,6 +49,7 @@ add_library(lockstep_rooms STATIC ${room_sources})
 target_link_libraries(lockstep_rooms PUBLIC
   lockstep_flags PkgConfig::libraries MPI::MPI_C ZLIB::ZLIB Threads::Threads m ${CMAKE_DL_LIBS})
 include(cmake/cpu.cmake)
+include(cmake/cuda.cmake)
 
 add_library(lockstep SHARED $<TARGET_OBJECTS:lockstep_rooms>)
 add_library(Lockstep::lockstep ALIAS lockstep)

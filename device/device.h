@@ -58,20 +58,27 @@ typedef struct lk_backend {
     lk_status (*event_query)(lk_device *device, lk_event *event, bool *done);
     /* The stream's later work waits for the event's latest record. The host does not. */
     lk_status (*stream_wait)(lk_device *device, lk_stream stream, lk_event *event);
+
+    /* Only a GPU has this: the stream as NCCL takes it. It also makes the GPU current. */
+    void *(*native_stream)(lk_device *device, lk_stream stream);
 } lk_backend;
 
 /* A back end's own state starts with this. */
 struct lk_device {
     const lk_backend *backend;
-    lk_phrase hardware;  /* the kind of processor, and the instructions in use */
-    lk_phrase libraries; /* those that the bits depend on, with their versions */
-    double timeout;      /* of lk_device_wait(), in seconds */
+    lk_phrase hardware;    /* the kind of processor, and the instructions in use */
+    lk_phrase libraries;   /* those that the bits depend on, with their versions */
+    double timeout;        /* of lk_device_wait(), in seconds */
+    lk_phrase bus_address; /* a GPU's, within its host */
+    lk_phrase why_no_gpu;  /* if `auto` passed over one */
 };
 
 typedef struct lk_device_request {
     const char *kind; /* one of LK_DEVICE_WORDS */
     int threads;
-    int local_rank; /* among the ranks of this host */
+    int local_rank;         /* among the ranks of this host */
+    uint64_t excluded_gpus; /* a bit for each, by its number */
+    bool allow_tf32;        /* in a GPU's float32 products and convolutions */
 } lk_device_request;
 
 #define LK_DEVICE_WORDS "auto cpu gpu strict"
@@ -80,6 +87,9 @@ enum { LK_MAX_THREADS = 1024 };
 
 lk_status lk_device_open(const lk_device_request *request, lk_device **out);
 void lk_device_close(lk_device *device);
+
+/* Whether `auto` would take a GPU. `obstacle` is empty unless a card cannot be used. */
+bool lk_device_finds_gpu(const lk_device_request *request, lk_phrase *obstacle);
 
 /* `pointer` is the address of the pointer to set. Device memory starts as zeros, in the order of
  * the compute stream. */

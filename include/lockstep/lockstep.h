@@ -13,6 +13,7 @@
 #define LOCKSTEP_LOCKSTEP_H
 
 #include "lockstep/comm.h"
+#include "lockstep/device.h"
 #include "lockstep/executor.h"
 #include "lockstep/graph.h"
 #include "lockstep/job.h"

@@ -1,0 +1,218 @@
+#include "device/compare.h"
+
+#include "device/sizes.h"
+
+#include <inttypes.h>
+
+/* The buffers of a call, in host memory. */
+typedef struct arrays {
+    int count;
+    lk_array items[LK_MAX_BUFFERS];
+} arrays;
+
+static void add(arrays *list, lk_dtype dtype, int64_t count)
+{
+    list->items[list->count++] = (lk_array){dtype, count};
+}
+
+static void add_reals(arrays *list, lk_dtype dtype, const int64_t counts[5])
+{
+    for (int i = 0; i < 5; i++)
+        if (counts[i])
+            add(list, dtype, counts[i]);
+}
+
+static void add_operands(arrays *list, const lk_map *map)
+{
+    for (int k = 0; k < map->operand_count; k++) {
+        int64_t count = 1;
+        for (int axis = 0; axis < map->rank; axis++)
+            count += map->operands[k].strides[axis] * (map->dims[axis] - 1);
+        add(list, map->operands[k].dtype, count);
+    }
+    if (map->guarded)
+        add(list, LK_FLOAT64, 1);
+}
+
+static void add_sliding(arrays *list, const lk_kernel_desc *desc)
+{
+    lk_sliding_counts n = lk_sliding_count(&desc->sliding);
+    int64_t bias = desc->epilogue.bias ? desc->sliding.filters : 0;
+    if (desc->kind == LK_KERNEL_CONV) {
+        add_reals(list, desc->dtype, (int64_t[5]){n.x, n.weight, bias, n.y});
+    } else if (desc->kind == LK_KERNEL_CONV_INPUT_GRAD) {
+        add_reals(list, desc->dtype, (int64_t[5]){n.y, n.weight, n.x});
+    } else if (desc->kind == LK_KERNEL_CONV_WEIGHT_GRAD) {
+        add_reals(list, desc->dtype, (int64_t[5]){n.y, n.x, n.weight});
+    } else if (desc->kind == LK_KERNEL_MAX_POOL) {
+        add_reals(list, desc->dtype, (int64_t[5]){n.x, n.y});
+        add(list, LK_INT32, n.y);
+    } else {
+        add(list, desc->dtype, n.y);
+        add(list, LK_INT32, n.y);
+        add(list, desc->dtype, n.x);
+    }
+}
+
+static arrays buffers_of(const lk_kernel_desc *desc)
+{
+    arrays list = {0};
+    const lk_reduce *r = &desc->reduce;
+    const lk_matmul *p = &desc->matmul;
+    const lk_columns *c = &desc->columns;
+    switch (desc->kind) {
+    case LK_KERNEL_MAP:
+        add_operands(&list, &desc->map);
+        break;
+    case LK_KERNEL_REDUCE:
+        add(&list, desc->dtype, r->outer * r->length * r->inner);
+        add(&list,
+            r->op == LK_REDUCE_ARGMAX       ? LK_INT64
+            : r->op == LK_REDUCE_NON_FINITE ? LK_FLOAT64
+                                            : desc->dtype,
+            r->outer * r->inner);
+        break;
+    case LK_KERNEL_MATMUL:
+        add_reals(
+            &list, desc->dtype,
+            (int64_t[5]){p->m * p->k, p->k * p->n, desc->epilogue.bias ? p->n : 0, p->m * p->n});
+        break;
+    case LK_KERNEL_CONV:
+    case LK_KERNEL_CONV_INPUT_GRAD:
+    case LK_KERNEL_CONV_WEIGHT_GRAD:
+    case LK_KERNEL_MAX_POOL:
+    case LK_KERNEL_MAX_POOL_GRAD:
+        add_sliding(&list, desc);
+        break;
+    case LK_KERNEL_MOMENTS:
+        add_reals(&list, desc->dtype, (int64_t[5]){c->rows * c->columns, c->columns, c->columns});
+        break;
+    case LK_KERNEL_CENTERED_SUMS:
+        add_reals(&list, desc->dtype,
+                  (int64_t[5]){c->rows * c->columns, c->rows * c->columns, c->columns, c->columns,
+                               c->columns});
+        break;
+    case LK_KERNEL_RANDOM:
+        add(&list, LK_INT64, 2);
+        add(&list, desc->dtype, desc->random.samples * desc->random.width);
+        break;
+    case LK_KERNEL_KIND_COUNT:
+        break;
+    }
+    return list;
+}
+
+static int64_t bytes_of(const lk_array *array)
+{
+    return array->count * lk_dtype_size(array->dtype);
+}
+
+static lk_status fill(arrays *list, const lk_comparison *comparison)
+{
+    *list = buffers_of(&comparison->desc);
+    for (int b = 0; b < list->count; b++) {
+        lk_array *array = &list->items[b];
+        if (!(array->values = lk_alloc((size_t)bytes_of(array), 1)))
+            return LK_ERR_NOMEM;
+        for (int64_t i = 0; i < array->count; i++) {
+            lk_random_bits bits = lk_philox((lk_u64)b, (lk_u32)i, 0, 0, 0);
+            double value = bits.word[0] * 0x1p-31 + bits.word[1] * 0x1p-63 - 1;
+            value = array->dtype == LK_BOOL          ? value < 0
+                    : lk_dtype_is_real(array->dtype) ? value
+                                                     : value * 100;
+            lk_value_set(array->values, array->dtype, i, value);
+        }
+    }
+    if (comparison->prepare)
+        comparison->prepare(&comparison->desc, list->items);
+    return LK_OK;
+}
+
+static lk_status run_once(const lk_program *program, arrays *list)
+{
+    void *const *buffers = program->calls.items[0].buffers;
+    for (int b = 0; b < list->count; b++)
+        LK_TRY(lk_device_write(program->device, buffers[b], list->items[b].values,
+                               bytes_of(&list->items[b])));
+    LK_TRY(lk_program_run(program));
+    for (int b = 0; b < list->count; b++)
+        LK_TRY(lk_device_read(program->device, list->items[b].values, buffers[b],
+                              bytes_of(&list->items[b])));
+    return LK_OK;
+}
+
+/* One launch for each of `rounds`, whose arrays it updates. */
+static lk_status run(lk_device *device, const lk_kernel_desc *desc, arrays rounds[], int count)
+{
+    char *memory[LK_MAX_BUFFERS] = {0};
+    void *buffers[LK_MAX_BUFFERS] = {0};
+    lk_program program = {.device = device};
+    lk_status status = LK_OK;
+    for (int b = 0; status == LK_OK && b < rounds->count; b++) {
+        const lk_array *array = &rounds->items[b];
+        int64_t skew = lk_buffer_alignment(array->dtype, array->count) % 256;
+        status = lk_device_alloc(device, LK_MEMORY_DEVICE, skew + bytes_of(array), &memory[b]);
+        buffers[b] = status == LK_OK ? memory[b] + skew : NULL;
+    }
+    if (status == LK_OK)
+        status = lk_program_add(&program, desc, buffers, (size_t)rounds->count);
+    for (int round = 0; status == LK_OK && round < count; round++)
+        status = run_once(&program, &rounds[round]);
+    lk_program_free(&program);
+    for (int b = 0; b < LK_MAX_BUFFERS; b++)
+        lk_device_free(device, LK_MEMORY_DEVICE, memory[b]);
+    return status;
+}
+
+static lk_status compare_array(const lk_array *got, const lk_array *want, double tolerance,
+                               const char *whose)
+{
+    lk_dtype dtype = want->dtype;
+    double largest = 0;
+    for (int64_t i = 0; i < want->count; i++) {
+        double size = fabs(lk_value_get(want->values, dtype, i));
+        largest = isfinite(size) ? fmax(largest, size) : largest;
+    }
+    for (int64_t i = 0; i < want->count; i++) {
+        double a = lk_value_get(got->values, dtype, i), b = lk_value_get(want->values, dtype, i);
+        bool same = memcmp(lk_element(got->values, dtype, i), lk_element(want->values, dtype, i),
+                           (size_t)lk_dtype_size(dtype)) == 0;
+        bool near = tolerance > 0 && lk_dtype_is_real(dtype) && fabs(a - b) <= tolerance * largest;
+        if (!same && !near && !(isnan(a) && isnan(b)))
+            return lk_fail(LK_ERR_MISMATCH, "element %" PRId64 " is %.17g, and %s is %.17g", i, a,
+                           whose, b);
+    }
+    return LK_OK;
+}
+
+static lk_status compare_all(const arrays *got, const arrays *want, double tolerance,
+                             const char *whose)
+{
+    for (int b = 0; b < want->count; b++) {
+        lk_status status = compare_array(&got->items[b], &want->items[b], tolerance, whose);
+        if (status != LK_OK)
+            return lk_fail_context(status, "buffer %d", b);
+    }
+    return LK_OK;
+}
+
+lk_status lk_compare(lk_device *device, lk_device *cpu, const lk_comparison *comparison)
+{
+    enum { FIRST, SECOND, EXPECTED, RUNS };
+    arrays runs[RUNS] = {0};
+    lk_status status = LK_OK;
+    for (int i = 0; status == LK_OK && i < RUNS; i++)
+        status = fill(&runs[i], comparison);
+    if (status == LK_OK)
+        status = run(cpu, &comparison->desc, &runs[EXPECTED], 1);
+    if (status == LK_OK)
+        status = run(device, &comparison->desc, &runs[FIRST], 2);
+    if (status == LK_OK)
+        status = compare_all(&runs[FIRST], &runs[EXPECTED], comparison->tolerance, "the CPU's");
+    if (status == LK_OK)
+        status = compare_all(&runs[SECOND], &runs[FIRST], 0, "that of the launch before");
+    for (int i = 0; i < RUNS; i++)
+        for (int b = 0; b < runs[i].count; b++)
+            free(runs[i].items[b].values);
+    return status == LK_OK ? LK_OK : lk_fail_context(status, "%s", comparison->name);
+}

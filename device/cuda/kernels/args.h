@@ -1,0 +1,66 @@
+/* The one argument of every kernel of ours. C, nvcc and NVRTC all read this, so it includes
+ * nothing. A CUDA graph freezes it: what changes from step to step lies in device memory. */
+#ifndef LK_DEVICE_CUDA_KERNELS_ARGS_H
+#define LK_DEVICE_CUDA_KERNELS_ARGS_H
+
+enum {
+    LK_CUDA_THREADS = 256, /* of every block */
+    LK_CUDA_UNROLL = 4,    /* a map's elements per thread, so that several loads are in flight */
+    LK_CUDA_BUFFERS = 17,
+    LK_CUDA_CONSTANTS = 64,
+};
+
+/* Sizes and constants are arguments, so that a new batch size compiles nothing. */
+typedef struct lk_cuda_map_args {
+    long long count;
+    union {
+        float float32;
+        double float64;
+        long long int64;
+    } constants[LK_CUDA_CONSTANTS];
+} lk_cuda_map_args;
+
+/* [outer, length, inner] -> [outer, inner]. A block folds one part of the length, with `lanes`
+ * threads for each output. Several parts leave [outer, parts, inner] in the workspace, for a second
+ * launch that is `merging`. */
+typedef struct lk_cuda_fold_args {
+    long long outer, length, inner;
+    long long parts, part_length;
+    long long divisor; /* of a mean */
+    int lanes;         /* a power of two */
+    int merging;
+} lk_cuda_fold_args;
+
+/* As lk_sliding. */
+typedef struct lk_cuda_sliding_args {
+    long long batch, channels, filters, in[2], out[2], size[2], stride[2], pad[2];
+} lk_cuda_sliding_args;
+
+/* As lk_random. */
+typedef struct lk_cuda_random_args {
+    unsigned long long key;
+    long long samples, width;
+    int batched;
+} lk_cuda_random_args;
+
+typedef struct lk_cuda_epilogue_args {
+    long long count, columns;
+    int output; /* the buffer to change; a bias is the one before it */
+    int bias, relu;
+} lk_cuda_epilogue_args;
+
+typedef struct lk_cuda_args {
+    void *buffers[LK_CUDA_BUFFERS];
+    void *workspace;
+    union {
+        lk_cuda_map_args map;
+        struct {
+            lk_cuda_fold_args fold;
+            lk_cuda_sliding_args sliding;
+            lk_cuda_random_args random;
+            lk_cuda_epilogue_args epilogue;
+        } fixed;
+    };
+} lk_cuda_args;
+
+#endif

@@ -1,0 +1,60 @@
+/* The kernels that nvcc builds. Each is lk_NAME_float32 and lk_NAME_float64. */
+#include "device/cuda/kernels/fold.cuh"
+#include "device/cuda/kernels/sliding.cuh"
+
+/* clock -> y. A thread makes the four numbers of one Philox block. */
+template <class T> LK_DEVICE void random_uniform(const lk_cuda_args &args)
+{
+    const lk_cuda_random_args &random = args.fixed.random;
+    long long blocks = (random.width + 3) / 4, index = lk_thread_index();
+    long long sample = index / blocks, block = index % blocks;
+    if (sample >= random.samples)
+        return;
+    const long long *clock = lk_buffer<long long>(args, 0);
+    long long place = random.batched ? clock[1] + sample : 0;
+    lk_random_bits bits = lk_random_block(random.key, clock[0], place, block);
+    T *y = lk_buffer<T>(args, 1) + sample * random.width;
+    for (int word = 0; word < 4; word++)
+        if (4 * block + word < random.width)
+            y[4 * block + word] = lk_uniform(bits.word[word]);
+}
+
+/* In place, after a product or a convolution. */
+template <class T> LK_DEVICE void epilogue(const lk_cuda_args &args)
+{
+    const lk_cuda_epilogue_args &steps = args.fixed.epilogue;
+    long long index = lk_thread_index();
+    if (index >= steps.count)
+        return;
+    T *y = lk_buffer<T>(args, steps.output), value = y[index];
+    if (steps.bias)
+        value += lk_buffer<T>(args, steps.output - 1)[index % steps.columns];
+    y[index] = steps.relu ? lk_formula_RELU(value) : value;
+}
+
+#define LK_FIXED(name, ...)        \
+    LK_KERNEL(lk_##name##_float32) \
+    {                              \
+        typedef float T;           \
+        __VA_ARGS__(args);         \
+    }                              \
+    LK_KERNEL(lk_##name##_float64) \
+    {                              \
+        typedef double T;          \
+        __VA_ARGS__(args);         \
+    }
+
+LK_FIXED(sum, fold<Sum<T>>)
+LK_FIXED(max, fold<Max<T>>)
+LK_FIXED(argmax, fold<Argmax<T>>)
+LK_FIXED(non_finite, fold<NonFinite<T>>)
+LK_FIXED(mean, fold<Mean<T>>)
+LK_FIXED(variance, fold<Variance<T>>)
+LK_FIXED(centered_sums, fold<CenteredSums<T>>)
+LK_FIXED(max_pool, max_pool<T>)
+LK_FIXED(max_pool_grad, max_pool_grad<T>)
+LK_FIXED(conv, conv<T>)
+LK_FIXED(conv_input_grad, conv_input_grad<T>)
+LK_FIXED(conv_weight_grad, fold<ConvWeightGrad<T>>)
+LK_FIXED(random, random_uniform<T>)
+LK_FIXED(epilogue, epilogue<T>)
