@@ -87,3 +87,10 @@ target_link_libraries(lockstep_cuda PRIVATE
   ${CUDA_cudart_LIBRARY} ${CUDA_cublasLt_LIBRARY} ${CUDA_nvrtc_LIBRARY} ${CUDNN_LIBRARY})
 target_include_directories(lockstep_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
+if(NOT (NCCL_INCLUDE_DIR AND NCCL_LIBRARY))
+  message(STATUS "No NCCL: GPUs will exchange gradients through MPI")
+  return()
+endif()
+lockstep_add_plugin(nccl comm/nccl/calls.c)
+target_include_directories(lockstep_nccl SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(lockstep_nccl PRIVATE ${NCCL_LIBRARY})

@@ -10,6 +10,12 @@
 void lk_comm_set_timeout(lk_comm *comm, double seconds);
 double lk_comm_timeout(const lk_comm *comm);
 
+#define LK_TRANSPORT_WORDS "auto mpi nccl"
+
+/* Which of those lk_transport_open() takes. All ranks set the same. */
+void lk_comm_set_transport(lk_comm *comm, const char *word);
+const char *lk_comm_transport(const lk_comm *comm);
+
 /* After a transport's failure or a missed deadline, every collective fails at once with that
  * message. lk_comm_break() records such a failure, and returns it. */
 lk_status lk_comm_break(lk_comm *comm, lk_status status);

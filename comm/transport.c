@@ -1,12 +1,5 @@
 #include "comm/transport.h"
 
-#include "comm/mpi_transport.h"
-
-lk_status lk_transport_open(lk_comm *comm, lk_device *device, lk_transport **out)
-{
-    return lk_comm_agree(comm, lk_mpi_transport_open(comm, device, out));
-}
-
 void lk_transport_close(lk_transport *transport)
 {
     if (transport)

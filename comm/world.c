@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/wait.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const lk_option options_table[] = {
@@ -96,7 +97,7 @@ lk_status lk_comm_create(const char *options, lk_comm **out)
 
     lk_comm *comm;
     LK_TRY(LK_NEW(comm, 1));
-    *comm = (lk_comm){.mpi = MPI_COMM_NULL, .size = 1, .timeout = timeout};
+    *comm = (lk_comm){.mpi = MPI_COMM_NULL, .size = 1, .timeout = timeout, .transport = "auto"};
     lk_status status = join(comm);
     if (status == LK_OK)
         status = lk_comm_find_placement(comm);
@@ -141,6 +142,16 @@ void lk_comm_set_timeout(lk_comm *comm, double seconds)
 double lk_comm_timeout(const lk_comm *comm)
 {
     return comm->timeout;
+}
+
+void lk_comm_set_transport(lk_comm *comm, const char *word)
+{
+    snprintf(comm->transport, sizeof comm->transport, "%s", word);
+}
+
+const char *lk_comm_transport(const lk_comm *comm)
+{
+    return comm->transport;
 }
 
 const char *lk_comm_library(const lk_comm *comm)

@@ -11,6 +11,7 @@ struct lk_comm {
     bool started_mpi;
     int rank, size;
     double timeout;
+    char transport[8];
     lk_placement placement;
     lk_error broken;
     char library[MPI_MAX_LIBRARY_VERSION_STRING];
