@@ -9,6 +9,7 @@ static const lk_option options[] = {
     {"workers", LK_OPTION_COUNT, "null", "by default the ranks of the first start"},
     {"summation", LK_OPTION_WORD, "ordered", "native gives up the same bits", "ordered native"},
     {"fan_in", LK_OPTION_COUNT, "8", "how many groups of ranks merge at each stage of a sum"},
+    {"transport", LK_OPTION_WORD, "auto", "what carries the gradients", LK_TRANSPORT_WORDS},
     {"timeout", LK_OPTION_DURATION, "300s", "the deadline of every wait"},
     {0},
 };

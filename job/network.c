@@ -270,9 +270,9 @@ static lk_status build(builder *b, const lk_attr *settings)
 
 lk_status lk_network_build(lk_network *network, const lk_attr *settings, int64_t memory)
 {
+    lk_dtype precision = lk_text_is(settings, "precision", "float64") ? LK_FLOAT64 : LK_FLOAT32;
     if (!network->graph)
-        LK_TRY(lk_graph_new((uint64_t)lk_get_int(settings, "seed"),
-                            lk_dtype_named(lk_get_text(settings, "precision")), &network->graph));
+        LK_TRY(lk_graph_new((uint64_t)lk_get_int(settings, "seed"), precision, &network->graph));
     builder b = {network, network->graph, .memory = memory,
                  .parameters_counted = network->graph->parameters.count};
     lk_status status = build(&b, settings);

@@ -1,21 +1,35 @@
 #include "job/rig.h"
 
+#include "comm/devices.h"
 #include "train/budget.h"
+
+static uint64_t excluded_gpus(const lk_attr *numbers)
+{
+    uint64_t set = 0;
+    for (size_t i = 0; i < lk_attr_count(numbers); i++) {
+        int64_t number = lk_attr_item(numbers, i)->integer;
+        set |= number < 64 ? UINT64_C(1) << number : 0;
+    }
+    return set;
+}
 
 static lk_status open_device(lk_rig *rig)
 {
     lk_comm *comm = rig->job->comm;
-    lk_placement placement = lk_comm_placement(comm);
-    if (!(rig->settings = lk_attr_copy(rig->job->settings)))
-        return LK_ERR_NOMEM;
+    rig->settings = lk_attr_copy(rig->job->settings);
+    LK_TRY(lk_comm_agree(comm, rig->settings ? LK_OK : LK_ERR_NOMEM));
     rig->threads = lk_text_is(rig->settings, "threads", "auto")
-                       ? placement.cores
+                       ? lk_comm_placement(comm).cores
                        : (int)lk_get_int(rig->settings, "threads");
     lk_device_request request = {.kind = lk_get_text(rig->settings, "device"),
                                  .threads = rig->threads,
-                                 .local_rank = placement.local_rank};
-    LK_TRY(lk_device_open(&request, &rig->device));
-    rig->device->timeout = lk_comm_timeout(comm);
+                                 .excluded_gpus =
+                                     excluded_gpus(lk_attr_get(rig->settings, "exclude_gpus")),
+                                 .allow_tf32 = lk_text_is(rig->settings, "precision", "tf32")};
+    LK_TRY(lk_comm_open_device(comm, request, &rig->device));
+    if (rig->device->why_no_gpu.text[0])
+        lk_say(&rig->job->log, "warning: using the CPU, not a GPU: %s",
+               rig->device->why_no_gpu.text);
     return LK_OK;
 }
 
@@ -59,9 +73,10 @@ static lk_status check_same_data(const lk_rig *rig)
 lk_status lk_rig_open(lk_rig *rig, bool training)
 {
     lk_comm *comm = rig->job->comm;
-    lk_comm_set_timeout(comm,
-                        lk_get_seconds(lk_attr_get(rig->job->settings, "distributed"), "timeout"));
-    LK_TRY(lk_comm_agree(comm, open_device(rig)));
+    const lk_attr *distributed = lk_attr_get(rig->job->settings, "distributed");
+    lk_comm_set_timeout(comm, lk_get_seconds(distributed, "timeout"));
+    lk_comm_set_transport(comm, lk_get_text(distributed, "transport"));
+    LK_TRY(open_device(rig));
     LK_TRY(lk_transport_open(comm, rig->device, &rig->transport));
     LK_TRY(lk_comm_agree(comm, open_model_and_data(rig, training)));
     return check_same_data(rig);

@@ -8,7 +8,9 @@
 static const lk_option job_options[] = {
     {"seed", LK_OPTION_WHOLE, "0", "of initial values, the order of the data, and random ops"},
     {"device", LK_OPTION_WORD, "auto", "where to compute", LK_DEVICE_WORDS},
-    {"precision", LK_OPTION_WORD, "float32", "of parameters and arithmetic", "float32 float64"},
+    {"exclude_gpus", LK_OPTION_WHOLE, "[]", "cards to leave alone", .list_limit = LK_ANY_LENGTH},
+    {"precision", LK_OPTION_WORD, "float32", "of parameters and arithmetic",
+     "float32 float64 tf32"},
     {"threads", LK_OPTION_COUNT, "auto", "of each rank; by default its cores", "auto"},
     {"inputs", LK_OPTION_MAP, NULL, "the name and shape of each input"},
     {"data", LK_OPTION_MAP, NULL, "the sources of the inputs"},

@@ -11,10 +11,15 @@ static const char general_help[] =
     "Lockstep trains neural networks on many processes, with the same bits on any number.\n\n"
     "usage: lockstep train JOB [--out DIR] [--set KEY=VALUE]...\n"
     "       lockstep eval JOB --model MODEL [--set KEY=VALUE]...\n"
+    "       lockstep devices\n"
     "       lockstep COMMAND --help\n"
     "       lockstep --version\n\n"
     "Start it by mpirun or srun for several ranks, or by itself for one.\n"
     "Exit status: 0 done; 2 a bad job, data or model; 75 stopped, with a checkpoint; 1 all else.\n";
+
+static const char devices_help[] =
+    "usage: lockstep devices\n\n"
+    "Lists this host's CPU and GPUs, and says why a GPU cannot be used, if it cannot.\n";
 
 static const struct {
     const char *name, *own_option, *help;
@@ -89,6 +94,13 @@ static bool parse_command(char **words, arguments *args)
            refuse(args, "eval needs --model, with a model file or a run's folder");
 }
 
+static bool parse_devices(char **words, arguments *args)
+{
+    args->wants_devices = true;
+    args->to_print = *words && asks_for_help(*words) ? devices_help : NULL;
+    return !*words || args->to_print || refuse(args, "devices takes nothing, but got '%s'", *words);
+}
+
 bool parse_arguments(int argc, char *argv[], arguments *args)
 {
     if (argc < 2)
@@ -97,10 +109,12 @@ bool parse_arguments(int argc, char *argv[], arguments *args)
     args->wants_version = strcmp(argv[1], "--version") == 0;
     if (args->to_print || args->wants_version)
         return true;
+    if (strcmp(argv[1], "devices") == 0)
+        return parse_devices(argv + 2, args);
     for (size_t i = 0; i < sizeof commands / sizeof commands[0]; i++) {
         args->command = (command)i;
         if (strcmp(argv[1], commands[i].name) == 0)
             return parse_command(argv + 2, args);
     }
-    return refuse(args, "unknown command '%s'; choose from train, eval", argv[1]);
+    return refuse(args, "unknown command '%s'; choose from train, eval, devices", argv[1]);
 }

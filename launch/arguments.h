@@ -9,7 +9,7 @@ typedef enum command { COMMAND_TRAIN, COMMAND_EVAL } command;
 
 typedef struct arguments {
     const char *to_print; /* help that was asked for; nothing is run then */
-    bool wants_version;
+    bool wants_version, wants_devices;
     command command;
     const char *job, *out, *model;
     const char **overrides; /* the caller's, with room for argc of them */

@@ -113,6 +113,19 @@ static int run_job(lk_comm *comm, const arguments *args)
     return exit_status;
 }
 
+static void print_line(void *exit_status, const char *line)
+{
+    if (*(int *)exit_status == EXIT_SUCCESS)
+        *(int *)exit_status = print_result(line, "\n");
+}
+
+static int list_devices(const lk_comm *comm)
+{
+    int exit_status = EXIT_SUCCESS;
+    lk_status status = lk_describe_devices(print_line, &exit_status);
+    return status == LK_OK ? exit_status : conclude(comm, NULL, status);
+}
+
 static int run(lk_comm *comm, int argc, char *argv[], arguments *args)
 {
     bool speaks = lk_comm_rank(comm) == 0;
@@ -125,6 +138,8 @@ static int run(lk_comm *comm, int argc, char *argv[], arguments *args)
         return speaks ? print_result(args->to_print, "") : EXIT_SUCCESS;
     if (args->wants_version)
         return speaks && printf("lockstep ") > 0 ? print_result(lk_version(), "\n") : EXIT_SUCCESS;
+    if (args->wants_devices)
+        return speaks ? list_devices(comm) : EXIT_SUCCESS;
     return run_job(comm, args);
 }
 
