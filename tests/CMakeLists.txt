@@ -7,3 +7,4 @@ if(NOT cmocka_FOUND)
 endif()
 
 include(unit/unit.cmake)
+add_subdirectory(gpu)

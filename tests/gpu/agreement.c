@@ -1,0 +1,47 @@
+#include "tests/gpu/agreement.h"
+
+lk_device *gpu, *cpu;
+
+static int disagreements;
+
+int open_both(void **state)
+{
+    (void)state;
+    gpu = open_kind("gpu");
+    cpu = open_kind("cpu");
+    print_message("%s; %s\n", gpu->hardware.text, gpu->libraries.text);
+    return 0;
+}
+
+int close_both(void **state)
+{
+    (void)state;
+    lk_device_close(gpu);
+    lk_device_close(cpu);
+    return 0;
+}
+
+void compare(const lk_comparison *comparison)
+{
+    if (lk_compare(gpu, cpu, comparison) == LK_OK)
+        return;
+    print_error("kind %d in %s: %s\n", (int)comparison->desc.kind,
+                lk_dtype_name(comparison->desc.dtype), lk_last_error());
+    disagreements++;
+}
+
+void compare_both_types(lk_comparison comparison)
+{
+    comparison.desc.dtype = LK_FLOAT32;
+    compare(&comparison);
+    comparison.desc.dtype = LK_FLOAT64;
+    comparison.tolerance *= 0x1p-29;
+    compare(&comparison);
+}
+
+void expect_all_agreed(void)
+{
+    int count = disagreements;
+    disagreements = 0;
+    assert_int_equal(count, 0);
+}
