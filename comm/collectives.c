@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-enum { GATHER_TAG = 0 }; /* exchanges take the tags above it */
-
 static int piece_at(size_t done, size_t size)
 {
     return (int)(size - done < LK_MPI_PIECE ? size - done : LK_MPI_PIECE);
@@ -75,8 +73,8 @@ static lk_status pass_to_rank_0(lk_comm *comm, int from, char *data, size_t size
         int count = piece_at(done, size), peer = comm->rank ? 0 : from;
         int result =
             comm->rank
-                ? MPI_Isend(data + done, count, MPI_BYTE, peer, GATHER_TAG, comm->mpi, &request)
-                : MPI_Irecv(data + done, count, MPI_BYTE, peer, GATHER_TAG, comm->mpi, &request);
+                ? MPI_Isend(data + done, count, MPI_BYTE, peer, LK_TAG_GATHER, comm->mpi, &request)
+                : MPI_Irecv(data + done, count, MPI_BYTE, peer, LK_TAG_GATHER, comm->mpi, &request);
         LK_TRY(lk_comm_complete(comm, result, &request,
                                 lk_phrase_of("rank %d to join a gather", peer).text));
     }

@@ -3,6 +3,7 @@
 #define LK_COMM_COMM_H
 
 #include "base/memory.h"
+#include "base/wait.h"
 #include "lockstep/comm.h"
 
 #include <stdbool.h>
@@ -16,8 +17,12 @@ double lk_comm_timeout(const lk_comm *comm);
 void lk_comm_set_transport(lk_comm *comm, const char *word);
 const char *lk_comm_transport(const lk_comm *comm);
 
+/* lk_wait() for other ranks. It also ends, as a missed deadline, when another rank has given up. */
+lk_status lk_comm_wait(lk_comm *comm, const char *what, lk_poll_fn *poll, void *context);
+
 /* After a transport's failure or a missed deadline, every collective fails at once with that
- * message. lk_comm_break() records such a failure, and returns it. */
+ * message. lk_comm_break() records such a failure, adds which ranks no longer answer, and returns
+ * it. */
 lk_status lk_comm_break(lk_comm *comm, lk_status status);
 bool lk_comm_is_broken(const lk_comm *comm);
 

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "base/wait.h"
 #include "comm/world.h"
 
 static const double POLL_SECONDS = 500e-6;
@@ -163,35 +162,13 @@ static lk_status poll_exchange(void *exchange, bool *done)
     return status;
 }
 
-/* Adds to a missed deadline's message the ranks whose messages are outstanding. */
-static lk_status name_laggards(mpi_transport *self, const mpi_exchange *x)
-{
-    lk_phrase ranks = {""};
-    pthread_mutex_lock(&self->lock);
-    int named = -1;
-    for (size_t i = 0; x->phase == POSTED && i < x->messages.count; i++) {
-        int done = 0, peer = x->messages.items[i].transfer.peer;
-        MPI_Test(&x->requests[i], &done, MPI_STATUS_IGNORE);
-        if (!done && peer >= 0 && peer != named)
-            lk_phrase_add(&ranks, "%s rank %d", named < 0 ? ", with no answer from" : ",", peer);
-        named = done ? named : peer;
-    }
-    lk_error_set(NULL, "%s%s; if a step can take so long, raise distributed.timeout",
-                 lk_last_error(), ranks.text);
-    lk_error_keep(&self->failure, LK_ERR_TIMEOUT);
-    pthread_mutex_unlock(&self->lock);
-    return LK_ERR_TIMEOUT;
-}
-
 static lk_status finish(lk_exchange *exchange)
 {
     mpi_exchange *x = (mpi_exchange *)exchange;
     lk_transport *transport = exchange->transport;
     if (!x->messages.count)
         return LK_OK;
-    lk_status status = lk_wait(transport->comm->timeout, x->what, poll_exchange, x);
-    if (status != LK_OK)
-        return status == LK_ERR_TIMEOUT ? name_laggards((mpi_transport *)transport, x) : status;
+    LK_TRY(lk_comm_wait(transport->comm, x->what, poll_exchange, x));
     /* The next start follows these copies, so nothing lands on the stage before they are done. */
     for (size_t i = 0; x->stage && i < x->messages.count; i++) {
         const message *m = &x->messages.items[i];
@@ -273,7 +250,7 @@ static lk_status create(lk_transport *transport, const lk_exchange_desc *desc, l
     LK_TRY(LK_NEW(x, 1));
     x->exchange.transport = transport;
     x->what = desc->what;
-    x->tag = 1 + ((mpi_transport *)transport)->exchanges_created++ % TAGS;
+    x->tag = LK_TAG_FIRST_EXCHANGE + ((mpi_transport *)transport)->exchanges_created++ % TAGS;
     x->sum_dtype = desc->sum_dtype;
     lk_status status = set_up(x, desc);
     if (status == LK_OK)

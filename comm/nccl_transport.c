@@ -67,11 +67,9 @@ static lk_status await(lk_transport *transport, lk_event *event, const char *wha
 {
     nccl_transport *self = (nccl_transport *)transport;
     LK_TRY(check_not_aborted(self));
-    lk_status status =
-        lk_wait(lk_comm_timeout(transport->comm), what, poll_awaited, &(awaited){self, event});
+    lk_status status = lk_comm_wait(transport->comm, what, poll_awaited, &(awaited){self, event});
     if (status == LK_ERR_TIMEOUT)
-        lk_error_set(NULL, "%s, over NCCL; if that can take so long, raise distributed.timeout",
-                     lk_last_error());
+        lk_error_set(NULL, "%s, over NCCL", lk_last_error());
     return abort_if_failed(self, status);
 }
 

@@ -2,7 +2,6 @@
 #include "comm/world.h"
 
 #include "base/options.h"
-#include "base/wait.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -20,38 +19,6 @@ lk_status lk_mpi_status(int result)
     int length;
     MPI_Error_string(result, text, &length);
     return lk_fail(LK_ERR_COMM, "MPI failed: %s", text);
-}
-
-lk_status lk_comm_break(lk_comm *comm, lk_status status)
-{
-    if (status != LK_OK && !lk_comm_is_broken(comm)) {
-        lk_status cause = status == LK_ERR_TIMEOUT ? status : LK_ERR_COMM;
-        if (comm->size > 1)
-            lk_error_add_context(NULL, "rank %d", comm->rank);
-        lk_error_keep(&comm->broken, comm->size > 1 ? cause : status);
-    }
-    return lk_error_raise(&comm->broken);
-}
-
-bool lk_comm_is_broken(const lk_comm *comm)
-{
-    return comm->broken.status != LK_OK;
-}
-
-static lk_status poll_request(void *request, bool *done)
-{
-    int flag = 0;
-    LK_TRY(lk_mpi_status(MPI_Test(request, &flag, MPI_STATUS_IGNORE)));
-    *done = flag;
-    return LK_OK;
-}
-
-lk_status lk_comm_complete(lk_comm *comm, int result, MPI_Request *request, const char *what)
-{
-    lk_status status = lk_mpi_status(result);
-    if (status == LK_OK)
-        status = lk_wait(comm->timeout, what, poll_request, request);
-    return lk_comm_break(comm, status);
 }
 
 static bool was_launched(void)
@@ -82,6 +49,7 @@ static lk_status join(lk_comm *comm)
     MPI_Request request;
     LK_TRY(lk_comm_complete(comm, MPI_Comm_idup(MPI_COMM_WORLD, &comm->mpi, &request), &request,
                             "all ranks to start"));
+    comm->joined = true;
     return lk_mpi_status(MPI_Comm_set_errhandler(comm->mpi, MPI_ERRORS_RETURN));
 }
 

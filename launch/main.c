@@ -66,27 +66,22 @@ static int print_result(const char *text, const char *ending)
     return EXIT_FAILURE;
 }
 
-/* Ranks that cannot reach each other take turns. Once one has spoken and left, mpirun wakes any
- * stopped rank, and a second later sends SIGTERM, which tells the rest that all is said. */
-static bool await_turn_to_speak(int rank)
+/* mpirun ends all ranks at the first failing exit, and a broken communicator has no barrier. So the
+ * others stay until the spokesman has spoken and left, which mpirun's SIGTERM tells them. */
+static void let_the_spokesman_finish(void)
 {
-    enum { FIRST_TURN_SECONDS = 2, TURN_SECONDS = 3, LAST_TURN = 4 };
-    int place = rank < LAST_TURN ? rank : LAST_TURN;
-    double turn = lk_now() + FIRST_TURN_SECONDS + TURN_SECONDS * place;
+    enum { MOST_SECONDS = 10 };
     atomic_store(&last_signal, 0);
-    while (atomic_load(&last_signal) != SIGTERM) {
-        if (lk_now() >= turn)
-            return true;
+    for (double start = lk_now();
+         atomic_load(&last_signal) != SIGTERM && lk_now() - start < MOST_SECONDS;)
         lk_sleep(0.05);
-    }
-    return false;
 }
 
-/* Rank 0 speaks for all, unless the ranks can no longer reach each other. */
 static int conclude(const lk_comm *comm, const lk_job *job, lk_status status)
 {
-    bool cut_off = status == LK_ERR_COMM || status == LK_ERR_TIMEOUT;
-    bool speaks = cut_off ? await_turn_to_speak(lk_comm_rank(comm)) : lk_comm_rank(comm) == 0;
+    bool speaks = lk_comm_rank(comm) == lk_comm_spokesman(comm);
+    if (!speaks && (status == LK_ERR_COMM || status == LK_ERR_TIMEOUT))
+        let_the_spokesman_finish();
     if (speaks && status == LK_OK)
         return print_result(lk_job_result(job), "\n");
     if (speaks)

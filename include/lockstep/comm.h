@@ -23,6 +23,11 @@ LK_API void lk_comm_destroy(lk_comm *comm);
 LK_API int lk_comm_rank(const lk_comm *comm);
 LK_API int lk_comm_size(const lk_comm *comm);
 
+/** The rank that should report a failure, so that it is said once. It is 0, except after
+ * LK_ERR_COMM or LK_ERR_TIMEOUT: then it is the one that knows the most, among those that still
+ * reach each other. */
+LK_API int lk_comm_spokesman(const lk_comm *comm);
+
 /** Makes one rank's failure everyone's.
  *
  * Collective. Returns LK_OK if all ranks passed that; otherwise the status of the lowest rank that

@@ -85,12 +85,21 @@ def is_alive(process):
     return False
 
 
-@pytest.mark.parametrize(("ranks", "stopped"), [(3, 0), (3, 2)])
-def test_a_stopped_rank_ends_the_job(tmp_path, ranks, stopped):
+STALLS = {
+    "the-first-rank": (3, [0], {}),
+    "behind-another-stage": (4, [3], {"fan_in": 2}),
+    "in-a-collective": (3, [2], {"summation": "native"}),
+    "several": (6, [0, 1, 3], {}),
+}
+
+
+@pytest.mark.parametrize("case", STALLS)
+def test_stopped_ranks_are_named_and_end_the_job(tmp_path, case):
+    ranks, stopped, distributed = STALLS[case]
     job = jobs.classifier(
         tmp_path,
         training={"minibatch": 24, "steps": 10**8},
-        distributed={"workers": 6, "timeout": "2s"},
+        distributed={"workers": 6, "timeout": "5s"} | distributed,
         checkpoint={"every": 20},
     )
     run = Run(tmp_path / "run")
@@ -98,9 +107,11 @@ def test_a_stopped_rank_ends_the_job(tmp_path, ranks, stopped):
     with Launch("train", job, "--out", run.folder, ranks=ranks, env=usual_grace) as launch:
         launch.wait_until(lambda: run.checkpoints)
         processes = [launch.rank(rank) for rank in range(ranks)]
-        processes[stopped].suspend()
+        for rank in stopped:
+            processes[rank].suspend()
         result = launch.finish()  # which gives up long before the default deadline of 300 s
-    assert re.search(r"\b2 ?s\b", result.error(1)), result.stderr
+    named = ", ".join(f"rank {rank}" for rank in stopped)
+    assert re.search(f"no answer from {named}, as seen .*waited 5 s", result.error(1))
     assert not any(map(is_alive, processes))
     step = max(run.checkpoints)
     resumed = train(job, run.folder, settings={"training.steps": step + 1})
