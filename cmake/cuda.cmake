@@ -84,7 +84,8 @@ target_compile_definitions(lockstep_cuda PRIVATE LK_OLDEST_ARCHITECTURE=${oldest
 target_include_directories(lockstep_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 # The runtime comes first: its test double also stands in for some calls of the others.
 target_link_libraries(lockstep_cuda PRIVATE
-  ${CUDA_cudart_LIBRARY} ${CUDA_cublasLt_LIBRARY} ${CUDA_nvrtc_LIBRARY} ${CUDNN_LIBRARY})
+  ${CUDA_cudart_LIBRARY} ${CUDA_cublasLt_LIBRARY} ${CUDA_nvrtc_LIBRARY} ${CUDNN_LIBRARY}
+  ${CMAKE_DL_LIBS})
 target_include_directories(lockstep_cuda SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 if(NOT (NCCL_INCLUDE_DIR AND NCCL_LIBRARY))

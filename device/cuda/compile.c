@@ -5,8 +5,10 @@
 #include "base/text.h"
 #include "device/cuda/embedded.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <nvrtc.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -86,8 +88,35 @@ static lk_status build(const compilation *job, nvrtcProgram program, lk_bytes *i
     return check((job->native ? nvrtcGetCUBIN : nvrtcGetPTX)(program, image->items));
 }
 
+/* NVRTC opens its builtins by bare name, a search that the plug-in's RUNPATH does not reach. Once
+ * they are loaded from beside it, that name finds them. If this fails, its own search may not. */
+static void load_builtins(void)
+{
+    Dl_info nvrtc;
+    if (!dladdr(__extension__(void *) nvrtcGetErrorString, &nvrtc))
+        return;
+    void *library = dlopen(nvrtc.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library)
+        return;
+    /* The name holds the version of this very file, whatever else offers the symbol. */
+    __typeof__(nvrtcVersion) *version;
+    void *symbol = dlsym(library, "nvrtcVersion");
+    memcpy(&version, &symbol, sizeof version);
+    int major = 0, minor = 0;
+    char *folder = lk_path_folder(nvrtc.dli_fname), *path = NULL;
+    if (folder && version && version(&major, &minor) == NVRTC_SUCCESS)
+        path = lk_format("%s/libnvrtc-builtins.so.%d.%d", folder, major, minor);
+    if (path)
+        (void)dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    free(path);
+    free(folder);
+    dlclose(library);
+}
+
 static lk_status run_nvrtc(const compilation *job, lk_bytes *image)
 {
+    static pthread_once_t builtins = PTHREAD_ONCE_INIT;
+    pthread_once(&builtins, load_builtins);
     nvrtcProgram program;
     LK_TRY(check(nvrtcCreateProgram(&program, job->source, "map.cu", LK_CUDA_HEADER_COUNT,
                                     lk_cuda_headers, lk_cuda_header_names)));

@@ -2,6 +2,7 @@
  * host's compiler builds it, and that is what comes back in place of the cubin. */
 #include "tests/gpu/doubles/runtime.h"
 
+#include <dlfcn.h>
 #include <nvrtc.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -35,11 +36,23 @@ static nvrtcResult create_real(nvrtcProgram *program)
                                    latest.headers, latest.names);
 }
 
+/* The real library finds them by itself only on a host whose loader knows CUDA's folder. */
+static void require_builtins(void)
+{
+    REAL(nvrtcVersion);
+    int major = 0, minor = 0;
+    real_nvrtcVersion(&major, &minor);
+    char name[64];
+    snprintf(name, sizeof name, "libnvrtc-builtins.so.%d.%d", major, minor);
+    double_require(dlopen(name, RTLD_LAZY | RTLD_NOLOAD), "NVRTC's builtins are loaded for it");
+}
+
 nvrtcResult nvrtcCreateProgram(nvrtcProgram *prog, const char *src, const char *name,
                                int numHeaders, const char *const *headers,
                                const char *const *includeNames)
 {
     (void)name;
+    require_builtins();
     free(latest.source);
     latest.source = strdup(src);
     latest.header_count = numHeaders;
