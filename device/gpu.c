@@ -106,7 +106,10 @@ lk_status lk_gpu_open(const lk_gpu *gpu, bool allow_tf32, lk_device **out)
         return LK_OK;
     }
     lk_device_close(device);
-    return lk_fail_context(status == LK_ERR_NOMEM ? status : LK_ERR_DEVICE,
+    if (status != LK_ERR_MISMATCH)
+        return lk_fail_context(status == LK_ERR_NOMEM ? status : LK_ERR_DEVICE,
+                               "running the first kernels on GPU %d (%s)", gpu->number, gpu->name);
+    return lk_fail_context(LK_ERR_DEVICE,
                            "GPU %d (%s) failed its comparison with the CPU, so put it in "
                            "exclude_gpus or set device to cpu",
                            gpu->number, gpu->name);

@@ -96,7 +96,18 @@ static void gpu_says_what_is_missing_and_auto_takes_the_cpu(void **state)
     }
 }
 
-/* This comes before any test that opens the card: it is compared once in a process. */
+/* These two come before any test that opens the card: it is compared once in a process. */
+static void only_a_difference_is_blamed_on_the_card(void **state)
+{
+    (void)state;
+    describe_host("90", "kernel-crash");
+    lk_device *device;
+    expect_failure(lk_device_open(&(lk_device_request){"gpu", 1}, &device), LK_ERR_DEVICE,
+                   "running the first kernels on GPU 0");
+    expect_message("illegal memory access");
+    assert_null(strstr(lk_last_error(), "exclude_gpus"));
+}
+
 static void a_failed_comparison_is_an_error_even_under_auto(void **state)
 {
     (void)state;
@@ -149,6 +160,7 @@ int main(void)
         cmocka_unit_test(cards_are_listed),
         cmocka_unit_test(local_ranks_take_the_usable_cards_in_turn),
         cmocka_unit_test(gpu_says_what_is_missing_and_auto_takes_the_cpu),
+        cmocka_unit_test(only_a_difference_is_blamed_on_the_card),
         cmocka_unit_test(a_failed_comparison_is_an_error_even_under_auto),
         cmocka_unit_test(there_is_code_for_sm_80_and_sm_90_and_later_cards),
         cmocka_unit_test(a_plugin_that_cannot_serve_is_named),
