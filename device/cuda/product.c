@@ -116,9 +116,11 @@ static lk_status choose_with_bias(const lk_cuda *cuda, lk_cuda_product *product)
 {
     LK_TRY(set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS));
     LK_TRY(set_bias(product, (uintptr_t)lk_buffer_alignment(product->dtype, product->shape.n)));
-    product->adds_bias = choose(cuda, product) == CUBLAS_STATUS_SUCCESS;
-    if (product->adds_bias)
-        return LK_OK;
+    cublasStatus_t result = choose(cuda, product);
+    product->adds_bias = result == CUBLAS_STATUS_SUCCESS;
+    /* Any other failure may be this rank's alone, and falling back would change its bits. */
+    if (result != CUBLAS_STATUS_NOT_SUPPORTED)
+        return check(product, result);
     LK_TRY(set_bias(product, 0));
     return set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_DEFAULT);
 }

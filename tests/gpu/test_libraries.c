@@ -38,6 +38,17 @@ static void a_bias_is_fused_where_cublaslt_can(void **state)
     assert_int_equal(counted()->kernel_launches, before.kernel_launches);
 }
 
+static void a_failure_does_not_unfuse_the_bias(void **state)
+{
+    (void)state;
+    counted();
+    setenv("LK_DOUBLE_FAULT", "bias-heuristics", 1);
+    lk_kernel_desc desc = {LK_KERNEL_MATMUL, LK_FLOAT32, {true}, .matmul = {8, 9, 10}};
+    lk_kernel *kernel;
+    expect_failure(gpu->backend->kernel_create(gpu, &desc, &kernel), LK_ERR_DEVICE,
+                   "cuBLASLt failed on the float32 product");
+}
+
 static void start_with_nan(const lk_kernel_desc *desc, lk_array buffers[])
 {
     lk_value_set(buffers->values, desc->dtype, 0, NAN);
@@ -169,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_agree_in_every_layout_and_epilogue),
         cmocka_unit_test(a_bias_is_fused_where_cublaslt_can),
+        cmocka_unit_test_teardown(a_failure_does_not_unfuse_the_bias, reset_doubles),
         cmocka_unit_test(relu_keeps_a_nan),
         cmocka_unit_test(convolutions_agree),
         cmocka_unit_test_teardown(our_own_kernels_serve_where_cudnn_has_no_engine, reset_doubles),

@@ -141,6 +141,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     double_require(lightHandle && Cdesc == Ddesc && requestedAlgoCount > 0, "a query is whole");
     product p = {read_matrix(Adesc, NULL), read_matrix(Bdesc, NULL), read_matrix(Ddesc, NULL)};
     read_operation(operationDesc, &p);
+    if (p.epilogue == CUBLASLT_EPILOGUE_BIAS && double_fault("bias-heuristics"))
+        return CUBLAS_STATUS_INTERNAL_ERROR;
     algorithm chosen = {.epilogue = p.epilogue,
                         .bias_alignment = (uintptr_t)p.bias & -(uintptr_t)p.bias};
     for (unsigned i = 0; i < 4; i++)
