@@ -2,10 +2,20 @@
 
 #include "base/wait.h"
 
+static void free_stage(lk_device *device)
+{
+    lk_event_destroy(device, device->staged);
+    lk_device_free(device, LK_MEMORY_PINNED, device->stage);
+    device->staged = NULL;
+    device->stage = NULL;
+}
+
 void lk_device_close(lk_device *device)
 {
-    if (device)
-        device->backend->close(device);
+    if (!device)
+        return;
+    free_stage(device);
+    device->backend->close(device);
 }
 
 lk_status lk_device_alloc(lk_device *device, lk_memory_kind kind, int64_t bytes, void *pointer)
@@ -55,10 +65,20 @@ lk_status lk_device_wait(lk_device *device, lk_event *event, const char *what)
 
 enum { STAGE_BYTES = 8 << 20 };
 
-static lk_status copy_through(lk_device *device, char *stage, lk_event *copied,
-                              lk_direction direction, char *to, const char *from, int64_t bytes)
+/* It is kept, since pinning is slow and unpinning waits for the whole device. */
+static lk_status make_stage(lk_device *device)
+{
+    LK_TRY(lk_device_alloc(device, LK_MEMORY_PINNED, STAGE_BYTES, &device->stage));
+    return device->backend->event_create(device, &device->staged);
+}
+
+static lk_status copy_through_stage(lk_device *device, lk_direction direction, char *to,
+                                    const char *from, int64_t bytes)
 {
     const lk_backend *backend = device->backend;
+    if (!device->stage)
+        LK_TRY(make_stage(device));
+    char *stage = device->stage;
     for (int64_t done = 0; done < bytes; done += STAGE_BYTES) {
         int64_t piece = lk_min(bytes - done, STAGE_BYTES);
         if (direction == LK_TO_DEVICE) {
@@ -67,8 +87,8 @@ static lk_status copy_through(lk_device *device, char *stage, lk_event *copied,
         } else {
             LK_TRY(backend->copy(device, LK_STREAM_COMPUTE, direction, stage, from + done, piece));
         }
-        LK_TRY(backend->event_record(device, copied, LK_STREAM_COMPUTE));
-        LK_TRY(lk_device_wait(device, copied, "a copy to or from the device"));
+        LK_TRY(backend->event_record(device, device->staged, LK_STREAM_COMPUTE));
+        LK_TRY(lk_device_wait(device, device->staged, "a copy to or from the device"));
         if (direction == LK_TO_HOST)
             memcpy(to + done, stage, (size_t)piece);
     }
@@ -80,16 +100,9 @@ static lk_status copy_and_wait(lk_device *device, lk_direction direction, void *
 {
     if (device->backend->is_host)
         return device->backend->copy(device, LK_STREAM_COMPUTE, direction, to, from, bytes);
-    char *stage;
-    lk_event *copied = NULL;
-    lk_status status =
-        lk_device_alloc(device, LK_MEMORY_PINNED, lk_min(bytes, STAGE_BYTES), &stage);
-    if (status == LK_OK)
-        status = device->backend->event_create(device, &copied);
-    if (status == LK_OK)
-        status = copy_through(device, stage, copied, direction, to, from, bytes);
-    lk_event_destroy(device, copied);
-    lk_device_free(device, LK_MEMORY_PINNED, stage);
+    lk_status status = copy_through_stage(device, direction, to, from, bytes);
+    if (status != LK_OK)
+        free_stage(device); /* a copy that is still queued must not meet the next one's data */
     return status;
 }
 

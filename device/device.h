@@ -71,6 +71,10 @@ struct lk_device {
     double timeout;        /* of lk_device_wait(), in seconds */
     lk_phrase bus_address; /* a GPU's, within its host */
     lk_phrase why_no_gpu;  /* if `auto` passed over one */
+
+    /* Of lk_device_write() and lk_device_read(), from their first use. */
+    char *stage;
+    lk_event *staged;
 };
 
 typedef struct lk_device_request {
@@ -104,7 +108,7 @@ lk_status lk_stream_follow(lk_device *device, lk_stream waiter, lk_stream stream
 lk_status lk_device_wait(lk_device *device, lk_event *event, const char *what);
 
 /* Copies between any host memory and the device, after the compute stream's work so far, and waits.
- * These are for set-up and checkpoints, not for a steady step. */
+ * These are for set-up and checkpoints, not for a steady step, and for one thread at a time. */
 lk_status lk_device_write(lk_device *device, void *to, const void *from, int64_t bytes);
 lk_status lk_device_read(lk_device *device, void *to, const void *from, int64_t bytes);
 

@@ -66,6 +66,17 @@ static void a_list_that_comes_again_is_replayed_with_no_wait(void **state)
     expect_ramp(r->gpu, r->z, COUNT, 0, 110);
 }
 
+static void reads_and_writes_neither_pin_memory_nor_drain(void **state)
+{
+    rig *r = *state;
+    double_counts before = *counted();
+    expect_ok(lk_device_write(r->gpu, r->y, (float[]){5, 7}, 2 * sizeof(float)));
+    expect_ramp(r->gpu, r->x, COUNT, 0, 1);
+    expect_ramp(r->gpu, r->y, 2, 5, 2);
+    assert_int_equal(counted()->allocations, before.allocations);
+    assert_int_equal(counted()->stream_queries, before.stream_queries);
+}
+
 static void graphs_can_be_turned_off(void **state)
 {
     rig *r = *state;
@@ -252,6 +263,7 @@ int main(void)
         cmocka_unit_test(closing_frees_everything),
         RIGGED(a_list_that_comes_again_is_replayed_with_no_wait),
         cmocka_unit_test_setup_teardown(graphs_can_be_turned_off, set_up_without_graphs, tear_down),
+        RIGGED(reads_and_writes_neither_pin_memory_nor_drain),
         RIGGED(a_list_is_known_by_its_contents),
         RIGGED(a_graph_does_not_outlive_its_kernel),
         RIGGED(a_graph_does_not_outlive_the_workspace),
