@@ -3,7 +3,12 @@
  * state meanwhile, and aborts at a failure: NCCL's kernels would otherwise spin for ever. */
 #include "comm/nccl_transport.h"
 
+#include "base/thread.h"
 #include "base/wait.h"
+
+#include <stdatomic.h>
+
+enum { ABORT_SECONDS = 5 };
 
 typedef struct nccl_transport {
     lk_transport transport;
@@ -25,12 +30,57 @@ static void *network_stream(const nccl_transport *self)
     return device->backend->native_stream(device, LK_STREAM_NETWORK);
 }
 
+typedef struct abort_job {
+    nccl_transport transport; /* a copy, since the thread may outlive the transport */
+    atomic_bool done;
+} abort_job;
+
+static void *run_abort(void *argument)
+{
+    abort_job *job = argument;
+    network_stream(&job->transport);
+    job->transport.calls->abort(job->transport.nccl);
+    job->done = true;
+    return NULL;
+}
+
+static lk_status poll_abort(void *context, bool *done)
+{
+    abort_job *job = context;
+    *done = job->done;
+    return LK_OK;
+}
+
+/* An abort may never return, so it gets a thread that can be left behind, with its job. */
+static lk_status abort_in_time(const nccl_transport *self)
+{
+    abort_job *job;
+    LK_TRY(LK_NEW(job, 1));
+    job->transport = *self;
+    pthread_t thread;
+    lk_status status = lk_thread_start(&thread, run_abort, job);
+    if (status == LK_OK) {
+        if (lk_wait(ABORT_SECONDS, "NCCL to abort", poll_abort, job) != LK_OK) {
+            pthread_detach(thread);
+            return LK_ERR_TIMEOUT;
+        }
+        pthread_join(thread, NULL);
+    }
+    free(job);
+    return status;
+}
+
+/* Leaves the message of the failure that led here. */
 static void abort_nccl(nccl_transport *self)
 {
-    network_stream(self);
-    if (self->nccl)
-        self->calls->abort(self->nccl);
+    if (!self->nccl)
+        return;
+    lk_error cause;
+    lk_error_keep(&cause, LK_ERR_COMM);
+    if (abort_in_time(self) != LK_OK)
+        self->transport.device->abandoned = true;
     self->nccl = NULL;
+    lk_error_raise(&cause);
 }
 
 static lk_status abort_if_failed(nccl_transport *self, lk_status status)

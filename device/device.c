@@ -12,7 +12,7 @@ static void free_stage(lk_device *device)
 
 void lk_device_close(lk_device *device)
 {
-    if (!device)
+    if (!device || device->abandoned)
         return;
     free_stage(device);
     device->backend->close(device);

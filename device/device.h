@@ -72,6 +72,9 @@ struct lk_device {
     lk_phrase bus_address; /* a GPU's, within its host */
     lk_phrase why_no_gpu;  /* if `auto` passed over one */
 
+    /* A call that never returned may still use it, so nothing of it is drained or freed. */
+    bool abandoned;
+
     /* Of lk_device_write() and lk_device_read(), from their first use. */
     char *stage;
     lk_event *staged;

@@ -1,4 +1,4 @@
-/* What the NCCL plug-in offers the library: one communicator, none of whose calls blocks. */
+/* What the NCCL plug-in offers the library: one non-blocking communicator. */
 #ifndef LK_COMM_NCCL_TABLE_H
 #define LK_COMM_NCCL_TABLE_H
 
@@ -22,7 +22,8 @@ typedef struct lk_nccl_table {
     lk_status (*poll)(lk_nccl *nccl, bool *settled);
     lk_status (*leave)(lk_nccl *nccl);
     /* Either frees the communicator: destroy() after leave(), and abort() at any time. Aborting
-     * ends its kernels, so the stream runs on. */
+     * ends its kernels, so the stream runs on. It also waits for streams, with no deadline, and so
+     * may never return. */
     void (*destroy)(lk_nccl *nccl);
     void (*abort)(lk_nccl *nccl);
 } lk_nccl_table;

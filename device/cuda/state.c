@@ -32,6 +32,7 @@ static lk_status poll_streams(void *context, bool *done)
 
 bool lk_cuda_drain(lk_cuda *cuda)
 {
+    cuda->stuck |= cuda->device.abandoned;
     if (!cuda->stuck)
         cuda->stuck = lk_wait(cuda->device.timeout, "the GPU to finish its work", poll_streams,
                               cuda) != LK_OK;

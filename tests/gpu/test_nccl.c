@@ -1,5 +1,6 @@
 /* The NCCL transport and the choice of devices, on several ranks. The test starts MPI itself, so
  * that each case can have a communicator of its own to break. */
+#include "base/clock.h"
 #include "comm/devices.h"
 #include "comm/transport.h"
 #include "tests/gpu/support.h"
@@ -48,12 +49,18 @@ static void release(rig *r)
     *r = (rig){r->comm};
 }
 
-static int tear_down(void **state)
+static int tear_down_with_leaks(void **state)
 {
     rig *r = *state;
     release(r);
     lk_comm_destroy(r->comm);
     MPI_Barrier(MPI_COMM_WORLD);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    tear_down_with_leaks(state);
     if (on_doubles()) {
         assert_int_equal(counted()->live_communicators, 0);
         assert_int_equal(counted()->live_allocations, 0);
@@ -279,6 +286,21 @@ static void joining_has_a_deadline(void **state)
     expect_message("distributed.transport: mpi");
 }
 
+/* This comes last: rank 1 leaves a thread, a communicator and its GPU behind. */
+static void an_abort_that_never_returns_is_left_behind(void **state)
+{
+    rig *r = *state;
+    expect_failure(step_into(r, "nccl-abort-stall"), LK_ERR_TIMEOUT,
+                   "waited 0.3 s for a step, over NCCL");
+    r->gpu->timeout = 30;
+    double start = lk_now();
+    release(r);
+    assert_true(lk_now() - start < 15);
+    expect_message("waited 0.3 s for a step, over NCCL");
+    assert_int_equal(counted()->live_communicators, rank == 1);
+    assert_int_equal(counted()->live_allocations > 0, rank == 1);
+}
+
 int main(void)
 {
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -294,6 +316,8 @@ int main(void)
         RIGGED(a_stall_ends_at_the_deadline_on_every_rank),
         RIGGED(an_error_ends_its_rank_at_once_and_the_others_at_the_deadline),
         RIGGED(joining_has_a_deadline),
+        cmocka_unit_test_setup_teardown(an_abort_that_never_returns_is_left_behind, set_up,
+                                        tear_down_with_leaks),
     };
     int level;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);

@@ -170,7 +170,8 @@ static ncclResult_t submit(const group *g)
     ncclComm_t comm = g->comm;
     comm->pending = *g;
     comm->pending.stalls =
-        ++comm->calls >= FAULTY_CALL && (double_fault("nccl-stall") || double_fault("nccl-error"));
+        ++comm->calls >= FAULTY_CALL && (double_fault("nccl-stall") || double_fault("nccl-error") ||
+                                         double_fault("nccl-abort-stall"));
     comm->phase = QUEUEING;
     comm->polls_left = 2;
     return ncclInProgress;
@@ -256,6 +257,11 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm)
 
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
+    double_require(comm->members[comm->rank].card == double_current_card(),
+                   "a communicator's card is the current one");
     double_counted.nccl_aborts++;
+    if (double_fault("nccl-abort-stall"))
+        for (;;)
+            pause();
     return end(comm);
 }
