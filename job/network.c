@@ -75,7 +75,8 @@ lk_status lk_network_check(lk_attr *settings)
 typedef struct builder {
     lk_network *network;
     lk_graph *graph;
-    lk_var previous; /* the default input; NULL if there is none */
+    const lk_attr *layers; /* the job's; NULL for a loaded model */
+    lk_var previous;       /* the default input; NULL if there is none */
     lk_vars inputs;
     int64_t memory, parameter_bytes;
     size_t parameters_counted;
@@ -128,6 +129,14 @@ static lk_var find(lk_graph *graph, const char *name)
     return last ? last : lk_graph_find(graph, name);
 }
 
+static bool names_a_layer(const builder *b, const char *name)
+{
+    for (size_t i = 0; i < lk_attr_count(b->layers); i++)
+        if (lk_text_is(lk_attr_item(b->layers, i), "name", name))
+            return true;
+    return false;
+}
+
 static lk_status resolve_inputs(builder *b, const lk_attr *layer, const lk_op_def *op)
 {
     const lk_attr *in = lk_attr_get(layer, "in");
@@ -151,6 +160,10 @@ static lk_status resolve_inputs(builder *b, const lk_attr *layer, const lk_op_de
         lk_var var = lk_attr_is_number(item) ? lk_constant(b->graph, item->real)
                                              : find(b->graph, item->text);
         lk_status status = lk_var_status(var);
+        if (status != LK_OK && names_a_layer(b, item->text))
+            return lk_fail_at(status, item->place,
+                              "'in' names '%s', which does not come before it; move that layer up",
+                              item->text);
         if (status != LK_OK)
             return lk_fail_context_at(status, item->place, "'in'");
         LK_TRY(LK_PUSH(b->inputs, var));
@@ -240,7 +253,7 @@ static lk_status build(builder *b, const lk_attr *settings)
 {
     lk_network *network = b->network;
     lk_objective *objective = &network->objective;
-    const lk_attr *layers =
+    const lk_attr *layers = b->layers =
         b->graph->outputs.count ? NULL : lk_attr_get(lk_attr_get(settings, "model"), "layers");
     const lk_attr *metrics = lk_attr_get(settings, "metric"), *loss = lk_attr_get(settings, "loss");
     LK_TRY(declare_inputs(b, lk_attr_get(settings, "inputs")));
