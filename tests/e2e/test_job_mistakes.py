@@ -61,7 +61,7 @@ MISTAKES = {
     "name-in-loss": ("softmax, in: [scores", "softmax, in: [score", [19], "'score'", "'scores'"),
     "name-in-metric": ("error, in: [scores", "error, in: [scors", [20], "scors", "'scores'"),
     "name-in-source": ("label.npy, input: label", "label.npy, input: lable", [9], "lable", "label"),
-    "later-layer": ("window: 2", "window: 2, in: scores", [16], "scores", "from .*features"),
+    "later-layer": ("window: 2", "window: 2, in: scores", [16], "scores", "move that layer up"),
     "name-twice": ("window: 2", "window: 2, name: features", [16], "features", "name"),
     "text-for-number": ("minibatch: 8", "minibatch: many", [23], "many", "whole number"),
     "fraction-for-count": ("units: 4", "units: 4.5", [18], r"4\.5", "whole number"),

@@ -39,10 +39,6 @@ REFUSED = {
         {"train": data_with(label=changed(ONE_HOT, 6, 0))},
         "train-label.npy: sample 6 adds up to 0",
     ),
-    "later-layer": (
-        {"layers": [{"op": "relu", "in": "scores"}, jobs.SCORES]},
-        "'scores', which does not come before it",
-    ),
     "quoted-number": ({"seed": "1"}, "remove the quotes"),
     "seed-too-large": ({"seed": 2**64 - 1}, r"below 2\^63"),
 }
