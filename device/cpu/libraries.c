@@ -72,7 +72,7 @@ void lk_thread_mode_restore(lk_thread_mode mode)
 bool lk_gemm_reads_in_place(lk_dtype dtype)
 {
 #ifdef LK_WITH_ONEDNN
-    /* Its AVX-512 code looks out for such rows itself. */
+    /* This was measured with AVX2. The AVX-512 code has rules of its own for such rows. */
     dnnl_cpu_isa_t isa = dnnl_get_effective_cpu_isa();
     return dtype == LK_FLOAT32 && (isa & dnnl_cpu_isa_avx512_core) != dnnl_cpu_isa_avx512_core;
 #else
