@@ -242,21 +242,12 @@ static lk_status join(nccl_transport *self)
 {
     lk_comm *comm = self->transport.comm;
     lk_nccl_id id = {{0}};
-    lk_bytes shared = {0};
     network_stream(self);
-    lk_status status = lk_comm_rank(comm) ? LK_OK : self->calls->make_id(&id);
-    if (status == LK_OK)
-        status = lk_bytes_append(&shared, &id, sizeof id);
-    status = lk_comm_agree(comm, status);
-    if (status == LK_OK)
-        status = lk_comm_broadcast(comm, &shared);
-    if (status == LK_OK)
-        memcpy(&id, shared.items, sizeof id);
-    free(shared.items);
-    LK_TRY(status);
+    LK_TRY(lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : self->calls->make_id(&id)));
+    LK_TRY(lk_comm_broadcast_value(comm, &id, sizeof id));
 
     /* From here on the others may be inside NCCL, where they cannot be told. */
-    status = self->calls->join(&id, lk_comm_rank(comm), lk_comm_size(comm), &self->nccl);
+    lk_status status = self->calls->join(&id, lk_comm_rank(comm), lk_comm_size(comm), &self->nccl);
     if (status == LK_OK)
         status = await(&self->transport, NULL, "all ranks to join");
     if (status != LK_OK)
