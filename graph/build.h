@@ -10,6 +10,9 @@ lk_var lk_number(lk_var like, double value);
 lk_var lk_typed_number(lk_graph *graph, lk_dtype dtype, double value);
 lk_var lk_dim_number(lk_graph *graph, lk_dtype dtype, lk_dim size);
 
+/* True if all of `x` is one known real number. */
+bool lk_is_known(lk_var x, double *value);
+
 /* An element-wise formula, with broadcasting: LK_EACH(ADD, a, b). */
 lk_var lk_each(lk_map_op formula, const lk_var inputs[]);
 #define LK_EACH(formula, ...) \

@@ -1,6 +1,6 @@
 /* From primitives to steps and buffers. */
+#include "graph/build.h"
 #include "graph/fusion.h"
-#include "graph/op.h"
 
 typedef struct lowering {
     lk_plan *plan;
@@ -33,12 +33,6 @@ static lk_var behind_views(lk_var x)
     return x;
 }
 
-static bool is_zero(lk_var x)
-{
-    const lk_node *node = x->node->op == &lk_op_broadcast ? x->node->inputs[0]->node : x->node;
-    return node->op == &lk_op_constant && !node->args.size && node->args.value == 0;
-}
-
 /* Gives each output a variable of its own that a step writes. One that is a leaf, or that another
  * output already has, gets a copy. */
 static lk_status own_outputs(lk_plan *plan, const lk_var outputs[], size_t count, lk_var written[])
@@ -51,10 +45,11 @@ static lk_status own_outputs(lk_plan *plan, const lk_var outputs[], size_t count
         if (taken[x->id] || x->node->op->lowering == LK_LOWER_LEAF)
             written[i] = lk_node_add(plan->graph, &lk_op_broadcast, &x, 1, NULL, &x->type, 1);
         taken[x->id] = true;
+        double value;
+        bool is_zero = lk_is_known(x, &value) && value == 0;
         status = lk_var_status(written[i]);
         if (status == LK_OK)
-            status =
-                LK_PUSH(plan->ports, (lk_port){.type = &outputs[i]->type, .is_zero = is_zero(x)});
+            status = LK_PUSH(plan->ports, (lk_port){.type = &outputs[i]->type, .is_zero = is_zero});
     }
     free(taken);
     plan->output_count = count;

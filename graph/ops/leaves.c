@@ -108,6 +108,14 @@ lk_var lk_dim_number(lk_graph *graph, lk_dtype dtype, lk_dim size)
                        1);
 }
 
+bool lk_is_known(lk_var x, double *value)
+{
+    const lk_node *node = x->node->op == &lk_op_broadcast ? x->node->inputs[0]->node : x->node;
+    *value = node->args.value;
+    return node->op == &lk_op_constant && !node->args.size &&
+           (x->type.dtype == LK_FLOAT32 || x->type.dtype == LK_FLOAT64);
+}
+
 static lk_var constant_compose(const lk_op_call *call)
 {
     return lk_typed_number(call->graph, call->graph->precision, lk_get_real(call->attrs, "value"));

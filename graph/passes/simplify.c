@@ -1,15 +1,6 @@
 /* Rewrites that leave every value as it was. */
 #include "graph/passes/passes.h"
 
-/* True if all of `x` is one known real number. */
-static bool is_known(lk_var x, double *value)
-{
-    const lk_node *node = x->node->op == &lk_op_broadcast ? x->node->inputs[0]->node : x->node;
-    *value = node->args.value;
-    return node->op == &lk_op_constant && !node->args.size &&
-           (x->type.dtype == LK_FLOAT32 || x->type.dtype == LK_FLOAT64);
-}
-
 static bool fold_constants(lk_rewrite *r)
 {
     const lk_node *node = r->node;
@@ -19,7 +10,7 @@ static bool fold_constants(lk_rewrite *r)
         return false;
     double values[LK_MAP_MAX_ARGS] = {0};
     for (size_t i = 0; i < node->input_count; i++)
-        if (!is_known(r->inputs[i], &values[i]) || r->inputs[i]->type.dtype != type->dtype)
+        if (!lk_is_known(r->inputs[i], &values[i]) || r->inputs[i]->type.dtype != type->dtype)
             return false;
     double value = lk_map_evaluate(is_view ? LK_MAP_COPY : node->op->formula, type->dtype, values);
     return lk_replace(r, lk_broadcast(lk_typed_number(r->graph, type->dtype, value), type));
@@ -32,7 +23,7 @@ static bool drop_factor_of_one(lk_rewrite *r)
     for (int i = multiplies ? 0 : 1; (multiplies || op == &lk_op_formulas[LK_MAP_DIVIDE]) && i < 2;
          i++) {
         double value;
-        if (is_known(r->inputs[i], &value) && value == 1)
+        if (lk_is_known(r->inputs[i], &value) && value == 1)
             return lk_replace(r, lk_broadcast(r->inputs[1 - i], &r->node->outputs[0].type));
     }
     return false;
