@@ -89,10 +89,12 @@ class Launch:
 
     def __exit__(self, *_):
         if self.process.poll() is None:
-            for process in self.family():
+            family = self.family()
+            for process in family:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
             self.process.wait()
+            assert not survivors(family)  # one that is still dying holds its folder's lock
         for stream in self.streams:
             os.close(stream)
 
@@ -128,6 +130,20 @@ class Launch:
         assert "Sanitizer:" not in result.stderr, result.stderr
         assert "runtime error:" not in result.stderr, result.stderr
         return result
+
+
+def survivors(processes):
+    """Those that never end. A launcher can exit while a process that it killed is still dying."""
+
+    def is_alive(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    deadline = time.monotonic() + TIMEOUT
+    while (alive := list(filter(is_alive, processes))) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return alive
 
 
 class Run:

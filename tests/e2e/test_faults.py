@@ -1,14 +1,12 @@
 """Faults in the middle of a run: numbers that overflow, and a rank that stops."""
 
-import contextlib
 import re
 
 import numpy as np
-import psutil
 import pytest
 
 import jobs
-from program import FIND_LEAKS, Launch, Run, lockstep, train
+from program import FIND_LEAKS, Launch, Run, lockstep, survivors, train
 
 LAYERS = [
     {"op": "dense", "in": "x", "units": 5},
@@ -79,12 +77,6 @@ def test_a_skip_survives_a_resume(tmp_path):
     assert run.digest == train(job, tmp_path / "unbroken").digest
 
 
-def is_alive(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
-
-
 STALLS = {
     "the-first-rank": (3, [0], {}),
     "behind-another-stage": (4, [3], {"fan_in": 2}),
@@ -112,7 +104,7 @@ def test_stopped_ranks_are_named_and_end_the_job(tmp_path, case):
         result = launch.finish()  # which gives up long before the default deadline of 300 s
     named = ", ".join(f"rank {rank}" for rank in stopped)
     assert re.search(f"no answer from {named}, as seen .*waited 5 s", result.error(1))
-    assert not any(map(is_alive, processes))
+    assert not survivors(processes)
     step = max(run.checkpoints)
     resumed = train(job, run.folder, settings={"training.steps": step + 1})
     assert resumed.summary["resumed_from_step"] == step
