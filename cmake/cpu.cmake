@@ -1,10 +1,11 @@
 # The CPU back end: its loops once per instruction set, and oneDNN where there is one.
 
 function(lockstep_add_loops name)
-  add_library(lockstep_loops_${name} OBJECT device/cpu/loops/loops.c device/cpu/loops/winograd.c)
+  add_library(lockstep_loops_${name} OBJECT
+    device/cpu/loops/loops.c device/cpu/loops/winograd.c device/cpu/loops/codec.c)
   target_link_libraries(lockstep_loops_${name} PRIVATE lockstep_flags)
   target_compile_definitions(lockstep_loops_${name} PRIVATE
-    LK_LOOPS=lk_loops_${name} LK_WINOGRAD=lk_winograd_${name})
+    LK_LOOPS=lk_loops_${name} LK_WINOGRAD=lk_winograd_${name} LK_CODEC=lk_codec_${name})
   target_compile_options(lockstep_loops_${name} PRIVATE -fwrapv -funroll-loops ${ARGN})
   target_sources(lockstep_rooms PRIVATE $<TARGET_OBJECTS:lockstep_loops_${name}>)
 endfunction()

@@ -66,7 +66,8 @@ set(gpu_code -gencode=arch=compute_${oldest_architecture},code=compute_${oldest_
 foreach(architecture IN LISTS LOCKSTEP_CUDA_ARCHITECTURES)
   list(APPEND gpu_code -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()
-file(GLOB kernel_sources CONFIGURE_DEPENDS device/cuda/kernels/* device/formulas.h base/philox.h)
+file(GLOB kernel_sources CONFIGURE_DEPENDS
+  device/cuda/kernels/* device/formulas.h device/codec*.h base/philox.h)
 set(fatbin ${PROJECT_BINARY_DIR}/fixed.fatbin)
 add_custom_command(OUTPUT ${fatbin}
   COMMAND ${LOCKSTEP_NVCC} ${gpu_code} -fatbin -o ${fatbin}

@@ -54,6 +54,21 @@ static void add_sliding(arrays *list, const lk_kernel_desc *desc)
     }
 }
 
+/* The comparison must prepare a table. */
+static void add_codec(arrays *list, const lk_kernel_desc *desc)
+{
+    const lk_codec *codec = &desc->codec;
+    int64_t values = codec->spans * LK_CODEC_SPAN;
+    add(list, LK_INT64, codec->spans * (int64_t)(sizeof(lk_span_code) / 8));
+    if (desc->kind == LK_KERNEL_ENCODE) {
+        add(list, LK_FLOAT64, 1);
+        add_reals(list, desc->dtype, (int64_t[5]){values, values});
+    }
+    add(list, LK_INT64, codec->sources * codec->bytes / 8);
+    if (desc->kind == LK_KERNEL_DECODE)
+        add(list, desc->dtype, values);
+}
+
 static arrays buffers_of(const lk_kernel_desc *desc)
 {
     arrays list = {0};
@@ -95,6 +110,10 @@ static arrays buffers_of(const lk_kernel_desc *desc)
     case LK_KERNEL_RANDOM:
         add(&list, LK_INT64, 2);
         add(&list, desc->dtype, desc->random.samples * desc->random.width);
+        break;
+    case LK_KERNEL_ENCODE:
+    case LK_KERNEL_DECODE:
+        add_codec(&list, desc);
         break;
     case LK_KERNEL_KIND_COUNT:
         break;

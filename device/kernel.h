@@ -10,6 +10,7 @@
 #ifndef LK_DEVICE_KERNEL_H
 #define LK_DEVICE_KERNEL_H
 
+#include "device/codec.h"
 #include "device/map.h"
 
 typedef enum lk_kernel_kind {
@@ -24,6 +25,8 @@ typedef enum lk_kernel_kind {
     LK_KERNEL_MOMENTS,          /* x -> mean, variance (biased) of each column */
     LK_KERNEL_CENTERED_SUMS,    /* g, x, mean -> column sums of g, and of g * (x - mean) */
     LK_KERNEL_RANDOM,           /* clock -> y */
+    LK_KERNEL_ENCODE,           /* table, weight, residual, x -> x, code */
+    LK_KERNEL_DECODE,           /* table, codes -> y */
     LK_KERNEL_KIND_COUNT
 } lk_kernel_kind;
 
@@ -86,6 +89,18 @@ typedef struct lk_random {
     bool batched;
 } lk_random;
 
+/* Whole spans of values, each coded as its lk_span_code in the table says. Tables and codes are
+ * aligned to 8 bytes only.
+ *
+ * Encoding codes x + residual * weight, where the weight is one float64. It replaces x by the next
+ * residual: what the code misses, over the weight. That is not finite if x is not. A span of 0 bits
+ * has no residual. Decoding adds up the codes of all `sources` along the workers' tree. */
+typedef struct lk_codec {
+    int64_t spans;
+    int64_t bytes;   /* of one source's code */
+    int64_t sources; /* 1 in encoding */
+} lk_codec;
+
 typedef struct lk_kernel_desc {
     lk_kernel_kind kind;
     lk_dtype dtype;
@@ -97,6 +112,7 @@ typedef struct lk_kernel_desc {
         lk_sliding sliding;
         lk_columns columns;
         lk_random random;
+        lk_codec codec;
     };
 } lk_kernel_desc;
 

@@ -160,6 +160,13 @@ static lk_status add_random(builder *b)
     return add_fixed(b, "random", lk_size_mul(random->samples, lk_ceil_div(random->width, 4)));
 }
 
+static lk_status add_codec(builder *b, const char *name, int64_t threads_per_span)
+{
+    const lk_codec *codec = &b->desc->codec;
+    b->args.fixed.codec = (lk_cuda_codec_args){codec->spans, codec->bytes, codec->sources};
+    return add_fixed(b, name, lk_size_mul(codec->spans, threads_per_span));
+}
+
 static lk_status add_stages(builder *b)
 {
     static const char *const folds[] = {[LK_REDUCE_SUM] = "sum",
@@ -188,6 +195,10 @@ static lk_status add_stages(builder *b)
         return add_fold(b, "centered_sums", 1, columns->rows, columns->columns);
     case LK_KERNEL_RANDOM:
         return add_random(b);
+    case LK_KERNEL_ENCODE:
+        return add_codec(b, "encode", LK_CODEC_LANES);
+    case LK_KERNEL_DECODE:
+        return add_codec(b, "decode", LK_CODEC_SPAN);
     case LK_KERNEL_KIND_COUNT:
         break; /* there is no default, so that the compiler names a kind that is missing */
     }

@@ -30,4 +30,5 @@ static inline reach reach_of(const lk_sliding *pool, int axis, int64_t position)
 const lk_loops LK_LOOPS = {
     .of = {[LK_FLOAT32] = &table_f32, [LK_FLOAT64] = &table_f64, [LK_INT64] = &table_i64},
     .winograd = &LK_WINOGRAD,
+    .codec = LK_CODEC,
 };

@@ -3,6 +3,7 @@
 #ifndef LK_DEVICE_CPU_LOOPS_LOOPS_H
 #define LK_DEVICE_CPU_LOOPS_LOOPS_H
 
+#include "device/cpu/loops/codec.h"
 #include "device/cpu/loops/winograd.h"
 #include "device/kernel.h"
 
@@ -36,6 +37,7 @@ typedef struct lk_typed_loops {
 typedef struct lk_loops {
     const lk_typed_loops *of[LK_DTYPE_COUNT]; /* float32, float64 and int64 */
     const lk_winograd_loops *winograd;
+    const lk_codec_loops *const *codec; /* by type */
 } lk_loops;
 
 extern const lk_loops lk_loops_baseline, lk_loops_avx2, lk_loops_avx512;

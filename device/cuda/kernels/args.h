@@ -43,6 +43,11 @@ typedef struct lk_cuda_random_args {
     int batched;
 } lk_cuda_random_args;
 
+/* As lk_codec. */
+typedef struct lk_cuda_codec_args {
+    long long spans, bytes, sources;
+} lk_cuda_codec_args;
+
 typedef struct lk_cuda_epilogue_args {
     long long count, columns;
     int output; /* the buffer to change; a bias is the one before it */
@@ -58,6 +63,7 @@ typedef struct lk_cuda_args {
             lk_cuda_fold_args fold;
             lk_cuda_sliding_args sliding;
             lk_cuda_random_args random;
+            lk_cuda_codec_args codec;
             lk_cuda_epilogue_args epilogue;
         } fixed;
     };

@@ -1,4 +1,5 @@
 /* The kernels that nvcc builds. Each is lk_NAME_float32 and lk_NAME_float64. */
+#include "device/cuda/kernels/codec.cuh"
 #include "device/cuda/kernels/fold.cuh"
 #include "device/cuda/kernels/sliding.cuh"
 
@@ -57,4 +58,6 @@ LK_FIXED(conv, conv<T>)
 LK_FIXED(conv_input_grad, conv_input_grad<T>)
 LK_FIXED(conv_weight_grad, fold<ConvWeightGrad<T>>)
 LK_FIXED(random, random_uniform<T>)
+LK_FIXED(encode, Codec<T>::encode)
+LK_FIXED(decode, Codec<T>::decode)
 LK_FIXED(epilogue, epilogue<T>)
