@@ -1,15 +1,18 @@
 /* The exact sum. Each rank updates only the stripes whose sums it holds, and then shares them,
  * which divides the learner's time and memory by the ranks. After a native sum, it holds them all.
- */
+ * For a learner that needs whole tensors, the ranks share the sums instead, and all update all. */
 #include "distributed/strategy.h"
 
 #include "device/bound_map.h"
+#include "distributed/pool.h"
 
 struct lk_strategy {
-    lk_sum *gradients;
+    lk_sum *gradients, *pool;
     lk_learner *learner;
     lk_program check;
     lk_stripe *stripes;
+    void *shared_sums; /* or NULL */
+    lk_program post;   /* this rank's stripes into them */
 };
 
 static bool is_native(const lk_attr *distributed)
@@ -17,18 +20,64 @@ static bool is_native(const lk_attr *distributed)
     return lk_text_is(distributed, "summation", "native");
 }
 
+static bool is_striped(const lk_comm *comm, const lk_attr *distributed)
+{
+    return lk_comm_size(comm) > 1 && !is_native(distributed);
+}
+
 static double copies(const lk_comm *comm, const lk_attr *distributed, const lk_attr *learner)
 {
     int64_t workers = lk_get_int(distributed, "workers");
-    int64_t owners = is_native(distributed) ? 1 : lk_min(workers, lk_comm_size(comm));
-    return lk_sum_copies(comm, workers) + lk_learner_state_count(learner) / (double)owners;
+    double states = lk_learner_state_count(learner);
+    if (is_striped(comm, distributed))
+        states = lk_learner_needs_whole(learner)
+                     ? states + 1
+                     : states / (double)lk_min(workers, lk_comm_size(comm));
+    return lk_sum_copies(comm, workers) + states;
+}
+
+static lk_status add_post(lk_strategy *self, lk_dtype dtype, lk_stripe stripe)
+{
+    lk_bound_map bound;
+    lk_bound_map_init(&bound, dtype, lk_range_size(stripe.range));
+    int sum = lk_bound_load(&bound, dtype, stripe.sums);
+    void *to = lk_element(self->shared_sums, dtype, stripe.range.first);
+    lk_map_store(&bound.map, lk_bound_dense(&bound, dtype, to), sum);
+    return lk_program_add_bound(&self->post, &bound, NULL);
+}
+
+static lk_status create_learner(lk_strategy *self, const lk_strategy_desc *desc)
+{
+    lk_stripe whole = {{0, desc->flat->count}, self->shared_sums};
+    lk_learner_desc learner = {
+        .settings = desc->learner,
+        .device = desc->transport->device,
+        .flat = desc->flat,
+        .parameters = desc->parameters,
+        .stripes = whole.sums ? &whole : self->stripes,
+        .stripe_count = whole.sums ? 1 : desc->bucket_count,
+        .scalars = desc->scalars,
+        .replicated = whole.sums || !is_striped(desc->transport->comm, desc->distributed),
+    };
+    for (size_t i = 0; whole.sums && i < desc->bucket_count; i++)
+        if (lk_range_size(self->stripes[i].range))
+            LK_TRY(add_post(self, desc->flat->dtype, self->stripes[i]));
+    if (!learner.replicated)
+        LK_TRY(lk_pool_create(desc->transport, (int)lk_get_int(desc->distributed, "fan_in"),
+                              &learner, &self->pool));
+    return lk_learner_create(&learner, desc->registry, &self->learner);
 }
 
 static lk_status create(const lk_strategy_desc *desc, lk_strategy **out)
 {
     LK_TRY(LK_NEW(*out, 1));
     lk_strategy *self = *out;
-    lk_device *device = self->check.device = desc->transport->device;
+    lk_device *device = self->check.device = self->post.device = desc->transport->device;
+    if (lk_learner_needs_whole(desc->learner) &&
+        is_striped(desc->transport->comm, desc->distributed))
+        LK_TRY(lk_device_alloc(device, LK_MEMORY_DEVICE,
+                               desc->flat->count * lk_dtype_size(desc->flat->dtype),
+                               &self->shared_sums));
     lk_sum_desc sum = {
         .transport = desc->transport,
         .what = "the gradients",
@@ -38,7 +87,7 @@ static lk_status create(const lk_strategy_desc *desc, lk_strategy **out)
         .dtype = desc->flat->dtype,
         .buckets = desc->buckets,
         .bucket_count = desc->bucket_count,
-        .replica = desc->parameters,
+        .replica = self->shared_sums ? self->shared_sums : desc->parameters,
     };
     LK_TRY(lk_sum_create(&sum, &self->gradients));
     LK_TRY(LK_NEW(self->stripes, desc->bucket_count));
@@ -49,9 +98,7 @@ static lk_status create(const lk_strategy_desc *desc, lk_strategy **out)
                                          lk_range_size(stripe.range), stripe.sums,
                                          desc->non_finite + i));
     }
-    return lk_learner_create(&(lk_learner_desc){desc->learner, device, desc->flat, desc->parameters,
-                                                self->stripes, desc->bucket_count, desc->scalars},
-                             desc->registry, &self->learner);
+    return create_learner(self, desc);
 }
 
 static void destroy(lk_strategy *self)
@@ -60,7 +107,10 @@ static void destroy(lk_strategy *self)
         return;
     lk_learner_destroy(self->learner);
     lk_program_free(&self->check);
+    lk_program_free(&self->post);
+    lk_sum_destroy(self->pool);
     lk_sum_destroy(self->gradients);
+    lk_device_free(self->post.device, LK_MEMORY_DEVICE, self->shared_sums);
     free(self->stripes);
     free(self);
 }
@@ -83,6 +133,11 @@ static lk_status combine(lk_strategy *self)
 
 static lk_status apply(lk_strategy *self)
 {
+    if (self->shared_sums) {
+        LK_TRY(lk_program_run(&self->post));
+        LK_TRY(lk_sum_share(self->gradients));
+        return lk_learner_update(self->learner);
+    }
     LK_TRY(lk_learner_update(self->learner));
     return lk_sum_share(self->gradients);
 }

@@ -17,7 +17,7 @@ static const lk_option job_options[] = {
     {"model", LK_OPTION_MAP, "null", "its layers"},
     {"loss", LK_OPTION_MAP, "null", "the layer to minimise"},
     {"metric", LK_OPTION_MAP, "null", "layers to report", .list_limit = LK_MAX_METRICS},
-    {"learner", LK_OPTION_MAP, "null", "the update rule"},
+    {"learner", LK_OPTION_MAP, "null", "the update rule", .list_limit = LK_MAX_LEARNERS},
     {"training", LK_OPTION_MAP, "null", "the minibatch, and when to end"},
     {"distributed", LK_OPTION_MAP, "{}", "how the ranks work together"},
     {"checkpoint", LK_OPTION_MAP, "{}", "when to save"},

@@ -1,185 +1,190 @@
-#include "learners/learner.h"
+/* Dealing the tensors out to the rules, and keeping their state. */
+#include "learners/parts.h"
 
-#include "device/bound_map.h"
-#include "learners/rule.h"
-
-static const lk_option common_options[] = {
-    {"type", LK_OPTION_TEXT, NULL, "the rule"},
-    {"rate", LK_OPTION_NON_NEGATIVE, "0.001", "or a list by epoch, whose last holds",
-     .list_limit = LK_ANY_LENGTH},
-    {"weight_decay", LK_OPTION_NON_NEGATIVE, "0", "this times the weight is added to the gradient"},
-    {0},
-};
-
-struct lk_learner {
-    const lk_learner_rule *rule;
-    lk_program update;
-    double *scalars;                  /* the rule's, then 1 / samples */
-    void *states[LK_MAX_RULE_STATES]; /* the stripes', back to back */
-};
-
-static const char *name_at(size_t index)
+lk_status lk_learner_alloc(lk_learner *learner, lk_dtype dtype, int64_t count, void *pointer)
 {
-    return lk_learner_rule_at(index)->name;
+    LK_TRY(LK_PUSH(learner->owned, NULL));
+    void **memory = &learner->owned.items[learner->owned.count - 1];
+    LK_TRY(lk_device_alloc(learner->desc.device, LK_MEMORY_DEVICE,
+                           lk_size_mul(count, lk_dtype_size(dtype)), memory));
+    memcpy(pointer, memory, sizeof *memory);
+    return LK_OK;
 }
 
-static const lk_learner_rule *rule_of(const lk_attr *settings)
+lk_status lk_learner_reserve_scratch(lk_learner *learner, int count)
 {
-    size_t index = 0;
-    while (index + 1 < lk_learner_rule_count() && !lk_text_is(settings, "type", name_at(index)))
-        index++;
-    return lk_learner_rule_at(index);
-}
-
-lk_status lk_learner_check(lk_attr *settings)
-{
-    size_t index;
-    LK_TRY(
-        lk_options_select(settings, "type", "learner", name_at, lk_learner_rule_count(), &index));
-    const lk_learner_rule *rule = lk_learner_rule_at(index);
-    LK_TRY(lk_options_check_all(settings,
-                                (const lk_option *const[]){common_options, rule->options, NULL},
-                                lk_phrase_of("the %s learner", rule->name).text));
-    if (!lk_attr_count(lk_attr_get(settings, "rate")))
-        return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(settings, "rate"),
-                          "'rate' is [], but must have a rate for at least the first epoch");
-    return rule->check ? rule->check(settings) : LK_OK;
-}
-
-double lk_learner_rate(const lk_attr *settings, int64_t epoch)
-{
-    const lk_attr *rates = lk_attr_get(settings, "rate");
-    return lk_attr_item(rates, (size_t)lk_min(epoch, (int64_t)lk_attr_count(rates) - 1))->real;
-}
-
-int lk_learner_state_count(const lk_attr *settings)
-{
-    const lk_learner_rule *rule = rule_of(settings);
-    int count = 0;
-    while (count < LK_MAX_RULE_STATES && rule->states[count])
-        count++;
-    return count;
-}
-
-static lk_status add_scalar_step(lk_learner *learner, const lk_learner_desc *desc)
-{
-    lk_bound_map bound;
-    lk_bound_map_init(&bound, LK_FLOAT64, 1);
-    lk_map *map = &bound.map;
-    lk_rule_step step = {map, desc->settings, lk_bound_scalar(&bound, desc->scalars.rate)};
-    int count = learner->rule->scalar_count;
-    for (int i = 0; i < count; i++) {
-        step.scalars[i].operand = lk_bound_dense(&bound, LK_FLOAT64, learner->scalars + i);
-        step.scalars[i].value = lk_map_load(map, step.scalars[i].operand);
-    }
-    learner->rule->step(&step);
-    int one = lk_map_constant(map, 1), samples = lk_bound_scalar(&bound, desc->scalars.samples);
-    lk_map_store(map, lk_bound_dense(&bound, LK_FLOAT64, learner->scalars + count),
-                 LK_MAP(map, DIVIDE, one, samples));
-    return lk_program_add_bound(&learner->update, &bound, desc->scalars.accepted);
-}
-
-static lk_kept load_kept(lk_bound_map *bound, void *values, int64_t first)
-{
-    lk_dtype dtype = bound->map.compute;
-    int operand = lk_bound_dense(bound, dtype, lk_element(values, dtype, first));
-    return (lk_kept){lk_map_load(&bound->map, operand), operand};
-}
-
-static lk_status add_stripe_update(lk_learner *learner, const lk_learner_desc *desc,
-                                   const lk_stripe *stripe, int64_t state_offset)
-{
-    lk_bound_map bound;
-    lk_bound_map_init(&bound, desc->flat->dtype, lk_range_size(stripe->range));
-    lk_map *map = &bound.map;
-    lk_rule_element element = {map, desc->settings};
-    element.weight = load_kept(&bound, desc->parameters, stripe->range.first);
-    for (int i = 0; i < lk_learner_state_count(desc->settings); i++)
-        element.states[i] = load_kept(&bound, learner->states[i], state_offset);
-    int count = learner->rule->scalar_count;
     for (int i = 0; i < count; i++)
-        element.scalars[i] = lk_bound_scalar(&bound, learner->scalars + i);
-    int sum = load_kept(&bound, stripe->sums, 0).value;
-    element.gradient =
-        LK_MAP(map, MULTIPLY, sum, lk_bound_scalar(&bound, learner->scalars + count));
-    double decay = lk_get_real(desc->settings, "weight_decay");
-    if (decay != 0)
-        element.gradient = LK_MAP(map, MULTIPLY_ADD, element.weight.value,
-                                  lk_map_constant(map, decay), element.gradient);
-    learner->rule->element(&element);
-    return lk_program_add_bound(&learner->update, &bound, desc->scalars.accepted);
+        if (!learner->scratch[i])
+            LK_TRY(lk_learner_alloc(learner, learner->desc.flat->dtype, learner->largest_part,
+                                    &learner->scratch[i]));
+    return LK_OK;
 }
 
-static lk_status register_state(const lk_learner_desc *desc, const lk_flat_tensor *tensor,
-                                const char *kind, void *values, lk_registry *registry)
+static lk_status list_groups(lk_learner *learner)
 {
-    lk_dtype dtype = desc->flat->dtype;
+    for (size_t i = 0; i < lk_attr_count(learner->desc.settings); i++) {
+        const lk_attr *settings = lk_attr_item(learner->desc.settings, i);
+        const lk_learner_rule *rule = lk_rule_of(settings);
+        LK_TRY(LK_PUSH(learner->groups, (lk_group){settings, rule, i}));
+        if (rule->reach == LK_RULE_MATRICES)
+            LK_TRY(LK_PUSH(learner->groups, (lk_group){settings, lk_rule_for_vectors(), i, true}));
+    }
+    return LK_OK;
+}
+
+static lk_group *find_group(const lk_learner *learner, const lk_flat_tensor *tensor)
+{
+    for (size_t i = 0; i < learner->groups.count; i++) {
+        lk_group *group = &learner->groups.items[i];
+        if (lk_rule_takes(group->settings, tensor->name) &&
+            (group->rule->reach != LK_RULE_MATRICES || tensor->shape.rank >= 2))
+            return group;
+    }
+    return NULL;
+}
+
+static lk_status deal_tensor(lk_learner *learner, size_t index)
+{
+    const lk_learner_desc *desc = &learner->desc;
+    const lk_flat_tensor *tensor = &desc->flat->tensors.items[index];
+    lk_group *group = learner->group_of[index] = find_group(learner, tensor);
+    lk_range padded = {tensor->range.first, lk_round_up(tensor->range.end, LK_SPAN)};
+    for (size_t i = 0; group && i < desc->stripe_count; i++) {
+        const lk_stripe *stripe = &desc->stripes[i];
+        lk_range held = lk_overlap(stripe->range, padded);
+        if (!lk_range_size(held))
+            continue;
+        void *sums = lk_element(stripe->sums, desc->flat->dtype, held.first - stripe->range.first);
+        LK_TRY(LK_PUSH(group->parts, (lk_part){index, held, sums, group->held}));
+        group->held += lk_range_size(held);
+        learner->largest_part = lk_max(learner->largest_part, lk_range_size(held));
+    }
+    return LK_OK;
+}
+
+static lk_status keep_scalars(lk_learner *learner, lk_group *group, lk_registry *registry)
+{
+    lk_phrase name =
+        lk_phrase_of("learner/scalars/%zu%s", group->index, group->of_vectors ? ".vectors" : "");
+    LK_TRY(lk_learner_alloc(learner, LK_FLOAT64, LK_SCALARS, &group->scalars));
+    return lk_registry_add_shared(registry, name.text, LK_FLOAT64,
+                                  &(lk_shape){1, {LK_KEPT_SCALARS}}, learner->desc.device,
+                                  group->scalars);
+}
+
+static lk_status register_state(const lk_learner *learner, const lk_group *group, int index,
+                                size_t of_tensor, lk_registry *registry)
+{
+    lk_dtype dtype = learner->desc.flat->dtype;
+    const lk_flat_tensor *tensor = &learner->desc.flat->tensors.items[of_tensor];
     lk_state *state;
-    char *name = lk_format("learner/%s/%s", kind, tensor->name);
+    char *name =
+        lk_format("learner/%s/%s", group->rule->state(group->settings, index), tensor->name);
     lk_status status =
-        name ? lk_registry_add(registry, name, dtype, &tensor->shape, desc->device, &state)
+        name ? lk_registry_add(registry, name, dtype, &tensor->shape, learner->desc.device, &state)
              : LK_ERR_NOMEM;
     free(name);
-    int64_t offset = 0;
-    for (size_t i = 0; status == LK_OK && i < desc->stripe_count; i++) {
-        lk_range stripe = desc->stripes[i].range, held = lk_overlap(stripe, tensor->range);
-        if (lk_range_size(held))
-            status =
-                LK_PUSH(state->pieces,
-                        (lk_piece){held.first - tensor->range.first, lk_range_size(held),
-                                   lk_element(values, dtype, offset + held.first - stripe.first)});
-        offset += lk_range_size(stripe);
+    LK_TRY(status);
+    state->shared = learner->desc.replicated;
+    for (size_t p = 0; p < group->parts.count; p++) {
+        lk_part part = lk_part_trimmed(learner, group->parts.items[p]);
+        if (part.tensor == of_tensor)
+            LK_TRY(LK_PUSH(state->pieces,
+                           (lk_piece){part.range.first - tensor->range.first,
+                                      lk_range_size(part.range),
+                                      lk_element(group->states[index], dtype, part.state_offset)}));
     }
-    return status;
+    return LK_OK;
 }
 
-static lk_status set_up(lk_learner *learner, const lk_learner_desc *desc, lk_registry *registry)
+static lk_status keep_state(lk_learner *learner, lk_group *group, int index, lk_registry *registry)
 {
-    const lk_learner_rule *rule = learner->rule;
-    int64_t owned = 0;
-    for (size_t i = 0; i < desc->stripe_count; i++)
-        owned += lk_range_size(desc->stripes[i].range);
-    LK_TRY(lk_device_alloc(desc->device, LK_MEMORY_DEVICE,
-                           (rule->scalar_count + 1) * (int64_t)sizeof(double), &learner->scalars));
-    LK_TRY(lk_registry_add_shared(registry, "learner/scalars", LK_FLOAT64,
-                                  &(lk_shape){1, {rule->scalar_count}}, desc->device,
-                                  learner->scalars));
-    for (int k = 0; k < lk_learner_state_count(desc->settings); k++) {
-        LK_TRY(lk_device_alloc(desc->device, LK_MEMORY_DEVICE,
-                               owned * lk_dtype_size(desc->flat->dtype), &learner->states[k]));
-        for (size_t i = 0; i < desc->flat->tensors.count; i++)
-            LK_TRY(register_state(desc, &desc->flat->tensors.items[i], rule->states[k],
-                                  learner->states[k], registry));
-    }
-    LK_TRY(add_scalar_step(learner, desc));
-    owned = 0;
-    for (size_t i = 0; i < desc->stripe_count; owned += lk_range_size(desc->stripes[i++].range))
-        if (lk_range_size(desc->stripes[i].range))
-            LK_TRY(add_stripe_update(learner, desc, &desc->stripes[i], owned));
+    const lk_flat *flat = learner->desc.flat;
+    LK_TRY(lk_learner_alloc(learner, flat->dtype, group->held, &group->states[index]));
+    for (size_t i = 0; i < flat->tensors.count; i++)
+        if (learner->group_of[i] == group)
+            LK_TRY(register_state(learner, group, index, i, registry));
     return LK_OK;
 }
 
 lk_status lk_learner_create(const lk_learner_desc *desc, lk_registry *registry, lk_learner **out)
 {
     LK_TRY(LK_NEW(*out, 1));
-    (*out)->rule = rule_of(desc->settings);
-    (*out)->update.device = desc->device;
-    return set_up(*out, desc, registry);
+    lk_learner *learner = *out;
+    learner->desc = *desc;
+    for (int phase = 0; phase < LK_PHASES; phase++)
+        learner->phases[phase].device = desc->device;
+    LK_TRY(list_groups(learner));
+    LK_TRY(LK_NEW(learner->group_of, desc->flat->tensors.count));
+    for (size_t i = 0; i < desc->flat->tensors.count; i++)
+        LK_TRY(deal_tensor(learner, i));
+    for (size_t i = 0; i < learner->groups.count; i++) {
+        lk_group *group = &learner->groups.items[i];
+        LK_TRY(keep_scalars(learner, group, registry));
+        for (int k = 0; k < LK_MAX_RULE_STATES; k++)
+            if (group->rule->state(group->settings, k))
+                LK_TRY(keep_state(learner, group, k, registry));
+    }
+    return lk_update_plan(learner);
 }
 
 void lk_learner_destroy(lk_learner *learner)
 {
     if (!learner)
         return;
-    lk_device *device = learner->update.device;
-    lk_program_free(&learner->update);
-    lk_device_free(device, LK_MEMORY_DEVICE, learner->scalars);
-    for (int i = 0; i < LK_MAX_RULE_STATES; i++)
-        lk_device_free(device, LK_MEMORY_DEVICE, learner->states[i]);
+    for (int phase = 0; phase < LK_PHASES; phase++)
+        lk_program_free(&learner->phases[phase]);
+    for (size_t i = 0; i < learner->owned.count; i++)
+        lk_device_free(learner->desc.device, LK_MEMORY_DEVICE, learner->owned.items[i]);
+    for (size_t i = 0; i < learner->groups.count; i++)
+        free(learner->groups.items[i].parts.items);
+    free(learner->groups.items);
+    free(learner->owned.items);
+    free(learner->group_of);
+    free(learner->span_offsets);
+    free(learner->host_arrays);
     free(learner);
+}
+
+static lk_status run_measuring(lk_learner *learner, lk_phase phase, bool measures)
+{
+    const lk_span_pool *pool = &learner->desc.pool;
+    if (measures)
+        LK_TRY(lk_spans_clear(learner));
+    LK_TRY(lk_program_run(&learner->phases[phase]));
+    return measures && pool->add_up ? pool->add_up(pool->context) : LK_OK;
 }
 
 lk_status lk_learner_update(lk_learner *learner)
 {
-    return lk_program_run(&learner->update);
+    LK_TRY(run_measuring(learner, LK_SIZE_UP, learner->clips_by_norm));
+    LK_TRY(run_measuring(learner, LK_ADVANCE, learner->scales_tensors));
+    LK_TRY(lk_program_run(&learner->phases[LK_MOVE]));
+    for (size_t i = 0; i < learner->groups.count; i++)
+        if (learner->groups.items[i].gradients)
+            LK_TRY(lk_custom_update(learner, &learner->groups.items[i]));
+    return lk_program_run(&learner->phases[LK_FINISH]);
+}
+
+static lk_status add_zeroing(lk_program *program, lk_dtype dtype, int64_t count, void *values,
+                             double *guard)
+{
+    lk_bound_map bound;
+    lk_bound_map_init(&bound, dtype, count);
+    int zero = lk_map_constant(&bound.map, 0);
+    lk_map_store(&bound.map, lk_bound_dense(&bound, dtype, values), zero);
+    return lk_program_add_bound(program, &bound, guard);
+}
+
+lk_status lk_learner_plan_reset(const lk_learner *learner, lk_program *program, double *guard)
+{
+    for (size_t i = 0; i < learner->groups.count; i++) {
+        const lk_group *group = &learner->groups.items[i];
+        LK_TRY(add_zeroing(program, LK_FLOAT64, LK_KEPT_SCALARS, group->scalars, guard));
+        for (int k = 0; group->held && k < LK_MAX_RULE_STATES; k++)
+            if (group->states[k])
+                LK_TRY(add_zeroing(program, learner->desc.flat->dtype, group->held,
+                                   group->states[k], guard));
+    }
+    return LK_OK;
 }

@@ -33,6 +33,7 @@ struct lk_session {
     lk_throughput throughput;
     double saved_at;
     lk_error callback_failure;
+    lk_learner_host host;
 };
 
 lk_status lk_training_check(lk_attr *settings)
@@ -104,9 +105,12 @@ static lk_status compile(lk_session *s)
         LK_TRY(lk_stepper_create(&stepper, &s->evaluator));
     stepper.data = desc->train;
     stepper.learner = desc->learner;
+    stepper.host = &s->host;
+    s->host.seed = loss->graph->seed;
     stepper.skip_non_finite = lk_text_is(desc->training, "on_non_finite", "skip");
     if (!desc->train)
         return LK_OK;
+    LK_TRY(lk_learner_check_rules(&s->host, desc->learner));
     LK_TRY(lk_stepper_create(&stepper, &s->trainer));
     return check_learning(s);
 }
@@ -241,11 +245,13 @@ static lk_status train_a_stretch(lk_session *s, lk_votes *wishes)
     if (by_steps)
         end = lk_min(end, lk_round_up(queued.at.steps + 1, every->integer));
     while (queued.at.steps < end && !wishes->stop && !wishes->checkpoint) {
-        double rate = lk_learner_rate(s->desc.learner, queued.at.epoch);
+        lk_moment moment = {(double)queued.at.epoch, (double)queued.at.steps};
+        lk_scheduled scheduled = lk_learner_schedule(s->desc.learner, moment);
         lk_minibatch minibatch = advance(s, &queued);
         lk_votes own = {.stop = atomic_load(s->desc.stop),
                         .checkpoint = lk_comm_rank(s->comm) == 0 && lk_now() >= due};
-        lk_status status = lk_stepper_submit(s->trainer, &minibatch, rate, own);
+        lk_status status = lk_stepper_submit(
+            s->trainer, &(lk_submission){&minibatch, &scheduled, queued.at.place == 0, own});
         if (status != LK_OK)
             return lk_fail_context(status, "step %" PRId64, queued.at.steps);
         if (lk_stepper_pending(s->trainer) == LK_LANES)
@@ -312,8 +318,8 @@ lk_status lk_session_test(lk_session *s, lk_scores *scores)
         lk_minibatch minibatch = {{.count = count},
                                   {done, done + lk_min(count - done, minibatch_of(s))}};
         done = minibatch.places.end;
-        LK_TRY(lk_stepper_submit(s->evaluator, &minibatch, 0,
-                                 (lk_votes){.stop = atomic_load(s->desc.stop)}));
+        LK_TRY(lk_stepper_submit(
+            s->evaluator, &(lk_submission){&minibatch, .votes.stop = atomic_load(s->desc.stop)}));
         if (lk_stepper_pending(s->evaluator) == LK_LANES)
             LK_TRY(collect_scores(s, scores, &stop));
     }

@@ -22,7 +22,7 @@ struct lk_stepper {
     lk_ballot *ballot;
     const lk_strategy_def *strategy_def;
     lk_strategy *strategy;
-    double *rate, *staged_rates;
+    lk_scheduled *scheduled, *staged;
 
     lk_event *done[LK_LANES];
     int64_t submitted, collected;
@@ -134,9 +134,9 @@ static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
 {
     const lk_replica *replica = s->desc.replica;
     double *flags = lk_ballot_flags(s->ballot), *accepted = lk_ballot_accepted(s->ballot);
-    LK_TRY(lk_device_alloc(s->device, LK_MEMORY_DEVICE, sizeof(double), &s->rate));
+    LK_TRY(lk_device_alloc(s->device, LK_MEMORY_DEVICE, sizeof(lk_scheduled), &s->scheduled));
     LK_TRY(
-        lk_device_alloc(s->device, LK_MEMORY_PINNED, LK_LANES * sizeof(double), &s->staged_rates));
+        lk_device_alloc(s->device, LK_MEMORY_PINNED, LK_LANES * sizeof(lk_scheduled), &s->staged));
     LK_TRY(lk_totals_plan_training(&s->totals, replica, flags + s->bucket_count, accepted));
     lk_strategy_desc strategy = {
         .distributed = s->desc.distributed,
@@ -146,7 +146,7 @@ static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
         .parameters = replica->memory,
         .buckets = replica->buckets.items,
         .bucket_count = s->bucket_count,
-        .scalars = {s->rate, lk_totals_samples(&s->totals), accepted},
+        .scalars = {s->scheduled, lk_totals_samples(&s->totals), accepted, s->desc.host},
         .non_finite = flags,
         .registry = registry,
     };
@@ -188,8 +188,8 @@ void lk_stepper_destroy(lk_stepper *s)
     lk_plan_destroy(s->plan);
     for (int lane = 0; lane < LK_LANES; lane++)
         lk_event_destroy(s->device, s->done[lane]);
-    lk_device_free(s->device, LK_MEMORY_DEVICE, s->rate);
-    lk_device_free(s->device, LK_MEMORY_PINNED, s->staged_rates);
+    lk_device_free(s->device, LK_MEMORY_DEVICE, s->scheduled);
+    lk_device_free(s->device, LK_MEMORY_PINNED, s->staged);
     free(s->steps_before);
     free(s->ports);
     free(s);
@@ -199,6 +199,11 @@ void lk_stepper_fail(lk_stepper *s, lk_status status)
 {
     if (status != LK_OK && s->failure.status == LK_OK)
         lk_error_keep(&s->failure, status);
+}
+
+lk_status lk_stepper_agree(lk_stepper *s)
+{
+    return lk_comm_agree(s->desc.transport->comm, lk_error_raise(&s->failure));
 }
 
 /* A rank that has failed computes nothing more, but still sends what its peers wait for. */
@@ -234,10 +239,11 @@ static lk_status run_turn(lk_stepper *s, int lane, int64_t turn, const lk_miniba
     return lk_sum_ready(s->totals.sum, turn, 0);
 }
 
-static lk_status queue_step(lk_stepper *s, int lane, const lk_minibatch *minibatch, double rate,
-                            lk_votes votes)
+static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
 {
     const lk_backend *backend = s->device->backend;
+    const lk_minibatch *minibatch = step->minibatch;
+    lk_votes votes = step->votes;
     lk_stepper_fail(s, lk_feed_send(&s->feed, lane, minibatch));
     for (int64_t turn = 0; turn < s->turns; turn++)
         LK_TRY(run_turn(s, lane, turn, minibatch));
@@ -248,20 +254,20 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_minibatch *minibat
     LK_TRY(lk_totals_finish(&s->totals, lane));
     LK_TRY(lk_ballot_count(s->ballot, lane));
     if (s->strategy) {
-        s->staged_rates[lane] = rate;
-        LK_TRY(backend->copy(s->device, LK_STREAM_COMPUTE, LK_TO_DEVICE, s->rate,
-                             &s->staged_rates[lane], sizeof rate));
+        s->staged[lane] = *step->scheduled;
+        LK_TRY(backend->copy(s->device, LK_STREAM_COMPUTE, LK_TO_DEVICE, s->scheduled,
+                             &s->staged[lane], sizeof(lk_scheduled)));
         LK_TRY(lk_program_run(&s->totals.follow));
         LK_TRY(s->strategy_def->apply(s->strategy));
+        lk_stepper_fail(s, lk_error_raise(&s->desc.host->failure));
     }
     return backend->event_record(s->device, s->done[lane], LK_STREAM_COMPUTE);
 }
 
-lk_status lk_stepper_submit(lk_stepper *s, const lk_minibatch *minibatch, double rate,
-                            lk_votes votes)
+lk_status lk_stepper_submit(lk_stepper *s, const lk_submission *step)
 {
     int lane = (int)(s->submitted++ % LK_LANES);
-    return lk_comm_break(s->desc.transport->comm, queue_step(s, lane, minibatch, rate, votes));
+    return lk_comm_break(s->desc.transport->comm, queue_step(s, lane, step));
 }
 
 int lk_stepper_pending(const lk_stepper *s)
@@ -286,7 +292,7 @@ lk_status lk_stepper_collect(lk_stepper *s, lk_scores *scores, lk_votes *votes)
     while (lk_stepper_pending(s))
         LK_TRY(await_oldest(s, &lane));
     if (votes->failed)
-        return lk_comm_agree(s->desc.transport->comm, lk_error_raise(&s->failure));
+        return lk_stepper_agree(s);
     return lk_fail(LK_ERR_NON_FINITE,
                    "%s is not finite; check the data, train into a new folder at a lower "
                    "learner.rate, or set training.on_non_finite to skip",

@@ -26,6 +26,7 @@ typedef struct lk_stepper_desc {
     const lk_dataset *data;
     int64_t minibatch;                    /* the largest */
     const lk_attr *distributed, *learner; /* checked, with `workers`; `learner` may be NULL */
+    lk_learner_host *host;
     bool skip_non_finite;
 } lk_stepper_desc;
 
@@ -52,10 +53,19 @@ lk_status lk_stepper_allocate(lk_stepper *stepper, lk_registry *registry);
 /* Has the next step refused on all ranks, with the latest failure of this one. */
 void lk_stepper_fail(lk_stepper *stepper, lk_status status);
 
+/* Collective, with no step under way. Gives all ranks any failure that no step has carried yet. */
+lk_status lk_stepper_agree(lk_stepper *stepper);
+
+typedef struct lk_submission {
+    const lk_minibatch *minibatch;
+    const lk_scheduled *scheduled; /* NULL for an evaluator */
+    bool ends_epoch;
+    lk_votes votes;
+} lk_submission;
+
 /* A rank's own failure, such as running out of memory, shows in collect(), on all ranks. If
  * submit() itself fails, the communicator is broken. */
-lk_status lk_stepper_submit(lk_stepper *stepper, const lk_minibatch *minibatch, double rate,
-                            lk_votes votes);
+lk_status lk_stepper_submit(lk_stepper *stepper, const lk_submission *step);
 int lk_stepper_pending(const lk_stepper *stepper);
 
 /* After a failure, no step is left under way. */
