@@ -31,6 +31,31 @@ lk_status lk_program_add_bound(lk_program *program, lk_bound_map *bound, double 
     return lk_program_add_map(program, &bound->map, bound->buffers);
 }
 
+static lk_dtype compute_type(lk_dtype dtype)
+{
+    return dtype == LK_BFLOAT16 ? LK_FLOAT32 : lk_dtype_is_real(dtype) ? dtype : LK_INT64;
+}
+
+lk_status lk_program_add_copy(lk_program *program, lk_dtype dtype, int64_t count, void *to,
+                              void *from, double *guard)
+{
+    lk_bound_map bound;
+    lk_bound_map_init(&bound, compute_type(dtype), count);
+    int value = lk_bound_load(&bound, dtype, from);
+    lk_map_store(&bound.map, lk_bound_dense(&bound, dtype, to), value);
+    return lk_program_add_bound(program, &bound, guard);
+}
+
+lk_status lk_program_add_zero(lk_program *program, lk_dtype dtype, int64_t count, void *values,
+                              double *guard)
+{
+    lk_bound_map bound;
+    lk_bound_map_init(&bound, compute_type(dtype), count);
+    int zero = lk_map_constant(&bound.map, 0);
+    lk_map_store(&bound.map, lk_bound_dense(&bound, dtype, values), zero);
+    return lk_program_add_bound(program, &bound, guard);
+}
+
 lk_status lk_program_add_reduce(lk_program *program, lk_reduce_op op, lk_dtype dtype, int64_t count,
                                 void *values, void *result)
 {

@@ -21,6 +21,11 @@ int lk_bound_scalar(lk_bound_map *bound, double *value);
 /* `guard` may be NULL. */
 lk_status lk_program_add_bound(lk_program *program, lk_bound_map *bound, double *guard);
 
+lk_status lk_program_add_copy(lk_program *program, lk_dtype dtype, int64_t count, void *to,
+                              void *from, double *guard);
+lk_status lk_program_add_zero(lk_program *program, lk_dtype dtype, int64_t count, void *values,
+                              double *guard);
+
 /* Reduces the run to one value. */
 lk_status lk_program_add_reduce(lk_program *program, lk_reduce_op op, lk_dtype dtype, int64_t count,
                                 void *values, void *result);

@@ -6,14 +6,14 @@
 #include "device/bound_map.h"
 #include "distributed/pool.h"
 
-struct lk_strategy {
+typedef struct all_reduce {
     lk_sum *gradients, *pool;
     lk_learner *learner;
     lk_program check;
     lk_stripe *stripes;
     void *shared_sums; /* or NULL */
     lk_program post;   /* this rank's stripes into them */
-};
+} all_reduce;
 
 static bool is_native(const lk_attr *distributed)
 {
@@ -25,7 +25,8 @@ static bool is_striped(const lk_comm *comm, const lk_attr *distributed)
     return lk_comm_size(comm) > 1 && !is_native(distributed);
 }
 
-static double copies(const lk_comm *comm, const lk_attr *distributed, const lk_attr *learner)
+static lk_strategy_need need(const lk_comm *comm, const lk_attr *distributed,
+                             const lk_attr *learner)
 {
     int64_t workers = lk_get_int(distributed, "workers");
     double states = lk_learner_state_count(learner);
@@ -33,20 +34,18 @@ static double copies(const lk_comm *comm, const lk_attr *distributed, const lk_a
         states = lk_learner_needs_whole(learner)
                      ? states + 1
                      : states / (double)lk_min(workers, lk_comm_size(comm));
-    return lk_sum_copies(comm, workers) + states;
+    return (lk_strategy_need){lk_sum_copies(comm, workers) + states,
+                              lk_learner_state_count(learner)};
 }
 
-static lk_status add_post(lk_strategy *self, lk_dtype dtype, lk_stripe stripe)
+static lk_status add_post(all_reduce *self, lk_dtype dtype, lk_stripe stripe)
 {
-    lk_bound_map bound;
-    lk_bound_map_init(&bound, dtype, lk_range_size(stripe.range));
-    int sum = lk_bound_load(&bound, dtype, stripe.sums);
     void *to = lk_element(self->shared_sums, dtype, stripe.range.first);
-    lk_map_store(&bound.map, lk_bound_dense(&bound, dtype, to), sum);
-    return lk_program_add_bound(&self->post, &bound, NULL);
+    return lk_program_add_copy(&self->post, dtype, lk_range_size(stripe.range), to, stripe.sums,
+                               NULL);
 }
 
-static lk_status create_learner(lk_strategy *self, const lk_strategy_desc *desc)
+static lk_status create_learner(all_reduce *self, const lk_strategy_desc *desc)
 {
     lk_stripe whole = {{0, desc->flat->count}, self->shared_sums};
     lk_learner_desc learner = {
@@ -70,8 +69,9 @@ static lk_status create_learner(lk_strategy *self, const lk_strategy_desc *desc)
 
 static lk_status create(const lk_strategy_desc *desc, lk_strategy **out)
 {
-    LK_TRY(LK_NEW(*out, 1));
-    lk_strategy *self = *out;
+    all_reduce *self;
+    LK_TRY(LK_NEW(self, 1));
+    *out = (lk_strategy *)self;
     lk_device *device = self->check.device = self->post.device = desc->transport->device;
     if (lk_learner_needs_whole(desc->learner) &&
         is_striped(desc->transport->comm, desc->distributed))
@@ -91,20 +91,15 @@ static lk_status create(const lk_strategy_desc *desc, lk_strategy **out)
     };
     LK_TRY(lk_sum_create(&sum, &self->gradients));
     LK_TRY(LK_NEW(self->stripes, desc->bucket_count));
-    for (size_t i = 0; i < desc->bucket_count; i++) {
-        lk_stripe stripe = self->stripes[i] = lk_sum_result(self->gradients, i);
-        if (lk_range_size(stripe.range))
-            LK_TRY(lk_program_add_reduce(&self->check, LK_REDUCE_NON_FINITE, sum.dtype,
-                                         lk_range_size(stripe.range), stripe.sums,
-                                         desc->non_finite + i));
-    }
+    for (size_t i = 0; i < desc->bucket_count; i++)
+        self->stripes[i] = lk_sum_result(self->gradients, i);
+    LK_TRY(lk_sum_plan_check(self->gradients, &self->check, desc->non_finite));
     return create_learner(self, desc);
 }
 
-static void destroy(lk_strategy *self)
+static void destroy(lk_strategy *strategy)
 {
-    if (!self)
-        return;
+    all_reduce *self = (all_reduce *)strategy;
     lk_learner_destroy(self->learner);
     lk_program_free(&self->check);
     lk_program_free(&self->post);
@@ -115,24 +110,27 @@ static void destroy(lk_strategy *self)
     free(self);
 }
 
-static void *gradient(const lk_strategy *self, int64_t turn)
+static lk_turn turn_at(const lk_strategy *strategy, int64_t turn)
 {
-    return lk_sum_slot(self->gradients, turn);
+    return (lk_turn){lk_sum_slot(((const all_reduce *)strategy)->gradients, turn)};
 }
 
-static lk_status ready(lk_strategy *self, int64_t turn, size_t bucket)
+static lk_status ready(lk_strategy *strategy, int64_t turn, size_t bucket)
 {
+    all_reduce *self = (all_reduce *)strategy;
     return lk_sum_ready(self->gradients, turn, bucket);
 }
 
-static lk_status combine(lk_strategy *self)
+static lk_status combine(lk_strategy *strategy)
 {
+    all_reduce *self = (all_reduce *)strategy;
     LK_TRY(lk_sum_finish(self->gradients));
     return lk_program_run(&self->check);
 }
 
-static lk_status apply(lk_strategy *self)
+static lk_status apply(lk_strategy *strategy)
 {
+    all_reduce *self = (all_reduce *)strategy;
     if (self->shared_sums) {
         LK_TRY(lk_program_run(&self->post));
         LK_TRY(lk_sum_share(self->gradients));
@@ -144,10 +142,10 @@ static lk_status apply(lk_strategy *self)
 
 const lk_strategy_def lk_strategy_all_reduce = {
     .name = "all_reduce",
-    .copies = copies,
+    .need = need,
     .create = create,
     .destroy = destroy,
-    .gradient = gradient,
+    .turn_at = turn_at,
     .ready = ready,
     .combine = combine,
     .apply = apply,

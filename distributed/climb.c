@@ -95,13 +95,9 @@ static lk_status copy_own_part(const planner *p, stage *s, void *to, void *from)
     lk_range kept = passed(p, p->rank, p->rank);
     if (!lk_range_size(kept))
         return LK_OK;
-    lk_bound_map bound;
-    lk_bound_map_init(&bound, dtype, lk_range_size(kept));
     from = lk_element(from, dtype, kept.first - p->before[p->rank].first);
     to = lk_element(to, dtype, kept.first - p->after[p->rank].first);
-    int value = lk_bound_load(&bound, dtype, from);
-    lk_map_store(&bound.map, lk_bound_dense(&bound, dtype, to), value);
-    return lk_program_add_bound(&s->add, &bound, NULL);
+    return lk_program_add_copy(&s->add, dtype, lk_range_size(kept), to, from, NULL);
 }
 
 /* Arranges for this rank's new stripe of one subtree of a child. `own` is its old stripe of the

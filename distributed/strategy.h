@@ -1,10 +1,11 @@
 /* A strategy turns the workers' gradients into new parameters on every rank.
  *
- * A step calls ready() for each turn and bucket, then combine(), and once the ranks have voted on
- * the step, apply(). All of it is queued on the device. */
+ * A step calls begin(), ready() for each turn and bucket, then combine(), and once the ranks have
+ * voted on the step, apply(). All of it is queued on the device. */
 #ifndef LK_DISTRIBUTED_STRATEGY_H
 #define LK_DISTRIBUTED_STRATEGY_H
 
+#include "base/options.h"
 #include "distributed/sum.h"
 
 typedef struct lk_strategy lk_strategy;
@@ -20,27 +21,51 @@ typedef struct lk_strategy_desc {
     const lk_range *buckets;
     size_t bucket_count;
     lk_step_scalars scalars;
-    double *non_finite; /* on the device: combine() sets a bucket's entry to 1 if it finds any */
+    /* These too are float64 on the device. */
+    double *sequences;  /* of the whole minibatch; it is there before the first turn */
+    double *running;    /* 0 once a step has failed, but not for one that is only skipped */
+    double *non_finite; /* one for each bucket: combine() sets one above 0 if it finds any */
     lk_registry *registry;
 } lk_strategy_desc;
 
+/* Beside the parameters, as multiples of their memory. */
+typedef struct lk_strategy_need {
+    double held;  /* on this rank's device */
+    double saved; /* in a checkpoint */
+} lk_strategy_need;
+
+/* What a turn's worker uses, on the device. */
+typedef struct lk_turn {
+    void *gradient;   /* flat */
+    void *parameters; /* flat; NULL for those of the replica */
+    double *samples;  /* if not NULL, it gets the worker's count of the loss's samples */
+} lk_turn;
+
 typedef struct lk_strategy_def {
     const char *name;
-    /* The device memory that a rank needs beside the parameters, as a multiple of theirs. */
-    double (*copies)(const lk_comm *comm, const lk_attr *distributed, const lk_attr *learner);
-    /* The caller destroys `*out`, even after a failure. */
+    const lk_option *options; /* beside those of all strategies; may be NULL */
+    lk_status (*check)(const lk_attr *distributed); /* beyond their types; may be NULL */
+    lk_strategy_need (*need)(const lk_comm *comm, const lk_attr *distributed,
+                             const lk_attr *learner);
+    /* The caller destroys `*out` if it is not NULL, even after a failure. */
     lk_status (*create)(const lk_strategy_desc *desc, lk_strategy **out);
     void (*destroy)(lk_strategy *strategy);
-    /* Where a turn's worker writes its flat gradient. */
-    void *(*gradient)(const lk_strategy *strategy, int64_t turn);
+
+    /* `step` counts from 0. May be NULL. */
+    void (*begin)(lk_strategy *strategy, int64_t step, bool ends_epoch);
+    lk_turn (*turn_at)(const lk_strategy *strategy, int64_t turn);
     lk_status (*ready)(lk_strategy *strategy, int64_t turn, size_t bucket);
     lk_status (*combine)(lk_strategy *strategy);
-    /* Changes nothing unless the step is accepted. */
+    /* Takes nothing from the step unless it is accepted. */
     lk_status (*apply)(lk_strategy *strategy);
+    /* Between steps: brings the replica up to date with all steps so far, and changes nothing that
+     * later steps depend on. NULL if every step does that. */
+    lk_status (*publish)(lk_strategy *strategy);
 } lk_strategy_def;
 
 const lk_strategy_def *lk_strategy_of(const lk_attr *distributed);
 
-extern const lk_strategy_def lk_strategy_all_reduce;
+extern const lk_strategy_def lk_strategy_all_reduce, lk_strategy_quantized,
+    lk_strategy_block_momentum;
 
 #endif

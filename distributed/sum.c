@@ -1,5 +1,7 @@
 #include "distributed/sum.h"
 
+#include "device/bound_map.h"
+
 typedef struct bucket {
     lk_range range;
     lk_climb *climb;
@@ -22,15 +24,9 @@ struct lk_sum {
     size_t stages;
 };
 
-static lk_range own_workers(const lk_comm *comm, int64_t workers)
-{
-    int rank = lk_comm_rank(comm);
-    return lk_hosted(workers, lk_comm_size(comm), (lk_range){rank, rank + 1});
-}
-
 int lk_sum_copies(const lk_comm *comm, int64_t workers)
 {
-    lk_range own = own_workers(comm, workers), subtrees[LK_MAX_COVER];
+    lk_range own = lk_own_workers(comm, workers), subtrees[LK_MAX_COVER];
     int below = 0;
     for (int64_t worker = own.first; worker < own.end; worker++)
         below = (int)lk_max(below, lk_tree_cover(workers, (lk_range){own.first, worker}, subtrees));
@@ -117,7 +113,7 @@ lk_status lk_sum_create(const lk_sum_desc *desc, lk_sum **out)
         LK_TRY(LK_PUSH(sum->buckets, (bucket){desc->buckets[i]}));
 
     /* For a native sum the rank's workers are a tree of their own, which ends in one slot. */
-    lk_range own = own_workers(desc->transport->comm, desc->workers);
+    lk_range own = lk_own_workers(desc->transport->comm, desc->workers);
     int64_t turns = lk_max(1, lk_range_size(own));
     bool apart = desc->native || !lk_range_size(own);
     int64_t first = apart ? 0 : own.first;
@@ -189,6 +185,17 @@ lk_stripe lk_sum_result(const lk_sum *sum, size_t index)
     stripe.range =
         (lk_range){b->range.first + stripe.range.first, b->range.first + stripe.range.end};
     return stripe;
+}
+
+lk_status lk_sum_plan_check(const lk_sum *sum, lk_program *program, double flags[])
+{
+    for (size_t i = 0; i < sum->buckets.count; i++) {
+        lk_stripe stripe = lk_sum_result(sum, i);
+        if (lk_range_size(stripe.range))
+            LK_TRY(lk_program_add_reduce(program, LK_REDUCE_NON_FINITE, sum->dtype,
+                                         lk_range_size(stripe.range), stripe.sums, flags + i));
+    }
+    return LK_OK;
 }
 
 lk_status lk_sum_share(lk_sum *sum)

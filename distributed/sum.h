@@ -39,6 +39,9 @@ lk_status lk_sum_finish(lk_sum *sum);
 /* This rank's stripe of a bucket's sum. Its address never changes. */
 lk_stripe lk_sum_result(const lk_sum *sum, size_t index);
 
+/* Adds calls that set each bucket's flag to whether this rank's stripe is not finite. */
+lk_status lk_sum_plan_check(const lk_sum *sum, lk_program *program, double flags[]);
+
 /* Gives every rank all stripes of the replica. */
 lk_status lk_sum_share(lk_sum *sum);
 

@@ -4,6 +4,7 @@
 #ifndef LK_DISTRIBUTED_TREE_H
 #define LK_DISTRIBUTED_TREE_H
 
+#include "comm/comm.h"
 #include "device/device.h"
 #include "learners/flat.h"
 
@@ -14,6 +15,18 @@ static inline lk_range lk_hosted(int64_t workers, int rank_count, lk_range ranks
 {
     return (lk_range){lk_part_start(workers, rank_count, ranks.first),
                       lk_part_start(workers, rank_count, ranks.end)};
+}
+
+static inline lk_range lk_own_workers(const lk_comm *comm, int64_t workers)
+{
+    int rank = lk_comm_rank(comm);
+    return lk_hosted(workers, lk_comm_size(comm), (lk_range){rank, rank + 1});
+}
+
+/* A rank takes its workers in turns. Without any it has one turn, which counts for nothing. */
+static inline int64_t lk_turns(const lk_comm *comm, int64_t workers)
+{
+    return lk_max(1, lk_range_size(lk_own_workers(comm, workers)));
 }
 
 /* Cuts a run of workers into the fewest whole subtrees, in order. Returns how many there are. */

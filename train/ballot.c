@@ -3,7 +3,7 @@
 #include "device/bound_map.h"
 
 enum { FAILED = -3, STOP, CHECKPOINT, HOST_VOTES = 3 }; /* they follow the flags */
-enum { NON_FINITE, HALTED, ACCEPTED, DECISION_SIZE };
+enum { NON_FINITE, HALTED, RUNNING, ACCEPTED, DECISION_SIZE };
 
 struct lk_ballot {
     lk_device *device;
@@ -32,8 +32,11 @@ static lk_status plan_decision(lk_ballot *ballot, bool halt_on_non_finite)
     int failed = lk_bound_scalar(&bound, votes + ballot->size + FAILED);
     int halted = LK_MAP(map, ADD, failed, lk_map_load(map, halted_at));
     int refused = LK_MAP(map, ADD, halted, non_finite);
-    lk_map_store(map, halted_at, halt_on_non_finite ? refused : halted);
-    int accepted = LK_MAP(map, EQUAL, refused, lk_map_constant(map, 0));
+    halted = halt_on_non_finite ? refused : halted;
+    lk_map_store(map, halted_at, halted);
+    int zero = lk_map_constant(map, 0), running = LK_MAP(map, EQUAL, halted, zero);
+    lk_map_store(map, lk_bound_dense(&bound, LK_FLOAT64, decision + RUNNING), running);
+    int accepted = LK_MAP(map, EQUAL, refused, zero);
     lk_map_store(map, lk_bound_dense(&bound, LK_FLOAT64, decision + ACCEPTED), accepted);
     return lk_program_add_bound(&ballot->decide, &bound, NULL);
 }
@@ -88,6 +91,11 @@ double *lk_ballot_flags(const lk_ballot *ballot)
 double *lk_ballot_accepted(const lk_ballot *ballot)
 {
     return ballot->decision + ACCEPTED;
+}
+
+double *lk_ballot_running(const lk_ballot *ballot)
+{
+    return ballot->decision + RUNNING;
 }
 
 static lk_status copy_votes(const lk_ballot *ballot, lk_direction direction, double *to,

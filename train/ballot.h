@@ -23,6 +23,7 @@ void lk_ballot_destroy(lk_ballot *ballot);
 /* In device memory. Kernels set the flags between open() and count(). */
 double *lk_ballot_flags(const lk_ballot *ballot);
 double *lk_ballot_accepted(const lk_ballot *ballot);
+double *lk_ballot_running(const lk_ballot *ballot); /* 0 once no step can be accepted any more */
 
 lk_status lk_ballot_open(lk_ballot *ballot, int lane, lk_votes own);
 lk_status lk_ballot_count(lk_ballot *ballot, int lane);

@@ -25,9 +25,10 @@ static lk_status add_trained(lk_replica *replica, lk_var parameter)
     return LK_OK;
 }
 
-static bool is_trained(lk_var parameter, const size_t uses[])
+static bool is_trained(const lk_replica *replica, lk_var parameter, const size_t uses[])
 {
-    return uses[parameter->id] && lk_parameter_is_trainable(parameter->node);
+    return uses[parameter->id] && lk_parameter_is_trainable(parameter->node) &&
+           (!replica->learner || lk_learner_covers(replica->learner, parameter->node->name));
 }
 
 lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss)
@@ -40,11 +41,11 @@ lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss)
     LK_TRY(lk_graph_count_uses(graph, &loss, loss != NULL, &uses));
     lk_status status = LK_OK;
     for (size_t i = all->count; status == LK_OK && i-- > 0;)
-        if (is_trained(all->items[i], uses))
+        if (is_trained(replica, all->items[i], uses))
             status = add_trained(replica, all->items[i]);
     for (size_t i = 0; i < all->count; i++) {
         const lk_node *node = all->items[i]->node;
-        if (!is_trained(all->items[i], uses)) {
+        if (!is_trained(replica, all->items[i], uses)) {
             replica->offsets[node->id] = replica->bytes;
             replica->bytes =
                 lk_size_add(replica->bytes, lk_round_up(lk_parameter_bytes(node), LK_ALIGNMENT));

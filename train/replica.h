@@ -4,10 +4,11 @@
 
 #include "device/registry.h"
 #include "graph/graph.h"
-#include "learners/flat.h"
+#include "learners/learner.h"
 
 /* Starts zeroed. */
 typedef struct lk_replica {
+    const lk_attr *learner; /* set before lay_out(), which freezes what it leaves out; or NULL */
     lk_graph *graph;
     lk_device *device;
 
@@ -33,6 +34,15 @@ lk_status lk_replica_store(const lk_replica *replica);
 static inline void *lk_replica_values(const lk_replica *replica, const lk_node *parameter)
 {
     return replica->memory + replica->offsets[parameter->id];
+}
+
+/* Where a parameter lies for a worker with its own copy of the flat ones, or with NULL for none. */
+static inline void *lk_replica_values_for(const lk_replica *replica, const lk_node *parameter,
+                                          char *flat)
+{
+    int64_t offset = replica->offsets[parameter->id];
+    bool is_flat = offset < replica->flat.count * lk_dtype_size(replica->flat.dtype);
+    return (flat && is_flat ? flat : replica->memory) + offset;
 }
 
 void lk_replica_free(lk_replica *replica);

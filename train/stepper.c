@@ -5,6 +5,12 @@
 #include "graph/ops/totals.h"
 #include "graph/runner.h"
 
+/* What the host knows of a step, and the device needs. */
+typedef struct step_facts {
+    lk_scheduled scheduled;
+    double sequences;
+} step_facts;
+
 struct lk_stepper {
     lk_stepper_desc desc;
     lk_device *device;
@@ -22,7 +28,7 @@ struct lk_stepper {
     lk_ballot *ballot;
     const lk_strategy_def *strategy_def;
     lk_strategy *strategy;
-    lk_scheduled *scheduled, *staged;
+    step_facts *facts, *staged_facts;
 
     lk_event *done[LK_LANES];
     int64_t submitted, collected;
@@ -118,13 +124,13 @@ lk_memory_need lk_stepper_need(const lk_stepper *s)
 {
     const lk_stepper_desc *desc = &s->desc;
     bool is_host = s->device->backend->is_host;
-    double copies = 0;
+    lk_strategy_need need = {0};
     if (s->strategy_def)
-        copies = s->strategy_def->copies(desc->transport->comm, desc->distributed, desc->learner);
+        need = s->strategy_def->need(desc->transport->comm, desc->distributed, desc->learner);
+    double copies = need.held;
     /* The model is written from two copies, and the other ranks' stripes pass through one more. */
     if (s->strategy_def && is_host)
-        copies += 2 + lk_learner_state_count(desc->learner) *
-                          (lk_comm_size(desc->transport->comm) > 1 ? 2 : 1);
+        copies += 2 + need.saved * (lk_comm_size(desc->transport->comm) > 1 ? 2 : 1);
     int64_t feed = lk_size_mul(lk_feed_bytes(&s->feed), is_host ? 2 : 1);
     return (lk_memory_need){(int64_t)fmin(copies * (double)flat_bytes(s), (double)LK_TOO_LARGE),
                             lk_size_add(s->arena_bytes, feed)};
@@ -134,9 +140,9 @@ static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
 {
     const lk_replica *replica = s->desc.replica;
     double *flags = lk_ballot_flags(s->ballot), *accepted = lk_ballot_accepted(s->ballot);
-    LK_TRY(lk_device_alloc(s->device, LK_MEMORY_DEVICE, sizeof(lk_scheduled), &s->scheduled));
-    LK_TRY(
-        lk_device_alloc(s->device, LK_MEMORY_PINNED, LK_LANES * sizeof(lk_scheduled), &s->staged));
+    LK_TRY(lk_device_alloc(s->device, LK_MEMORY_DEVICE, sizeof(step_facts), &s->facts));
+    LK_TRY(lk_device_alloc(s->device, LK_MEMORY_PINNED, LK_LANES * sizeof(step_facts),
+                           &s->staged_facts));
     LK_TRY(lk_totals_plan_training(&s->totals, replica, flags + s->bucket_count, accepted));
     lk_strategy_desc strategy = {
         .distributed = s->desc.distributed,
@@ -146,7 +152,9 @@ static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
         .parameters = replica->memory,
         .buckets = replica->buckets.items,
         .bucket_count = s->bucket_count,
-        .scalars = {s->scheduled, lk_totals_samples(&s->totals), accepted, s->desc.host},
+        .scalars = {&s->facts->scheduled, lk_totals_samples(&s->totals), accepted, s->desc.host},
+        .sequences = &s->facts->sequences,
+        .running = lk_ballot_running(s->ballot),
         .non_finite = flags,
         .registry = registry,
     };
@@ -157,11 +165,6 @@ lk_status lk_stepper_allocate(lk_stepper *s, lk_registry *registry)
 {
     int fan_in = (int)lk_get_int(s->desc.distributed, "fan_in");
     LK_TRY(LK_NEW(s->ports, s->plan->ports.count));
-    for (size_t i = 0; i < s->plan->ports.count; i++) {
-        const lk_node *leaf = s->plan->ports.items[i].leaf;
-        if (leaf && leaf->op == &lk_op_parameter)
-            s->ports[i] = lk_replica_values(s->desc.replica, leaf);
-    }
     for (int lane = 0; lane < LK_LANES; lane++)
         LK_TRY(s->device->backend->event_create(s->device, &s->done[lane]));
     LK_TRY(lk_totals_allocate(&s->totals, s->desc.transport, s->feed.workers, fan_in));
@@ -188,8 +191,8 @@ void lk_stepper_destroy(lk_stepper *s)
     lk_plan_destroy(s->plan);
     for (int lane = 0; lane < LK_LANES; lane++)
         lk_event_destroy(s->device, s->done[lane]);
-    lk_device_free(s->device, LK_MEMORY_DEVICE, s->scheduled);
-    lk_device_free(s->device, LK_MEMORY_PINNED, s->staged);
+    lk_device_free(s->device, LK_MEMORY_DEVICE, s->facts);
+    lk_device_free(s->device, LK_MEMORY_PINNED, s->staged_facts);
     free(s->steps_before);
     free(s->ports);
     free(s);
@@ -213,22 +216,33 @@ static void run_steps(lk_stepper *s, int64_t samples, size_t first, size_t end)
         lk_stepper_fail(s, lk_runner_run(s->runner, s->ports, first, end));
 }
 
+static void attach_parameters(lk_stepper *s, const lk_turn *own)
+{
+    const lk_replica *replica = s->desc.replica;
+    for (size_t i = 0; i < s->gradient_count; i++)
+        s->ports[i] = lk_element(own->gradient, replica->flat.dtype,
+                                 replica->flat.tensors.items[i].range.first);
+    for (size_t i = 0; i < s->plan->ports.count; i++) {
+        const lk_node *leaf = s->plan->ports.items[i].leaf;
+        if (leaf && leaf->op == &lk_op_parameter)
+            s->ports[i] = lk_replica_values_for(replica, leaf, own->parameters);
+    }
+}
+
 static lk_status run_turn(lk_stepper *s, int lane, int64_t turn, const lk_minibatch *minibatch)
 {
     const lk_backend *backend = s->device->backend;
-    const lk_flat *flat = &s->desc.replica->flat;
     int64_t samples = lk_feed_attach(&s->feed, lane, turn, minibatch, s->ports);
     double *totals = lk_totals_attach(&s->totals, turn, s->ports);
-    void *gradient = s->strategy ? s->strategy_def->gradient(s->strategy, turn) : NULL;
-    for (size_t i = 0; i < s->gradient_count; i++)
-        s->ports[i] = lk_element(gradient, flat->dtype, flat->tensors.items[i].range.first);
+    lk_turn own = s->strategy ? s->strategy_def->turn_at(s->strategy, turn) : (lk_turn){0};
+    attach_parameters(s, &own);
     if (samples) {
         lk_stepper_fail(s, lk_runner_bind(s->runner, &samples));
     } else {
         LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, totals,
                              s->totals.size * (int64_t)sizeof *totals));
-        if (gradient)
-            LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, gradient, flat_bytes(s)));
+        if (own.gradient)
+            LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, own.gradient, flat_bytes(s)));
     }
     size_t done = 0;
     for (size_t bucket = 0; bucket < s->bucket_count; done = s->steps_before[bucket++]) {
@@ -236,7 +250,21 @@ static lk_status run_turn(lk_stepper *s, int lane, int64_t turn, const lk_miniba
         LK_TRY(s->strategy_def->ready(s->strategy, turn, bucket));
     }
     run_steps(s, samples, done, s->plan->steps.count);
+    if (own.samples)
+        LK_TRY(backend->copy(s->device, LK_STREAM_COMPUTE, LK_ON_DEVICE, own.samples,
+                             lk_totals_samples_in(totals), sizeof *totals));
     return lk_sum_ready(s->totals.sum, turn, 0);
+}
+
+static lk_status begin_learning(lk_stepper *s, int lane, const lk_submission *step)
+{
+    const lk_minibatch *minibatch = step->minibatch;
+    if (s->strategy_def->begin)
+        s->strategy_def->begin(s->strategy, minibatch->step, step->ends_epoch);
+    s->staged_facts[lane] =
+        (step_facts){*step->scheduled, (double)lk_max(1, lk_range_size(minibatch->places))};
+    return s->device->backend->copy(s->device, LK_STREAM_COMPUTE, LK_TO_DEVICE, s->facts,
+                                    &s->staged_facts[lane], sizeof *s->facts);
 }
 
 static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
@@ -245,6 +273,8 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
     const lk_minibatch *minibatch = step->minibatch;
     lk_votes votes = step->votes;
     lk_stepper_fail(s, lk_feed_send(&s->feed, lane, minibatch));
+    if (s->strategy)
+        LK_TRY(begin_learning(s, lane, step));
     for (int64_t turn = 0; turn < s->turns; turn++)
         LK_TRY(run_turn(s, lane, turn, minibatch));
     votes.failed = s->failure.status != LK_OK;
@@ -254,9 +284,6 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
     LK_TRY(lk_totals_finish(&s->totals, lane));
     LK_TRY(lk_ballot_count(s->ballot, lane));
     if (s->strategy) {
-        s->staged[lane] = *step->scheduled;
-        LK_TRY(backend->copy(s->device, LK_STREAM_COMPUTE, LK_TO_DEVICE, s->scheduled,
-                             &s->staged[lane], sizeof(lk_scheduled)));
         LK_TRY(lk_program_run(&s->totals.follow));
         LK_TRY(s->strategy_def->apply(s->strategy));
         lk_stepper_fail(s, lk_error_raise(&s->desc.host->failure));
@@ -297,4 +324,18 @@ lk_status lk_stepper_collect(lk_stepper *s, lk_scores *scores, lk_votes *votes)
                    "%s is not finite; check the data, train into a new folder at a lower "
                    "learner.rate, or set training.on_non_finite to skip",
                    isfinite(scores->loss.sum) ? "a gradient or a batch statistic" : "the loss");
+}
+
+static lk_status queue_publication(lk_stepper *s)
+{
+    LK_TRY(s->strategy_def->publish(s->strategy));
+    return s->device->backend->event_record(s->device, s->done[0], LK_STREAM_COMPUTE);
+}
+
+lk_status lk_stepper_publish(lk_stepper *s)
+{
+    if (!s->strategy || !s->strategy_def->publish)
+        return LK_OK;
+    LK_TRY(lk_comm_break(s->desc.transport->comm, queue_publication(s)));
+    return lk_transport_await(s->desc.transport, s->done[0], "the workers' changes");
 }

@@ -71,4 +71,8 @@ int lk_stepper_pending(const lk_stepper *stepper);
 /* After a failure, no step is left under way. */
 lk_status lk_stepper_collect(lk_stepper *stepper, lk_scores *scores, lk_votes *votes);
 
+/* Collective, with no step under way. Makes the replica the model of all steps so far, even inside
+ * a block. Later steps are not affected. */
+lk_status lk_stepper_publish(lk_stepper *stepper);
+
 #endif

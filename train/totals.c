@@ -96,9 +96,14 @@ double *lk_totals_attach(const lk_totals *totals, int64_t turn, void *ports[])
     return slot;
 }
 
+double *lk_totals_samples_in(double *slot)
+{
+    return slot + 1;
+}
+
 double *lk_totals_samples(const lk_totals *totals)
 {
-    return summed(totals) + 1;
+    return lk_totals_samples_in(summed(totals));
 }
 
 lk_status lk_totals_finish(lk_totals *totals, int lane)

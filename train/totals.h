@@ -49,6 +49,9 @@ lk_status lk_totals_plan_training(lk_totals *totals, const lk_replica *replica, 
 /* Points the ports at a turn's slot, and returns it. */
 double *lk_totals_attach(const lk_totals *totals, int64_t turn, void *ports[]);
 
+/* The loss's samples in a turn's slot, until that is added to others. */
+double *lk_totals_samples_in(double *slot);
+
 /* The loss's samples over all workers, on the device. */
 double *lk_totals_samples(const lk_totals *totals);
 
