@@ -19,7 +19,8 @@ find_package(Threads REQUIRED)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(libraries REQUIRED IMPORTED_TARGET yaml-0.1 jansson libxxhash openblas)
+pkg_check_modules(libraries REQUIRED IMPORTED_TARGET yaml-0.1 jansson libxxhash openblas
+  hwloc>=2.5)
 
 # How all C of the project is compiled.
 add_library(lockstep_flags INTERFACE)
@@ -52,6 +53,7 @@ include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
 
 add_library(lockstep SHARED $<TARGET_OBJECTS:lockstep_rooms>)
+target_link_options(lockstep PRIVATE LINKER:--build-id) # by which ranks compare their builds
 add_library(Lockstep::lockstep ALIAS lockstep)
 target_link_libraries(lockstep PRIVATE lockstep_rooms)
 target_include_directories(lockstep PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

@@ -1,13 +1,13 @@
 /* Collectives on host memory. */
 #include "base/hash.h"
-#include "base/text.h"
-#include "comm/world.h"
+#include "comm/heartbeat.h"
 
 #include <string.h>
 
-static int piece_at(size_t done, size_t size)
+static size_t piece_at(const lk_comm *comm, size_t done, size_t size)
 {
-    return (int)(size - done < LK_MPI_PIECE ? size - done : LK_MPI_PIECE);
+    size_t most = comm->spans_hosts ? LK_NETWORK_PIECE : LK_MPI_PIECE;
+    return size - done < most ? size - done : most;
 }
 
 lk_status lk_comm_all_gather(lk_comm *comm, const void *own, size_t size, void *all)
@@ -26,12 +26,13 @@ lk_status lk_comm_all_gather(lk_comm *comm, const void *own, size_t size, void *
 static lk_status broadcast_from(lk_comm *comm, int root, void *data, size_t size)
 {
     LK_TRY(lk_error_raise(&comm->broken));
-    for (size_t done = 0; comm->size > 1 && done < size; done += LK_MPI_PIECE) {
+    for (size_t done = 0; comm->size > 1 && done < size; done += piece_at(comm, done, size)) {
         MPI_Request request;
-        int result = MPI_Ibcast((char *)data + done, piece_at(done, size), MPI_BYTE, root,
+        int result = MPI_Ibcast((char *)data + done, (int)piece_at(comm, done, size), MPI_BYTE, root,
                                 comm->mpi, &request);
         LK_TRY(lk_comm_complete(comm, result, &request,
-                                lk_phrase_of("a broadcast from rank %d", root).text));
+                                "a broadcast"));
+        lk_heartbeat_note(comm, root);
     }
     return LK_OK;
 }
@@ -56,6 +57,11 @@ lk_status lk_comm_add_up(lk_comm *comm, int64_t *count)
     return reduce_in_place(comm, count, 1, MPI_SUM);
 }
 
+lk_status lk_comm_least(lk_comm *comm, int64_t values[], int count)
+{
+    return reduce_in_place(comm, values, count, MPI_MIN);
+}
+
 lk_status lk_comm_broadcast(lk_comm *comm, lk_bytes *bytes)
 {
     size_t size = bytes->count;
@@ -68,15 +74,16 @@ lk_status lk_comm_broadcast(lk_comm *comm, lk_bytes *bytes)
 
 static lk_status pass_to_rank_0(lk_comm *comm, int from, char *data, size_t size)
 {
-    for (size_t done = 0; done < size; done += LK_MPI_PIECE) {
+    for (size_t done = 0; done < size; done += piece_at(comm, done, size)) {
         MPI_Request request;
-        int count = piece_at(done, size), peer = comm->rank ? 0 : from;
+        int count = (int)piece_at(comm, done, size), peer = comm->rank ? 0 : from;
         int result =
             comm->rank
                 ? MPI_Isend(data + done, count, MPI_BYTE, peer, LK_TAG_GATHER, comm->mpi, &request)
                 : MPI_Irecv(data + done, count, MPI_BYTE, peer, LK_TAG_GATHER, comm->mpi, &request);
         LK_TRY(lk_comm_complete(comm, result, &request,
-                                lk_phrase_of("rank %d to join a gather", peer).text));
+                                "a gather at rank 0"));
+        lk_heartbeat_note(comm, peer);
     }
     return LK_OK;
 }
@@ -119,7 +126,7 @@ lk_status lk_comm_agree(lk_comm *comm, lk_status status)
     /* One minimum gives the first rank that failed, and whether all said the very same. */
     int64_t said = (int64_t)(lk_hash((uint64_t)status, error.message, strlen(error.message)) >> 1);
     int64_t least[3] = {status == LK_OK ? comm->size : comm->rank, said, -said};
-    LK_TRY(reduce_in_place(comm, least, 3, MPI_MIN));
+    LK_TRY(lk_comm_least(comm, least, LK_COUNT(least)));
     int first = (int)least[0];
     if (first == comm->size)
         return LK_OK;

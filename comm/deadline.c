@@ -1,33 +1,42 @@
 /* Waiting for other ranks, and giving up on them. */
 #include "base/clock.h"
-#include "comm/roll_call.h"
+#include "base/pulse.h"
+#include "comm/heartbeat.h"
 
-/* A healthy step's waits are over sooner, and pay nothing for the listening. */
-static const double LISTEN_AFTER_SECONDS = 0.1;
+#include <math.h>
 
 typedef struct watched {
     const lk_comm *comm;
     const char *what;
     lk_poll_fn *poll;
     void *context;
-    double listen_from;
+    double start;
 } watched;
+
+static lk_status give_up(const watched *w)
+{
+    double waited = lk_now() - w->start, timeout = w->comm->timeout;
+    return waited < timeout ? lk_fail(LK_ERR_TIMEOUT, "waited for %s", w->what)
+                            : lk_fail(LK_ERR_TIMEOUT, "waited %g s for %s", timeout, w->what);
+}
 
 static lk_status poll_and_listen(void *context, bool *done)
 {
     const watched *w = context;
-    LK_TRY(w->poll(w->context, done));
-    if (*done || lk_now() < w->listen_from || !lk_roll_is_called(w->comm))
-        return LK_OK;
-    return lk_fail(LK_ERR_TIMEOUT, "another rank gave up while this one waited for %s", w->what);
+    lk_heartbeat_report(w->comm);
+    /* The wait stands until the verdict, so that the roll call finds the rank in it. */
+    return w->comm->alarm.judged ? give_up(w) : w->poll(w->context, done);
 }
 
 lk_status lk_comm_wait(lk_comm *comm, const char *what, lk_poll_fn *poll, void *context)
 {
-    if (!comm->joined || comm->size == 1)
-        return lk_wait(comm->timeout, what, poll, context);
-    return lk_wait(comm->timeout, what, poll_and_listen,
-                   &(watched){comm, what, poll, context, lk_now() + LISTEN_AFTER_SECONDS});
+    comm->vitals.awaited = what;
+    lk_status status = comm->size == 1 ? lk_wait(comm->timeout, what, poll, context)
+                                       : lk_wait(INFINITY, what, poll_and_listen,
+                                                 &(watched){comm, what, poll, context, lk_now()});
+    comm->vitals.awaited = NULL;
+    lk_pulse();
+    return status;
 }
 
 static lk_status poll_request(void *request, bool *done)
@@ -46,34 +55,48 @@ lk_status lk_comm_complete(lk_comm *comm, int result, MPI_Request *request, cons
     return lk_comm_break(comm, status);
 }
 
+/* The watchdog sees to it that there is one. */
+static lk_status poll_verdict(void *alarm, bool *done)
+{
+    *done = ((const lk_alarm *)alarm)->judged;
+    return LK_OK;
+}
+
+/* Joins what the roll call found to this rank's own failure, the latest. */
+static lk_status explain(const lk_comm *comm, lk_status status)
+{
+    const lk_alarm *alarm = &comm->alarm;
+    if (alarm->verdict.status == LK_INTERRUPTED)
+        return lk_fail(LK_INTERRUPTED, "%s",
+                       alarm->verdict.message[0] ? alarm->verdict.message : alarm->cause.message);
+    if (alarm->verdict.message[0])
+        lk_error_set(NULL, "%s (this rank: %s)", alarm->verdict.message, lk_last_error());
+    else if (status == LK_ERR_TIMEOUT && alarm->cause.status == LK_ERR_TIMEOUT)
+        lk_error_set(NULL, "%s; " LK_RAISE_TIMEOUT, lk_last_error());
+    else if (status == LK_ERR_TIMEOUT) /* the heartbeat met the failure */
+        status = lk_error_raise(&alarm->cause);
+    if (comm->size == 1)
+        return status;
+    if (!alarm->verdict.message[0])
+        lk_error_add_context(NULL, "rank %d", comm->rank);
+    return status == LK_ERR_TIMEOUT ? status : LK_ERR_COMM;
+}
+
 lk_status lk_comm_break(lk_comm *comm, lk_status status)
 {
     if (status == LK_OK || lk_comm_is_broken(comm))
         return lk_error_raise(&comm->broken);
-    bool timed_out = status == LK_ERR_TIMEOUT;
-    if (timed_out)
-        lk_error_set(
-            NULL, "%s; if a step, or loading the data, can take so long, raise distributed.timeout",
-            lk_last_error());
-    lk_error_keep(&comm->broken, status);
-    if (comm->size == 1)
-        return status;
-
-    comm->spokesman = comm->rank;
-    lk_phrase silent = comm->joined ? lk_roll_call(comm, status) : (lk_phrase){""};
-    lk_error_raise(&comm->broken);
-    if (timed_out && silent.text[0])
-        lk_error_add_context(NULL, "no answer from %s, as seen from rank %d", silent.text,
-                             comm->rank);
-    else
-        lk_error_add_context(NULL, "rank %d", comm->rank);
-    lk_error_keep(&comm->broken, timed_out ? status : LK_ERR_COMM);
+    lk_alarm_raise(comm, status);
+    lk_wait(INFINITY, "a verdict", poll_verdict, &comm->alarm);
+    comm->spokesman = comm->alarm.spokesman;
+    lk_error_keep(&comm->broken, explain(comm, status));
+    comm->alarm.taken = true;
     return comm->broken.status;
 }
 
 bool lk_comm_is_broken(const lk_comm *comm)
 {
-    return comm->broken.status != LK_OK;
+    return comm && comm->broken.status != LK_OK;
 }
 
 int lk_comm_spokesman(const lk_comm *comm)

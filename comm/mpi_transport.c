@@ -3,8 +3,9 @@
 #include "comm/mpi_transport.h"
 
 #include "base/clock.h"
+#include "base/pulse.h"
 #include "base/thread.h"
-#include "comm/world.h"
+#include "comm/heartbeat.h"
 
 static const double POLL_SECONDS = 500e-6;
 
@@ -13,8 +14,10 @@ enum { TAGS = 32000 }; /* MPI promises 32,767 */
 typedef struct message {
     lk_transfer transfer; /* its peer is -1 for an all-reduce */
     char *host;           /* what MPI sees: the data, or their stage */
+    size_t whole;         /* the index of the transfer that it is a piece of */
+    int64_t offset, most; /* its place in that, and its size before any resizing */
     int64_t stage_offset;
-    bool shares_stage; /* with an earlier message that sends the same data */
+    const struct message *twin; /* an earlier one that sends the same data, from the same stage */
 } message;
 
 typedef struct mpi_exchange mpi_exchange;
@@ -25,6 +28,7 @@ struct mpi_exchange {
     lk_dtype sum_dtype;
     LK_LIST(message) messages;
     MPI_Request *requests;
+    int *finished; /* room for MPI to list requests */
     char *stage;
     lk_event *staged;
     enum { IDLE, STAGING, POSTED } phase;
@@ -53,8 +57,10 @@ static lk_status post(mpi_exchange *x)
     MPI_Comm mpi = x->exchange.transport->comm->mpi;
     for (size_t i = 0; i < x->messages.count; i++) {
         const message *m = &x->messages.items[i];
-        int bytes = (int)m->transfer.bytes, peer = m->transfer.peer, result;
-        if (peer < 0)
+        int bytes = (int)m->transfer.bytes, peer = m->transfer.peer, result = MPI_SUCCESS;
+        if (!bytes)
+            x->requests[i] = MPI_REQUEST_NULL;
+        else if (peer < 0)
             result = MPI_Iallreduce(MPI_IN_PLACE, m->host, bytes / (int)lk_dtype_size(x->sum_dtype),
                                     x->sum_dtype == LK_FLOAT64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM,
                                     mpi, &x->requests[i]);
@@ -65,6 +71,24 @@ static lk_status post(mpi_exchange *x)
         LK_TRY(lk_mpi_status(result));
     }
     x->phase = POSTED;
+    return LK_OK;
+}
+
+/* Every piece is progress, so a slow link is not taken for a stall. */
+static lk_status test(mpi_exchange *x, bool *done)
+{
+    int count;
+    do {
+        LK_TRY(lk_mpi_status(MPI_Testsome((int)x->messages.count, x->requests, &count, x->finished,
+                                          MPI_STATUSES_IGNORE)));
+        for (int i = 0; i < count; i++) {
+            const lk_transfer *piece = &x->messages.items[x->finished[i]].transfer;
+            if (piece->incoming)
+                lk_heartbeat_note(x->exchange.transport->comm, piece->peer);
+            lk_pulse();
+        }
+    } while (count > 0);
+    *done = count == MPI_UNDEFINED;
     return LK_OK;
 }
 
@@ -80,9 +104,8 @@ static lk_status advance_all(mpi_transport *self)
                 return LK_OK;
             LK_TRY(post(x));
         }
-        int done = 0;
-        LK_TRY(lk_mpi_status(
-            MPI_Testall((int)x->messages.count, x->requests, &done, MPI_STATUSES_IGNORE)));
+        bool done;
+        LK_TRY(test(x, &done));
         if (done) {
             x->phase = IDLE;
             *link = x->next;
@@ -124,7 +147,7 @@ static lk_status stage_out(mpi_exchange *x)
     lk_device *device = x->exchange.transport->device;
     LK_TRY(lk_stream_follow(device, LK_STREAM_NETWORK, LK_STREAM_COMPUTE, x->staged));
     for (const message *m = x->messages.items; m < x->messages.items + x->messages.count; m++)
-        if (goes_out(m) && !m->shares_stage)
+        if (goes_out(m) && m->transfer.bytes > (m->twin ? m->twin->transfer.bytes : 0))
             LK_TRY(device->backend->copy(device, LK_STREAM_NETWORK, LK_TO_HOST, m->host,
                                          m->transfer.data, m->transfer.bytes));
     return device->backend->event_record(device, x->staged, LK_STREAM_NETWORK);
@@ -172,7 +195,7 @@ static lk_status finish(lk_exchange *exchange)
     /* The next start follows these copies, so nothing lands on the stage before they are done. */
     for (size_t i = 0; x->stage && i < x->messages.count; i++) {
         const message *m = &x->messages.items[i];
-        if (m->transfer.incoming)
+        if (m->transfer.incoming && m->transfer.bytes)
             LK_TRY(transport->device->backend->copy(transport->device, LK_STREAM_COMPUTE,
                                                     LK_TO_DEVICE, m->transfer.data, m->host,
                                                     m->transfer.bytes));
@@ -198,16 +221,30 @@ static void destroy(lk_exchange *exchange)
     lk_event_destroy(self->transport.device, x->staged);
     lk_device_free(self->transport.device, LK_MEMORY_PINNED, x->stage);
     free(x->requests);
+    free(x->finished);
     free(x->messages.items);
     free(x);
 }
 
-static lk_status add_messages(mpi_exchange *x, lk_transfer whole)
+static void resize(lk_exchange *exchange, const int64_t bytes[])
 {
-    for (int64_t done = 0; done < whole.bytes; done += LK_MPI_PIECE) {
+    mpi_exchange *x = (mpi_exchange *)exchange;
+    exchange->bytes_out = 0;
+    for (message *m = x->messages.items; m < x->messages.items + x->messages.count; m++) {
+        m->transfer.bytes = lk_max(0, lk_min(m->most, bytes[m->whole] - m->offset));
+        exchange->bytes_out += m->transfer.incoming ? 0 : m->transfer.bytes;
+    }
+}
+
+static lk_status add_messages(mpi_exchange *x, lk_transfer whole, size_t index)
+{
+    const lk_comm *comm = x->exchange.transport->comm;
+    bool is_remote = whole.peer >= 0 && !lk_share_a_host(comm, comm->rank, whole.peer);
+    int64_t most = is_remote ? LK_NETWORK_PIECE : LK_MPI_PIECE;
+    for (int64_t done = 0; done < whole.bytes; done += most) {
         lk_transfer piece = {whole.peer, whole.incoming, (char *)whole.data + done,
-                             lk_min(LK_MPI_PIECE, whole.bytes - done)};
-        LK_TRY(LK_PUSH(x->messages, (message){.transfer = piece, .host = piece.data}));
+                             lk_min(most, whole.bytes - done)};
+        LK_TRY(LK_PUSH(x->messages, (message){piece, piece.data, index, done, piece.bytes}));
     }
     return LK_OK;
 }
@@ -221,9 +258,9 @@ static lk_status add_stage(mpi_exchange *x)
         while (twin < m && (twin->transfer.incoming || twin->transfer.data != m->transfer.data ||
                             twin->transfer.bytes != m->transfer.bytes))
             twin++;
-        m->shares_stage = twin < m && !m->transfer.incoming;
-        m->stage_offset = m->shares_stage ? twin->stage_offset : bytes;
-        bytes += m->shares_stage ? 0 : m->transfer.bytes;
+        m->twin = twin < m && !m->transfer.incoming ? twin : NULL;
+        m->stage_offset = m->twin ? twin->stage_offset : bytes;
+        bytes += m->twin ? 0 : m->transfer.bytes;
     }
     lk_device *device = x->exchange.transport->device;
     LK_TRY(lk_device_alloc(device, LK_MEMORY_PINNED, bytes, &x->stage));
@@ -236,11 +273,12 @@ static lk_status set_up(mpi_exchange *x, const lk_exchange_desc *desc)
 {
     const lk_transport *transport = x->exchange.transport;
     for (size_t i = 0; i < desc->transfer_count; i++)
-        LK_TRY(add_messages(x, desc->transfers[i]));
+        LK_TRY(add_messages(x, desc->transfers[i], i));
     if (desc->sum && transport->comm->size > 1)
         LK_TRY(add_messages(x, (lk_transfer){-1, true, desc->sum,
-                                             desc->sum_count * lk_dtype_size(desc->sum_dtype)}));
+                                             desc->sum_count * lk_dtype_size(desc->sum_dtype)}, 0));
     LK_TRY(LK_NEW(x->requests, x->messages.count));
+    LK_TRY(LK_NEW(x->finished, x->messages.count));
     return x->messages.count && !transport->device->backend->is_host ? add_stage(x) : LK_OK;
 }
 
@@ -279,6 +317,7 @@ static const lk_transport_ops ops = {
     .close = close_transport,
     .create = create,
     .destroy = destroy,
+    .resize = resize,
     .start = start,
     .finish = finish,
     .await = await,

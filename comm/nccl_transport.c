@@ -19,7 +19,8 @@ typedef struct nccl_transport {
 typedef struct nccl_exchange {
     lk_exchange exchange;
     lk_exchange_desc desc;
-    LK_LIST(lk_transfer) transfers; /* those of `desc`, without the empty ones */
+    LK_LIST(lk_transfer) whole; /* as they were created */
+    lk_transfer *transfers; /* those of `desc`: resized, and without the empty ones */
     lk_event *ready, *done;
 } nccl_exchange;
 
@@ -180,18 +181,34 @@ static void destroy(lk_exchange *exchange)
     wind_down((nccl_transport *)exchange->transport, await_last_run, x->done);
     lk_event_destroy(device, x->ready);
     lk_event_destroy(device, x->done);
-    free(x->transfers.items);
+    free(x->whole.items);
+    free(x->transfers);
     free(x);
+}
+
+/* With no `bytes`, all are whole. */
+static void resize(lk_exchange *exchange, const int64_t bytes[])
+{
+    nccl_exchange *x = (nccl_exchange *)exchange;
+    x->desc.transfer_count = 0;
+    exchange->bytes_out = 0;
+    for (size_t i = 0; i < x->whole.count; i++) {
+        lk_transfer transfer = x->whole.items[i];
+        transfer.bytes = bytes ? lk_min(transfer.bytes, bytes[i]) : transfer.bytes;
+        if (transfer.bytes)
+            x->transfers[x->desc.transfer_count++] = transfer;
+        exchange->bytes_out += transfer.incoming ? 0 : transfer.bytes;
+    }
 }
 
 static lk_status set_up(nccl_exchange *x, const lk_exchange_desc *desc)
 {
     for (size_t i = 0; i < desc->transfer_count; i++)
-        if (desc->transfers[i].bytes)
-            LK_TRY(LK_PUSH(x->transfers, desc->transfers[i]));
+        LK_TRY(LK_PUSH(x->whole, desc->transfers[i]));
+    LK_TRY(LK_NEW(x->transfers, desc->transfer_count));
     x->desc = *desc;
-    x->desc.transfers = x->transfers.items;
-    x->desc.transfer_count = x->transfers.count;
+    x->desc.transfers = x->transfers;
+    resize(&x->exchange, NULL);
     if (!desc->sum_count)
         x->desc.sum = NULL;
     lk_device *device = x->exchange.transport->device;
@@ -233,6 +250,7 @@ static const lk_transport_ops ops = {
     .close = close_transport,
     .create = create,
     .destroy = destroy,
+    .resize = resize,
     .start = start,
     .finish = finish,
     .await = await,

@@ -30,6 +30,11 @@ void lk_exchange_destroy(lk_exchange *exchange)
         exchange->transport->ops->destroy(exchange);
 }
 
+void lk_exchange_resize(lk_exchange *exchange, const int64_t bytes[])
+{
+    exchange->transport->ops->resize(exchange, bytes);
+}
+
 lk_status lk_exchange_start(lk_exchange *exchange)
 {
     lk_transport *transport = exchange->transport;

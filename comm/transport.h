@@ -34,6 +34,7 @@ typedef struct lk_transport_ops {
     void (*close)(lk_transport *transport);
     lk_status (*create)(lk_transport *transport, const lk_exchange_desc *desc, lk_exchange **out);
     void (*destroy)(lk_exchange *exchange);
+    void (*resize)(lk_exchange *exchange, const int64_t bytes[]);
     /* Begins once the compute stream's work so far is complete, and goes on beside its later work.
      */
     lk_status (*start)(lk_exchange *exchange);
@@ -64,6 +65,10 @@ lk_status lk_transport_await(lk_transport *transport, lk_event *event, const cha
 lk_status lk_exchange_create(lk_transport *transport, const lk_exchange_desc *desc,
                              lk_exchange **out);
 void lk_exchange_destroy(lk_exchange *exchange);
+
+/* From its next start on, each transfer moves only its first `bytes[i]`: at most its whole size, or
+ * 0. The two ends must agree. Not for an all-reduce, nor between a start and its finish. */
+void lk_exchange_resize(lk_exchange *exchange, const int64_t bytes[]);
 
 /* A failure of these, or of lk_transport_await(), breaks the communicator: peers cannot be told. */
 lk_status lk_exchange_start(lk_exchange *exchange);

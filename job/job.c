@@ -91,6 +91,8 @@ void lk_job_destroy(lk_job *job)
 {
     if (!job)
         return;
+    if (job->log.write)
+        lk_comm_set_log(job->comm, (lk_log){0});
     lk_attr_free(job->settings);
     free(job->result.items);
     free(job->path);
@@ -99,8 +101,10 @@ void lk_job_destroy(lk_job *job)
 
 void lk_job_set_log(lk_job *job, lk_log_fn *log, void *user)
 {
-    if (job && lk_comm_rank(job->comm) == 0)
-        job->log = (lk_log){log, user};
+    if (!job || lk_comm_rank(job->comm) != 0)
+        return;
+    job->log = (lk_log){log, user};
+    lk_comm_set_log(job->comm, job->log);
 }
 
 void lk_job_stop(lk_job *job)

@@ -50,6 +50,15 @@ lk_phrase lk_libraries_start(void)
     return names;
 }
 
+void lk_libraries_limit(bool allow_avx2)
+{
+#ifdef LK_WITH_ONEDNN
+    dnnl_set_max_cpu_isa(allow_avx2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
+#else
+    (void)allow_avx2;
+#endif
+}
+
 lk_thread_mode lk_thread_mode_enter(void)
 {
     lk_thread_mode before = {.floating_point = swap_floating_point_mode(FLUSHING_MODE)};

@@ -8,6 +8,10 @@
 /* Prepares the libraries, and names them with their versions and the code that they chose. */
 lk_phrase lk_libraries_start(void);
 
+/* Keeps oneDNN to AVX2, or else to SSE 4.1, if this comes before its first use. OpenBLAS chooses
+ * when it is loaded, and only OPENBLAS_CORETYPE can limit it. */
+void lk_libraries_limit(bool allow_avx2);
+
 typedef struct lk_thread_mode {
     uint64_t floating_point;
     int openmp_threads;

@@ -102,8 +102,8 @@ def test_stopped_ranks_are_named_and_end_the_job(tmp_path, case):
         for rank in stopped:
             processes[rank].suspend()
         result = launch.finish()  # which gives up long before the default deadline of 300 s
-    named = ", ".join(f"rank {rank}" for rank in stopped)
-    assert re.search(f"no answer from {named}, as seen .*waited 5 s", result.error(1))
+    named = re.search("no answer from (.*): dead, stopped or cut off", result.error(1))[1]
+    assert re.findall(r"rank (\d+) on host", named) == list(map(str, stopped))
     assert not survivors(processes)
     step = max(run.checkpoints)
     resumed = train(job, run.folder, settings={"training.steps": step + 1})

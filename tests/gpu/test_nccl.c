@@ -248,9 +248,11 @@ static lk_status step_into(rig *r, const char *fault)
     lk_status status = LK_OK;
     for (int step = 1; step <= 3; step++) {
         expect_ok(status);
+        expect_ok(lk_comm_agree(r->comm, LK_OK));
         lk_comm_set_timeout(r->comm, step < 3 ? 60 : 0.3);
-        expect_ok(queue_step(r));
-        status = lk_transport_await(r->transport, r->stepped, "a step");
+        status = queue_step(r); /* a late rank finds that the others have given up */
+        if (status == LK_OK)
+            status = lk_transport_await(r->transport, r->stepped, "a step");
     }
     assert_int_equal(counted()->nccl_aborts, aborts + 1);
     assert_true(lk_comm_is_broken(r->comm));
@@ -261,10 +263,8 @@ static lk_status step_into(rig *r, const char *fault)
 static void a_stall_ends_at_the_deadline_on_every_rank(void **state)
 {
     rig *r = *state;
-    expect_failure(step_into(r, "nccl-stall"), LK_ERR_TIMEOUT, "for a step, over NCCL");
-    /* The others may hear of the deadline before they reach their own. */
-    expect_message(rank == lk_comm_spokesman(r->comm) ? "waited 0.3 s" : "waited");
-    expect_message(lk_phrase_of("rank %d", rank).text);
+    expect_failure(step_into(r, "nccl-stall"), LK_ERR_TIMEOUT, "over NCCL");
+    expect_message("distributed.timeout");
 }
 
 static void an_error_ends_its_rank_at_once_and_the_others_at_the_deadline(void **state)
@@ -290,13 +290,12 @@ static void joining_has_a_deadline(void **state)
 static void an_abort_that_never_returns_is_left_behind(void **state)
 {
     rig *r = *state;
-    expect_failure(step_into(r, "nccl-abort-stall"), LK_ERR_TIMEOUT,
-                   "waited 0.3 s for a step, over NCCL");
+    expect_failure(step_into(r, "nccl-abort-stall"), LK_ERR_TIMEOUT, "over NCCL");
     r->gpu->timeout = 30;
     double start = lk_now();
     release(r);
     assert_true(lk_now() - start < 15);
-    expect_message("waited 0.3 s for a step, over NCCL");
+    expect_message("over NCCL");
     assert_int_equal(counted()->live_communicators, rank == 1);
     assert_int_equal(counted()->live_allocations > 0, rank == 1);
 }
