@@ -58,10 +58,10 @@ static lk_status evaluate(lk_rig *rig, const char *model)
     LK_TRY(load_model(rig, model));
     LK_TRY(lk_rig_open(rig, false));
     LK_TRY(lk_comm_agree(comm, fill_in(rig)));
-    lk_session_desc desc = lk_rig_session_desc(rig);
+    lk_training_desc desc = lk_rig_training_desc(rig);
     lk_scores scores;
-    LK_TRY(lk_session_create(&desc, &rig->session));
-    LK_TRY(lk_session_test(rig->session, &scores));
+    LK_TRY(lk_training_create(&desc, &rig->training));
+    LK_TRY(lk_training_test(rig->training, &scores));
     return lk_comm_agree(comm, report(rig, &scores));
 }
 

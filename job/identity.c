@@ -2,6 +2,13 @@
 
 #include <inttypes.h>
 
+/* A lone learner's rate by epoch, of which only the past matters. NULL for any other. */
+static const lk_attr *listed_rate(const lk_rig *rig)
+{
+    const lk_attr *rate = lk_attr_get(lk_attr_get(rig->settings, "learner"), "rate");
+    return rate && rate->kind != LK_ATTR_MAP ? rate : NULL;
+}
+
 /* The settings that shape the trained bits. The data count by their contents, not their paths. */
 static lk_status describe_settings(const lk_rig *rig, lk_attr *identity)
 {
@@ -29,16 +36,18 @@ static lk_status describe_settings(const lk_rig *rig, lk_attr *identity)
             LK_TRY(lk_attr_put(lk_attr_get(identity, parts[i].section), parts[i].key,
                                lk_attr_copy(lk_attr_get(section, parts[i].key))));
     }
-    lk_attr_remove(lk_attr_get(identity, "learner"), "rate"); /* only its past matters */
+    if (listed_rate(rig))
+        lk_attr_remove(lk_attr_get(identity, "learner"), "rate");
     return lk_attr_put(lk_attr_get(identity, "data"), "train",
                        lk_attr_text(lk_dataset_hash_text(rig->train).text));
 }
 
 lk_status lk_identity_describe(const lk_rig *rig, lk_attr **identity, lk_attr **notes)
 {
-    const lk_attr *rate = lk_attr_get(lk_attr_get(rig->settings, "learner"), "rate");
+    const lk_attr *rate = listed_rate(rig);
     LK_TRY(describe_settings(rig, *identity = lk_attr_new(LK_ATTR_MAP)));
-    LK_TRY(lk_attr_put(*notes = lk_attr_new(LK_ATTR_MAP), "rate", lk_attr_copy(rate)));
+    LK_TRY(lk_attr_put(*notes = lk_attr_new(LK_ATTR_MAP), "rate",
+                       rate ? lk_attr_copy(rate) : lk_attr_new(LK_ATTR_NULL)));
     LK_TRY(lk_attr_put(*notes, "lockstep", lk_attr_text(lk_version())));
     LK_TRY(lk_attr_put(*notes, "hardware", lk_attr_text(rig->device->hardware.text)));
     return lk_attr_put(*notes, "libraries", lk_attr_text(rig->device->libraries.text));
@@ -46,7 +55,7 @@ lk_status lk_identity_describe(const lk_rig *rig, lk_attr **identity, lk_attr **
 
 lk_status lk_identity_check_notes(const lk_rig *rig, const lk_attr *stored, const lk_attr *notes)
 {
-    const lk_progress *progress = lk_session_progress(rig->session);
+    const lk_progress *progress = lk_training_progress(rig->training);
     int64_t begun = progress->at.epoch + (progress->at.place > 0);
     int64_t listed = (int64_t)lk_attr_count(lk_attr_get(stored, "rate"));
     int64_t longest = lk_max(listed, (int64_t)lk_attr_count(lk_attr_get(notes, "rate")));

@@ -32,8 +32,8 @@ void lk_report_start(lk_reporter *reporter, const char *why_workers)
     const lk_rig *rig = reporter->rig;
     const lk_log *log = &rig->job->log;
     int64_t workers = workers_of(rig), ranks = lk_comm_size(rig->job->comm);
-    int64_t minibatch = lk_get_int(lk_attr_get(rig->settings, "training"), "minibatch");
-    reporter->first_step = lk_session_progress(rig->session)->at.steps;
+    int64_t minibatch = lk_timetable_usual_minibatch(lk_attr_get(rig->settings, "training"));
+    reporter->first_step = lk_training_progress(rig->training)->at.steps;
     reporter->said_at = lk_now();
     lk_say(log,
            "%s parameters, %s samples; %" PRId64 " worker%s on %" PRId64
@@ -64,23 +64,19 @@ static lk_phrase json_number(double value)
     return isfinite(value) ? lk_real_text(value) : lk_phrase_of("null");
 }
 
-static lk_phrase scores_text(lk_tally loss, lk_tally metric)
+static lk_phrase scores_text(const lk_scores *scores)
 {
-    lk_phrase text = lk_phrase_of("loss %.5g", lk_tally_mean(loss));
-    if (metric.samples > 0)
-        lk_phrase_add(&text, ", metric %.5g", lk_tally_mean(metric));
+    lk_phrase text = lk_phrase_of("loss %.5g", lk_tally_mean(scores->loss));
+    if (scores->metrics[0].samples > 0)
+        lk_phrase_add(&text, ", metric %.5g", lk_tally_mean(scores->metrics[0]));
     return text;
 }
 
-lk_status lk_report_step(void *reporter, const lk_step_report *step)
+static void say_progress(lk_reporter *self, const lk_step_report *step)
 {
-    lk_reporter *self = reporter;
     const lk_progress *progress = step->progress;
-    if (!self->folder)
-        return LK_OK;
     const lk_log *log = &self->rig->job->log;
-    int64_t total = lk_session_total_steps(self->rig->session),
-            skipped = progress->at.skipped_steps;
+    int64_t skipped = progress->at.skipped_steps;
     if (step->skipped &&
         (skipped & (skipped - 1)) == 0) /* the first, the second, the fourth, ... */
         lk_say(log,
@@ -88,20 +84,73 @@ lk_status lk_report_step(void *reporter, const lk_step_report *step)
                " is skipped, as its loss or a gradient is not finite (%" PRId64 " so far)",
                progress->at.steps, skipped);
     double quiet = lk_now() - self->said_at;
-    if (quiet >= SECONDS_BETWEEN_LINES / (step->ends_epoch ? 10 : 1) ||
-        progress->at.steps == total) {
-        lk_say(log, "epoch %" PRId64 ", step %" PRId64 " of %" PRId64 ": %s", step->epoch,
-               progress->at.steps, total,
-               scores_text(progress->epoch.loss, progress->epoch.metric).text);
-        self->said_at = lk_now();
-    }
-    return lk_folder_add_metrics(
-        self->folder,
-        lk_phrase_of("{\"step\": %" PRId64 ", \"epoch\": %" PRId64
-                     ", \"loss\": %s, \"rate\": %s%s}",
-                     progress->at.steps, step->epoch, json_number(step->loss).text,
-                     json_number(step->rate).text, step->skipped ? ", \"skipped\": true" : "")
-            .text);
+    if (quiet < SECONDS_BETWEEN_LINES / (step->ends_epoch || step->validation ? 10 : 1) &&
+        !lk_training_is_over(self->rig->training))
+        return;
+    lk_say(log, "epoch %" PRId64 ", step %" PRId64 " of %" PRId64 ": %s%s%s", step->epoch,
+           progress->at.steps, self->rig->timetable.steps, scores_text(&progress->epoch).text,
+           step->validation ? "; validation: " : "",
+           step->validation ? scores_text(step->validation).text : "");
+    self->said_at = lk_now();
+}
+
+static lk_status add_field(lk_bytes *line, lk_phrase field)
+{
+    return lk_bytes_append(line, field.text, strlen(field.text));
+}
+
+/* A list of numbers takes one call for each. */
+static lk_status add_to_list(lk_bytes *line, const char *key, size_t index, size_t count,
+                             double value)
+{
+    lk_phrase start = index ? lk_phrase_of(", ") : lk_phrase_of(", \"%s\": [", key);
+    lk_phrase_add(&start, "%s%s", json_number(value).text, index + 1 == count ? "]" : "");
+    return add_field(line, start);
+}
+
+static lk_status add_validation(lk_bytes *line, const lk_scores *scores, size_t metrics)
+{
+    LK_TRY(add_field(line, lk_phrase_of(", \"validation\": {\"loss\": %s, \"metric\": %s",
+                                        json_number(lk_tally_mean(scores->loss)).text,
+                                        json_number(lk_tally_mean(scores->metrics[0])).text)));
+    for (size_t i = 0; metrics > 1 && i < metrics; i++)
+        LK_TRY(add_to_list(line, "metrics", i, metrics, lk_tally_mean(scores->metrics[i])));
+    return add_field(line,
+                     lk_phrase_of(", \"samples\": %" PRId64 "}", (int64_t)scores->loss.samples));
+}
+
+static lk_status write_metrics(lk_reporter *self, const lk_step_report *step)
+{
+    const lk_rig *rig = self->rig;
+    size_t learners = lk_attr_count(lk_attr_get(rig->settings, "learner"));
+    lk_bytes *line = &self->line;
+    line->count = 0;
+    LK_TRY(add_field(line, lk_phrase_of("{\"step\": %" PRId64 ", \"epoch\": %" PRId64
+                                        ", \"loss\": %s, \"rate\": %s",
+                                        step->progress->at.steps, step->epoch,
+                                        json_number(lk_tally_mean(step->scores->loss)).text,
+                                        json_number(step->scheduled->learners[0].rate).text)));
+    for (size_t i = 0; learners > 1 && i < learners; i++)
+        LK_TRY(add_to_list(line, "rates", i, learners, step->scheduled->learners[i].rate));
+    if (!lk_attr_is_number(rig->timetable.minibatch))
+        LK_TRY(add_field(line, lk_phrase_of(", \"minibatch\": %" PRId64, step->minibatch)));
+    if (step->validation)
+        LK_TRY(add_validation(line, step->validation, rig->network.objective.metric_count));
+    LK_TRY(add_field(line, lk_phrase_of("%s}", step->skipped ? ", \"skipped\": true" : "")));
+    return lk_folder_add_metrics(self->folder, line->items);
+}
+
+lk_status lk_report_step(void *reporter, const lk_step_report *step)
+{
+    lk_reporter *self = reporter;
+    if (lk_comm_rank(self->rig->job->comm) == 0)
+        say_progress(self, step);
+    return self->folder ? write_metrics(self, step) : LK_OK;
+}
+
+void lk_reporter_free(lk_reporter *reporter)
+{
+    free(reporter->line.items);
 }
 
 lk_status lk_report_sync(void *reporter)
@@ -122,6 +171,9 @@ static lk_status describe_setting(const lk_rig *rig, lk_attr *summary)
     const char *mpi = lk_comm_library(rig->job->comm);
     LK_TRY(put_section(summary, "data", &section));
     LK_TRY(lk_attr_put(section, "train", lk_attr_text(lk_dataset_hash_text(rig->train).text)));
+    if (rig->validation)
+        LK_TRY(lk_attr_put(section, "validation",
+                           lk_attr_text(lk_dataset_hash_text(rig->validation).text)));
     if (rig->test)
         LK_TRY(lk_attr_put(section, "test", lk_attr_text(lk_dataset_hash_text(rig->test).text)));
     LK_TRY(put_section(summary, "versions", &section));
@@ -136,8 +188,8 @@ static lk_status describe_setting(const lk_rig *rig, lk_attr *summary)
 static lk_status describe_training(const lk_reporter *self, int64_t bytes_sent, lk_attr *summary)
 {
     const lk_rig *rig = self->rig;
-    const lk_progress *progress = lk_session_progress(rig->session);
-    lk_throughput speed = lk_session_throughput(rig->session);
+    const lk_progress *progress = lk_training_progress(rig->training);
+    lk_throughput speed = lk_training_throughput(rig->training);
     const struct {
         const char *key;
         int64_t value;
@@ -161,7 +213,42 @@ static lk_status describe_training(const lk_reporter *self, int64_t bytes_sent, 
     lk_attr *train;
     LK_TRY(put_section(summary, "train", &train));
     LK_TRY(lk_attr_put(train, "loss", lk_attr_real(lk_tally_mean(progress->epoch.loss))));
-    return lk_attr_put(train, "metric", lk_attr_real(lk_tally_mean(progress->epoch.metric)));
+    return lk_attr_put(train, "metric", lk_attr_real(lk_tally_mean(progress->epoch.metrics[0])));
+}
+
+static bool ended_early(const lk_rig *rig)
+{
+    return lk_training_is_over(rig->training) &&
+           lk_training_progress(rig->training)->at.steps < rig->timetable.steps;
+}
+
+static lk_status describe_validation(const lk_rig *rig, lk_attr *summary)
+{
+    const lk_validation *validation = lk_training_validation(rig->training);
+    double best;
+    int64_t best_step = lk_validation_best(validation, &best);
+    lk_attr *section;
+    LK_TRY(put_section(summary, "validation", &section));
+    LK_TRY(lk_attr_put(section, "step", lk_attr_int((int64_t)validation->state.latest_step)));
+    LK_TRY(lk_rig_report_scores(rig, &validation->state.latest, section));
+    LK_TRY(lk_attr_put(section, "best_step", lk_attr_int(best_step)));
+    return lk_attr_put(section, "best", lk_attr_real(best_step ? best : NAN));
+}
+
+static void say_outcome(const lk_rig *rig)
+{
+    const lk_validation *validation = lk_training_validation(rig->training);
+    double best;
+    int64_t best_step = lk_validation_best(validation, &best);
+    if (ended_early(rig))
+        lk_say(&rig->job->log, "ended early, after step %" PRId64 ": %s",
+               lk_training_progress(rig->training)->at.steps,
+               lk_validation_gives_up(validation) ? "validation has stopped improving"
+                                                  : "a callback asked for it");
+    if (validation->best_model && best_step)
+        lk_say(&rig->job->log,
+               "the model is that of step %" PRId64 ", with a validation %s of %.5g", best_step,
+               lk_get_text(validation->settings, "watch"), best);
 }
 
 static lk_status describe(const lk_reporter *self, const lk_error *outcome, int64_t bytes_sent,
@@ -173,6 +260,10 @@ static lk_status describe(const lk_reporter *self, const lk_error *outcome, int6
     if (failed)
         LK_TRY(lk_attr_put(summary, "error", lk_attr_text(outcome->message)));
     LK_TRY(describe_training(self, bytes_sent, summary));
+    if (ended_early(self->rig))
+        LK_TRY(lk_attr_put(summary, "ended_early", lk_attr_bool(true)));
+    if (self->rig->validation)
+        LK_TRY(describe_validation(self->rig, summary));
     if (test) {
         lk_attr *section;
         LK_TRY(put_section(summary, "test", &section));
@@ -192,9 +283,10 @@ lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, in
     if (status != LK_OK || !reporter->folder)
         return status;
     LK_TRY(lk_folder_write_summary(reporter->folder, job->result.items));
+    if (outcome->status == LK_OK)
+        say_outcome(reporter->rig);
     if (test)
-        lk_say(&job->log, "test: %s, over %s samples",
-               scores_text(test->loss, test->metrics[0]).text,
+        lk_say(&job->log, "test: %s, over %s samples", scores_text(test).text,
                lk_count_text((int64_t)test->loss.samples).text);
     if (outcome->status == LK_OK)
         lk_say(&job->log, "the model is in %s", reporter->folder->model);

@@ -10,12 +10,15 @@ typedef struct lk_reporter {
     lk_folder *folder; /* NULL except on rank 0 */
     int64_t first_step;
     double said_at;
+    lk_bytes line;
 } lk_reporter;
+
+void lk_reporter_free(lk_reporter *reporter);
 
 /* `why_workers` is NULL if the job sets them. */
 void lk_report_start(lk_reporter *reporter, const char *why_workers);
 
-/* A session's callbacks, on an lk_reporter. */
+/* A training's callbacks, on an lk_reporter. */
 lk_status lk_report_step(void *reporter, const lk_step_report *step);
 lk_status lk_report_sync(void *reporter);
 

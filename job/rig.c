@@ -50,8 +50,13 @@ static lk_status open_split(const lk_rig *rig, const char *split, lk_dataset **o
 static lk_status open_model_and_data(lk_rig *rig, bool training)
 {
     LK_TRY(lk_network_build(&rig->network, rig->settings, lk_budget_available(rig->transport)));
-    if (training)
+    if (training) {
         LK_TRY(open_split(rig, "train", &rig->train));
+        LK_TRY(open_split(rig, "validation", &rig->validation));
+        LK_TRY(lk_timetable_make(&rig->timetable, lk_attr_get(rig->settings, "training"),
+                                 lk_attr_get(rig->settings, "learner"),
+                                 lk_dataset_count(rig->train)));
+    }
     return open_split(rig, "test", &rig->test);
 }
 
@@ -60,8 +65,9 @@ static lk_status check_same_data(const lk_rig *rig)
 {
     lk_comm *comm = rig->job->comm;
     uint64_t own[] = {rig->train ? lk_dataset_hash(rig->train) : 0,
+                      rig->validation ? lk_dataset_hash(rig->validation) : 0,
                       rig->test ? lk_dataset_hash(rig->test) : 0};
-    uint64_t first[] = {own[0], own[1]};
+    uint64_t first[] = {own[0], own[1], own[2]};
     LK_TRY(lk_comm_broadcast_value(comm, first, sizeof first));
     if (memcmp(first, own, sizeof own) == 0)
         return lk_comm_agree(comm, LK_OK);
@@ -90,18 +96,22 @@ lk_status lk_rig_default_workers(lk_rig *rig, int64_t workers)
                : lk_attr_put(distributed, "workers", lk_attr_int(workers));
 }
 
-lk_session_desc lk_rig_session_desc(lk_rig *rig)
+lk_training_desc lk_rig_training_desc(lk_rig *rig)
 {
-    return (lk_session_desc){
+    return (lk_training_desc){
         .transport = rig->transport,
         .objective = &rig->network.objective,
         .train = rig->train,
+        .validation_data = rig->validation,
         .test = rig->test,
+        .timetable = &rig->timetable,
         .shuffle = lk_get_int(lk_attr_get(rig->settings, "data"), "shuffle"),
         .training = lk_attr_get(rig->settings, "training"),
         .learner = lk_attr_get(rig->settings, "learner"),
         .distributed = lk_attr_get(rig->settings, "distributed"),
         .checkpoint = lk_attr_get(rig->settings, "checkpoint"),
+        .validation = rig->validation ? lk_attr_get(rig->settings, "validation") : NULL,
+        .host = &rig->host,
         .stop = &rig->job->stop,
         .log = &rig->job->log,
     };
@@ -125,9 +135,11 @@ lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_at
 
 void lk_rig_close(lk_rig *rig)
 {
-    lk_session_destroy(rig->session);
+    lk_training_destroy(rig->training);
     lk_dataset_close(rig->train);
+    lk_dataset_close(rig->validation);
     lk_dataset_close(rig->test);
+    free(rig->host.rules.items);
     lk_network_free(&rig->network);
     lk_transport_close(rig->transport);
     lk_device_close(rig->device);

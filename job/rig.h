@@ -4,7 +4,7 @@
 
 #include "job/job.h"
 #include "job/network.h"
-#include "train/session.h"
+#include "train/training.h"
 
 /* Starts zeroed, except for `job`, and for a loaded model in `network.graph`. */
 typedef struct lk_rig {
@@ -14,19 +14,21 @@ typedef struct lk_rig {
     lk_device *device;
     lk_transport *transport;
     lk_network network;
-    lk_dataset *train, *test;
-    lk_session *session;
+    lk_dataset *train, *validation, *test;
+    lk_timetable timetable;
+    lk_learner_host host;
+    lk_training *training;
 } lk_rig;
 
-/* Collective. Opens the device, builds the graph, and opens the test data, and the training data if
- * asked to. */
+/* Collective. Opens the device, builds the graph, and opens the test data, and if asked to, the
+ * training and validation data, with the timetable. */
 lk_status lk_rig_open(lk_rig *rig, bool training);
 
 /* Sets distributed.workers, unless the job does. */
 lk_status lk_rig_default_workers(lk_rig *rig, int64_t workers);
 
-/* A session's description, without its checkpoints and callbacks. */
-lk_session_desc lk_rig_session_desc(lk_rig *rig);
+/* A training's description, without its checkpoints and callbacks. */
+lk_training_desc lk_rig_training_desc(lk_rig *rig);
 
 /* `loss`, `metric`, `samples`, and `metrics` by name if there are several. */
 lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_attr *report);

@@ -3,7 +3,7 @@
 #include "distributed/strategy.h"
 #include "job/job.h"
 #include "job/network.h"
-#include "train/session.h"
+#include "train/training.h"
 
 static const lk_option job_options[] = {
     {"seed", LK_OPTION_WHOLE, "0", "of initial values, the order of the data, and random ops"},
@@ -19,6 +19,7 @@ static const lk_option job_options[] = {
     {"metric", LK_OPTION_MAP, "null", "layers to report", .list_limit = LK_MAX_METRICS},
     {"learner", LK_OPTION_MAP, "null", "the update rule", .list_limit = LK_MAX_LEARNERS},
     {"training", LK_OPTION_MAP, "null", "the minibatch, and when to end"},
+    {"validation", LK_OPTION_MAP, "null", "when to validate, and what that decides"},
     {"distributed", LK_OPTION_MAP, "{}", "how the ranks work together"},
     {"checkpoint", LK_OPTION_MAP, "{}", "when to save"},
     {0},
@@ -28,6 +29,8 @@ static const lk_option data_options[] = {
     {"root", LK_OPTION_TEXT, ".", "the folder of the sources' paths"},
     {"shuffle", LK_OPTION_BOOL, "true", "whether each epoch has a new order"},
     {"train", LK_OPTION_MAP, "null", "sources to train on", .list_limit = LK_ANY_LENGTH},
+    {"validation", LK_OPTION_MAP, "null", "sources to validate on, while training",
+     .list_limit = LK_ANY_LENGTH},
     {"test", LK_OPTION_MAP, "null", "sources to test on, at the end", .list_limit = LK_ANY_LENGTH},
     {0},
 };
@@ -36,6 +39,7 @@ static lk_status check_data(lk_attr *data, const char *folder)
 {
     LK_TRY(lk_options_check(data, data_options, "data"));
     LK_TRY(lk_sources_check(lk_attr_get(data, "train")));
+    LK_TRY(lk_sources_check(lk_attr_get(data, "validation")));
     LK_TRY(lk_sources_check(lk_attr_get(data, "test")));
     lk_attr *root = lk_attr_get(data, "root");
     char *absolute = lk_path_join(folder, root->text);
@@ -52,11 +56,13 @@ lk_status lk_job_check(lk_attr *settings, const char *folder)
         const char *key;
         lk_status (*check)(lk_attr *section);
     } sections[] = {
-        {"learner", lk_learner_check},
-        {"training", lk_training_check},
-        {"distributed", lk_distributed_check},
+        {"learner", lk_learner_check},       {"training", lk_training_check},
+        {"validation", lk_validation_check}, {"distributed", lk_distributed_check},
         {"checkpoint", lk_checkpoint_check},
     };
+    if (lk_attr_count(lk_attr_get(lk_attr_get(settings, "data"), "validation")) &&
+        !lk_attr_get(settings, "validation"))
+        LK_TRY(lk_attr_put(settings, "validation", lk_attr_new(LK_ATTR_MAP)));
     LK_TRY(lk_options_check(settings, job_options, "the job"));
     if (lk_get_int(settings, "threads") > LK_MAX_THREADS)
         return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(settings, "threads"),

@@ -21,6 +21,8 @@ static lk_status check_complete(const lk_attr *settings)
     if (!lk_attr_get(training, "epochs") && !lk_attr_get(training, "steps"))
         return lk_fail_at(LK_ERR_ARGUMENT, training->place,
                           "training needs 'epochs' or 'steps', to know when to end");
+    if (lk_attr_get(settings, "validation"))
+        LK_TRY(lk_job_require(settings, "data", "validation", "validate"));
     return lk_job_require(settings, "data", "train", "train");
 }
 
@@ -54,7 +56,7 @@ static lk_status decide_workers(run *r)
 static lk_status resume(run *r)
 {
     lk_attr *stored;
-    lk_status status = lk_session_resume(r->rig.session, &stored);
+    lk_status status = lk_training_resume(r->rig.training, &stored);
     if (status == LK_OK && stored)
         status = lk_identity_check_notes(&r->rig, stored, r->notes);
     lk_attr_free(stored);
@@ -73,14 +75,14 @@ static lk_status start(run *r, const char *folder)
     LK_TRY(decide_workers(r));
     LK_TRY(lk_comm_agree(comm, lk_identity_describe(rig, &r->identity, &r->notes)));
 
-    lk_session_desc desc = lk_rig_session_desc(rig);
+    lk_training_desc desc = lk_rig_training_desc(rig);
     desc.checkpoints = (lk_checkpoints){
         comm,    r->folder.checkpoints, lk_get_int(desc.checkpoint, "keep"), r->identity, r->notes,
         desc.log};
     desc.user = &r->reporter;
     desc.on_step = lk_report_step;
     desc.before_checkpoint = lk_report_sync;
-    LK_TRY(lk_session_create(&desc, &rig->session));
+    LK_TRY(lk_training_create(&desc, &rig->training));
     LK_TRY(resume(r));
     lk_report_start(&r->reporter, r->why_workers);
     return lk_comm_agree(
@@ -90,16 +92,16 @@ static lk_status start(run *r, const char *folder)
 static lk_status write_model(run *r)
 {
     const lk_vars *layers = &r->rig.network.layers;
-    LK_TRY(lk_session_store(r->rig.session));
+    LK_TRY(lk_training_store(r->rig.training));
     return lk_model_write(layers->items, layers->count, 1, r->folder.model);
 }
 
 static lk_status train_and_test(run *r, lk_scores *scores)
 {
     lk_comm *comm = r->rig.job->comm;
-    LK_TRY(lk_session_train(r->rig.session));
+    LK_TRY(lk_training_train(r->rig.training));
     LK_TRY(lk_comm_agree(comm, r->reporter.folder ? write_model(r) : LK_OK));
-    return r->rig.test ? lk_session_test(r->rig.session, scores) : LK_OK;
+    return r->rig.test ? lk_training_test(r->rig.training, scores) : LK_OK;
 }
 
 /* The summary is written whatever the outcome, and a failure to write it hides no earlier one. */
@@ -109,7 +111,7 @@ static lk_status finish(run *r)
     lk_scores scores;
     lk_error outcome;
     lk_error_keep(&outcome, train_and_test(r, &scores));
-    int64_t bytes_sent = lk_session_throughput(r->rig.session).bytes_sent;
+    int64_t bytes_sent = lk_training_throughput(r->rig.training).bytes_sent;
     lk_status summed = lk_comm_add_up(comm, &bytes_sent);
     if (outcome.status == LK_OK)
         lk_error_keep(&outcome, summed);
@@ -133,6 +135,7 @@ lk_status lk_job_train(lk_job *job, const char *folder)
     lk_error outcome;
     lk_error_keep(&outcome, status);
     lk_rig_close(&r.rig);
+    lk_reporter_free(&r.reporter);
     lk_folder_close(&r.folder);
     lk_attr_free(r.identity);
     lk_attr_free(r.notes);

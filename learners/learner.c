@@ -158,6 +158,7 @@ static lk_status run_measuring(lk_learner *learner, lk_phase phase, bool measure
 lk_status lk_learner_update(lk_learner *learner)
 {
     LK_TRY(run_measuring(learner, LK_SIZE_UP, learner->clips_by_norm));
+    LK_TRY(lk_program_run(&learner->phases[LK_CLIP]));
     LK_TRY(run_measuring(learner, LK_ADVANCE, learner->scales_tensors));
     LK_TRY(lk_program_run(&learner->phases[LK_MOVE]));
     for (size_t i = 0; i < learner->groups.count; i++)

@@ -28,8 +28,15 @@ typedef struct lk_group {
     void *gradients; /* laid out like a state, if a function on the host takes them */
 } lk_group;
 
-/* An update runs these in order. The pool is added up before the second, and before the third. */
-typedef enum lk_phase { LK_SIZE_UP, LK_ADVANCE, LK_MOVE, LK_FINISH, LK_PHASES } lk_phase;
+/* An update runs these in order. */
+typedef enum lk_phase {
+    LK_SIZE_UP, /* the scalars, and the gradients' squares into the pool */
+    LK_CLIP,
+    LK_ADVANCE, /* the states of rules that scale tensors, and their measures into the pool */
+    LK_MOVE,
+    LK_FINISH, /* noise and L1 */
+    LK_PHASES
+} lk_phase;
 
 enum { LK_SCRATCH_BUFFERS = 4 };
 

@@ -1,5 +1,6 @@
 #include "learners/schedule.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -36,11 +37,17 @@ static const lk_option glide_options[] = {
     {0},
 };
 
+/* A period such as 0.1 has no exact float, and its third end must not come a step late. */
+static double periods_in(double time, double period)
+{
+    return floor(time / period * (1 + 4 * DBL_EPSILON));
+}
+
 static double changes_before(const lk_attr *schedule, double time)
 {
     const lk_attr *at = lk_attr_get(schedule, "at");
     if (!at)
-        return floor(time / lk_get_real(schedule, "every"));
+        return periods_in(time, lk_get_real(schedule, "every"));
     size_t count = 0;
     while (count < lk_attr_count(at) && lk_attr_item(at, count)->real <= time)
         count++;
@@ -198,6 +205,11 @@ static double time_of(const lk_attr *schedule, lk_moment moment)
     return lk_text_is(schedule, "unit", "steps")     ? moment.steps
            : lk_text_is(schedule, "unit", "samples") ? moment.samples
                                                      : moment.epochs;
+}
+
+double lk_moment_periods(const lk_attr *map, lk_moment moment, double period)
+{
+    return periods_in(time_of(map, moment), period);
 }
 
 lk_status lk_schedule_complete(lk_attr *schedule, lk_moment end)

@@ -11,6 +11,9 @@ typedef struct lk_moment {
     double epochs, steps, samples;
 } lk_moment;
 
+/* How many whole periods lie before a moment, in the `unit` of a mapping. */
+double lk_moment_periods(const lk_attr *map, lk_moment moment, double period);
+
 /* Checks the entry `key` of a mapping, if it is there. Its values must be of `type`. */
 lk_status lk_schedule_check(lk_attr *map, const char *key, lk_option_type type, const char *owner);
 

@@ -118,7 +118,7 @@ static lk_status add_scales(lk_learner *learner, lk_group *group, double *square
     share = within_limit(&m, share, "clip_norm", lk_bound_load(&m.bound, LK_FLOAT64, squares));
     int scale = LK_DO(&m, MULTIPLY, share, lk_rule_get(&m, LK_PER_SAMPLE));
     lk_map_store(&m.bound.map, lk_bound_dense(&m.bound, LK_FLOAT64, group->scales), scale);
-    return lk_update_add(learner, LK_ADVANCE, &m);
+    return lk_update_add(learner, LK_CLIP, &m);
 }
 
 static lk_status plan_clipping(lk_learner *learner)
@@ -128,7 +128,7 @@ static lk_status plan_clipping(lk_learner *learner)
     double *squares;
     LK_TRY(lk_learner_alloc(learner, LK_FLOAT64, (int64_t)tensors + 1, &squares));
     if (global)
-        LK_TRY(lk_spans_total(learner, LK_ADVANCE, 0, tensors, 0, squares + tensors));
+        LK_TRY(lk_spans_total(learner, LK_CLIP, 0, tensors, 0, squares + tensors));
     for (size_t i = 0; i < learner->groups.count; i++) {
         lk_group *group = &learner->groups.items[i];
         bool own = lk_attr_get(group->settings, "clip_norm");
@@ -136,7 +136,7 @@ static lk_status plan_clipping(lk_learner *learner)
             const lk_part *part = &group->parts.items[p];
             LK_TRY(lk_spans_add(learner, LK_SIZE_UP, part, part->sums, true, 0));
             if (own)
-                LK_TRY(lk_spans_total(learner, LK_ADVANCE, part->tensor, part->tensor + 1, 0,
+                LK_TRY(lk_spans_total(learner, LK_CLIP, part->tensor, part->tensor + 1, 0,
                                       squares + part->tensor));
         }
         if (lk_rule_clips_by_norm(group->settings))

@@ -1,0 +1,370 @@
+#include "train/training.h"
+
+#include "base/clock.h"
+#include "base/options.h"
+#include "train/budget.h"
+#include "train/learning.h"
+
+#include <inttypes.h>
+
+static const lk_option training_options[] = {
+    {"minibatch", LK_OPTION_ANY, NULL, "the sequences of a step, over all workers"},
+    {"epochs", LK_OPTION_WHOLE, "null", "passes over the data"},
+    {"steps", LK_OPTION_WHOLE, "null", "minibatches"},
+    {"on_non_finite", LK_OPTION_WORD, "stop", "for a loss or gradient that is not finite",
+     "stop skip"},
+    {0},
+};
+
+static const lk_option checkpoint_options[] = {
+    {"every", LK_OPTION_DURATION, "60s", "a time, or a number of steps"},
+    {"keep", LK_OPTION_COUNT, "2", "how many of the newest stay"},
+    {0},
+};
+
+struct lk_training {
+    lk_training_desc desc;
+    lk_comm *comm;
+    lk_replica replica;
+    lk_registry registry;
+    lk_stepper *trainer, *validator, *tester;
+    lk_validation validation;
+    lk_progress progress;
+    lk_throughput throughput;
+    double saved_at;
+    bool callback_failed;
+};
+
+lk_status lk_training_check(lk_attr *settings)
+{
+    LK_TRY(lk_options_check(settings, training_options, "training"));
+    return lk_schedule_check(settings, "minibatch", LK_OPTION_COUNT, "training");
+}
+
+lk_status lk_checkpoint_check(lk_attr *settings)
+{
+    LK_TRY(lk_options_check(settings, checkpoint_options, "checkpoint"));
+    const lk_attr *every = lk_attr_get(settings, "every");
+    if (every->kind != LK_ATTR_REAL)
+        return LK_OK;
+    return lk_fail_at(LK_ERR_ARGUMENT, every->place,
+                      "'every' is %s, but must be a whole number of steps, or a time such as 90s",
+                      lk_attr_phrase(every).text);
+}
+
+static lk_status compile(lk_training *s)
+{
+    const lk_training_desc *desc = &s->desc;
+    const lk_stepper_desc common = {
+        .transport = desc->transport,
+        .replica = &s->replica,
+        .objective = desc->objective,
+        .minibatch = lk_timetable_usual_minibatch(desc->training),
+        .distributed = desc->distributed,
+    };
+    lk_stepper_desc trainer = common, evaluator = common;
+    if (desc->train) {
+        trainer.data = desc->train;
+        trainer.minibatch = desc->timetable->largest;
+        trainer.learner = desc->learner;
+        trainer.host = desc->host;
+        trainer.skip_non_finite = lk_text_is(desc->training, "on_non_finite", "skip");
+        LK_TRY(lk_learner_check_rules(desc->host, desc->learner));
+        LK_TRY(lk_learning_compile(&trainer, desc->log, &s->trainer));
+    } else {
+        LK_TRY(lk_replica_lay_out(&s->replica, desc->objective->loss->graph, NULL));
+    }
+    if ((evaluator.data = desc->validation_data))
+        LK_TRY(lk_stepper_create(&evaluator, &s->validator));
+    return (evaluator.data = desc->test) ? lk_stepper_create(&evaluator, &s->tester) : LK_OK;
+}
+
+/* The trainer and the validator are gone before the tester allocates. */
+static lk_status check_budget(const lk_training *s)
+{
+    const char *place = lk_place_of(s->desc.training, "minibatch");
+    if (s->trainer) {
+        lk_memory_need need = lk_stepper_need(s->trainer);
+        if (s->validator)
+            need.samples = lk_size_add(need.samples, lk_stepper_need(s->validator).samples);
+        LK_TRY(lk_budget_check(s->desc.transport, s->replica.bytes, need, place));
+    }
+    return s->tester ? lk_budget_check(s->desc.transport, s->replica.bytes,
+                                       lk_stepper_need(s->tester), place)
+                     : LK_OK;
+}
+
+static lk_status register_progress(lk_training *s, const char *name, lk_dtype dtype, void *values,
+                                   size_t bytes)
+{
+    lk_shape shape = {1, {(int64_t)bytes / lk_dtype_size(dtype)}};
+    return lk_registry_add_shared(&s->registry, name, dtype, &shape, NULL, values);
+}
+
+static lk_status allocate(lk_training *s)
+{
+    lk_progress *p = &s->progress;
+    LK_TRY(lk_replica_load(&s->replica, s->desc.transport->device, &s->registry));
+    LK_TRY(register_progress(s, "progress/position", LK_INT64, &p->at, sizeof p->at));
+    LK_TRY(register_progress(s, "progress/epoch_totals", LK_FLOAT64, &p->epoch, sizeof p->epoch));
+    LK_TRY(register_progress(s, "progress/finished", LK_INT64, &p->finished, sizeof p->finished));
+    s->validation = (lk_validation){s->desc.validation, s->desc.objective, &s->replica};
+    LK_TRY(lk_validation_open(&s->validation, &s->registry));
+    if (s->validator)
+        LK_TRY(lk_stepper_allocate(s->validator, NULL));
+    return s->trainer ? lk_stepper_allocate(s->trainer, &s->registry) : LK_OK;
+}
+
+lk_status lk_training_create(const lk_training_desc *desc, lk_training **out)
+{
+    lk_comm *comm = desc->transport->comm;
+    lk_status status = LK_NEW(*out, 1);
+    lk_training *s = *out;
+    if (status != LK_OK)
+        return lk_comm_agree(comm, status);
+    *s = (lk_training){.desc = *desc, .comm = comm};
+    status = compile(s);
+    LK_TRY(lk_comm_agree(comm, status == LK_OK ? check_budget(s) : status));
+    return lk_comm_agree(comm, allocate(s));
+}
+
+void lk_training_destroy(lk_training *s)
+{
+    if (!s)
+        return;
+    lk_stepper_destroy(s->trainer);
+    lk_stepper_destroy(s->validator);
+    lk_stepper_destroy(s->tester);
+    lk_validation_free(&s->validation);
+    lk_registry_free(&s->registry);
+    lk_replica_free(&s->replica);
+    free(s);
+}
+
+bool lk_training_is_over(const lk_training *s)
+{
+    return s->progress.at.steps >= s->desc.timetable->steps || s->progress.finished ||
+           lk_validation_gives_up(&s->validation);
+}
+
+lk_status lk_training_resume(lk_training *s, lk_attr **notes)
+{
+    LK_TRY(lk_checkpoint_restore(&s->desc.checkpoints, &s->registry, notes));
+    if (s->progress.at.steps <= s->desc.timetable->steps)
+        return LK_OK;
+    return lk_fail_at(LK_ERR_MISMATCH, s->desc.training->place,
+                      "the run in this folder has made %" PRId64
+                      " steps, and the job asks for only %" PRId64
+                      "; raise 'epochs' or 'steps', or choose another folder with --out",
+                      s->progress.at.steps, s->desc.timetable->steps);
+}
+
+/* A step as the timetable and the schedules have it. */
+typedef struct planned_step {
+    lk_minibatch minibatch;
+    lk_scheduled scheduled;
+    bool ends_epoch, ends_period, is_validated;
+} planned_step;
+
+/* Moves the position on. */
+static planned_step plan_step(const lk_training *s, lk_position *at)
+{
+    const lk_timetable *table = s->desc.timetable;
+    lk_moment before = lk_timetable_moment(table, at);
+    planned_step step = {
+        .minibatch.order =
+            lk_order_of(table->count, s->desc.shuffle, s->replica.graph->seed, at->epoch),
+        .minibatch.step = at->steps,
+        .scheduled = lk_learner_schedule(s->desc.learner, before),
+    };
+    lk_validation_lower_rates(&s->validation, &step.scheduled);
+    step.minibatch.places = lk_timetable_advance(table, at);
+    step.ends_epoch = at->place == 0;
+    step.ends_period =
+        lk_validation_is_due(s->desc.validation, before, lk_timetable_moment(table, at));
+    step.is_validated = step.ends_period || (s->validator && at->steps == table->steps);
+    return step;
+}
+
+static lk_status evaluate(lk_training *s, lk_stepper *evaluator, const lk_dataset *data,
+                          atomic_bool *stop, lk_scores *scores)
+{
+    return lk_evaluate(evaluator, lk_dataset_count(data),
+                       lk_timetable_usual_minibatch(s->desc.training), stop, scores);
+}
+
+/* A request to stop waits for its end, so that no checkpoint lies between a step and its
+ * validation. */
+static lk_status validate(lk_training *s, bool judged)
+{
+    const lk_transport *transport = s->desc.transport;
+    int64_t sent_before = transport->bytes_sent, step = s->progress.at.steps;
+    double start = lk_now();
+    lk_scores scores;
+    lk_status status = lk_stepper_publish(s->trainer);
+    if (status == LK_OK)
+        status = evaluate(s, s->validator, s->desc.validation_data, NULL, &scores);
+    if (status == LK_OK)
+        status =
+            lk_comm_agree(s->comm, lk_validation_record(&s->validation, step, &scores, judged));
+    s->throughput.seconds -= lk_now() - start;
+    s->throughput.bytes_sent -= transport->bytes_sent - sent_before;
+    return status == LK_OK ? LK_OK : lk_fail_context(status, "validating step %" PRId64, step);
+}
+
+static lk_status report_step(lk_training *s, const lk_step_report *report)
+{
+    if (!s->callback_failed) {
+        lk_status status = s->desc.on_step(s->desc.user, report);
+        s->callback_failed = status != LK_OK;
+        lk_stepper_fail(s->trainer, status);
+    }
+    if (!s->desc.finish)
+        return LK_OK;
+    enum { FAILURE = 1 << 30 }; /* more than all ranks' wishes to finish */
+    int64_t wishes = s->callback_failed ? FAILURE : *s->desc.finish;
+    LK_TRY(lk_comm_add_up(s->comm, &wishes));
+    s->progress.finished = wishes != 0;
+    return wishes >= FAILURE ? lk_stepper_agree(s->trainer) : LK_OK;
+}
+
+/* Takes in the oldest step under way, and adds its votes to `wishes`. */
+static lk_status settle_step(lk_training *s, lk_votes *wishes)
+{
+    lk_progress *progress = &s->progress;
+    lk_scores scores;
+    lk_votes votes;
+    lk_status status = lk_stepper_collect(s->trainer, &scores, &votes);
+    if (status != LK_OK)
+        return lk_fail_context(status, "step %" PRId64, progress->at.steps + 1);
+    wishes->stop = wishes->stop || votes.stop;
+    wishes->checkpoint = wishes->checkpoint || votes.checkpoint;
+
+    int64_t epoch = progress->at.epoch;
+    if (progress->at.place == 0)
+        progress->epoch = (lk_scores){0};
+    planned_step step = plan_step(s, &progress->at);
+    s->throughput.samples += lk_range_size(step.minibatch.places);
+    progress->at.skipped_steps += votes.non_finite;
+    if (!votes.non_finite)
+        lk_scores_add(&progress->epoch, &scores);
+    if (step.is_validated)
+        LK_TRY(validate(s, step.ends_period));
+    lk_step_report report = {
+        .progress = progress,
+        .epoch = epoch + 1,
+        .minibatch = lk_range_size(step.minibatch.places),
+        .scores = &scores,
+        .scheduled = &step.scheduled,
+        .validation = step.is_validated ? &s->validation.state.latest : NULL,
+        .skipped = votes.non_finite,
+        .ends_epoch = step.ends_epoch,
+    };
+    return report_step(s, &report);
+}
+
+static lk_status settle_down_to(lk_training *s, int pending, lk_votes *wishes)
+{
+    while (lk_stepper_pending(s->trainer) > pending)
+        LK_TRY(settle_step(s, wishes));
+    return LK_OK;
+}
+
+/* Trains until a checkpoint is due, and leaves no step under way. Ranks act only on counted votes,
+ * which they all see at the same step. */
+static lk_status train_a_stretch(lk_training *s, lk_votes *wishes)
+{
+    const lk_attr *every = lk_attr_get(s->desc.checkpoint, "every");
+    bool by_steps = every->kind == LK_ATTR_INT;
+    double due = by_steps ? INFINITY : s->saved_at + lk_get_seconds(s->desc.checkpoint, "every");
+    lk_position queued = s->progress.at;
+    int64_t end = s->desc.timetable->steps;
+    if (by_steps)
+        end = lk_min(end, lk_round_up(queued.steps + 1, every->integer));
+    while (queued.steps < end && !wishes->stop && !wishes->checkpoint && !lk_training_is_over(s)) {
+        planned_step step = plan_step(s, &queued);
+        lk_votes own = {.stop = atomic_load(s->desc.stop),
+                        .checkpoint = lk_comm_rank(s->comm) == 0 && lk_now() >= due};
+        lk_status status = lk_stepper_submit(
+            s->trainer, &(lk_submission){&step.minibatch, &step.scheduled, step.ends_epoch, own});
+        if (status != LK_OK)
+            return lk_fail_context(status, "step %" PRId64, queued.steps);
+        bool decides_next = step.is_validated || s->desc.finish;
+        LK_TRY(settle_down_to(s, decides_next ? 0 : LK_LANES - 1, wishes));
+    }
+    return settle_down_to(s, 0, wishes);
+}
+
+static lk_status save(lk_training *s)
+{
+    LK_TRY(lk_stepper_agree(s->trainer));
+    if (s->desc.checkpoints.comm) {
+        LK_TRY(lk_comm_agree(s->comm, s->desc.before_checkpoint(s->desc.user)));
+        LK_TRY(lk_checkpoint_save(&s->desc.checkpoints, &s->registry, s->progress.at.steps));
+    }
+    s->saved_at = lk_now();
+    return LK_OK;
+}
+
+/* What follows the last checkpoint, and so is done again by every start after the end. */
+static lk_status choose_model(lk_training *s)
+{
+    LK_TRY(lk_stepper_publish(s->trainer));
+    if (s->validator && s->validation.state.latest_step != (double)s->progress.at.steps) {
+        lk_throughput of_steps = s->throughput;
+        LK_TRY(validate(s, false));
+        s->throughput = of_steps;
+    }
+    return lk_comm_agree(s->comm, lk_validation_restore_best(&s->validation));
+}
+
+lk_status lk_training_train(lk_training *s)
+{
+    const lk_transport *transport = s->desc.transport;
+    s->saved_at = lk_now();
+    while (!lk_training_is_over(s)) {
+        lk_votes wishes = {0};
+        int64_t sent_before = transport->bytes_sent;
+        double start = lk_now();
+        lk_status status = train_a_stretch(s, &wishes);
+        s->throughput.seconds += lk_now() - start;
+        s->throughput.bytes_sent += transport->bytes_sent - sent_before;
+        LK_TRY(status);
+        LK_TRY(save(s));
+        if (wishes.stop && !lk_training_is_over(s))
+            return lk_fail(LK_INTERRUPTED, "stopped after step %" PRId64 "%s", s->progress.at.steps,
+                           s->desc.checkpoints.comm
+                               ? ", with a checkpoint; run the same command to go on"
+                               : "");
+    }
+    return choose_model(s);
+}
+
+lk_status lk_training_test(lk_training *s, lk_scores *scores)
+{
+    lk_stepper_destroy(s->trainer);
+    lk_stepper_destroy(s->validator);
+    s->trainer = s->validator = NULL;
+    LK_TRY(lk_comm_agree(s->comm, lk_stepper_allocate(s->tester, NULL)));
+    return evaluate(s, s->tester, s->desc.test, s->desc.stop, scores);
+}
+
+lk_status lk_training_store(lk_training *s)
+{
+    return lk_replica_store(&s->replica);
+}
+
+const lk_progress *lk_training_progress(const lk_training *s)
+{
+    return &s->progress;
+}
+
+const lk_validation *lk_training_validation(const lk_training *s)
+{
+    return &s->validation;
+}
+
+lk_throughput lk_training_throughput(const lk_training *s)
+{
+    return s->throughput;
+}

@@ -1,0 +1,90 @@
+/* The course of a training: epochs of steps, validation, checkpoints, and a final test. All calls
+ * are collective, and agree on their status. */
+#ifndef LK_TRAIN_TRAINING_H
+#define LK_TRAIN_TRAINING_H
+
+#include "train/checkpoint.h"
+#include "train/evaluation.h"
+#include "train/timetable.h"
+#include "train/validation.h"
+
+typedef struct lk_training lk_training;
+
+/* Where training stands. It is part of every checkpoint. */
+typedef struct lk_progress {
+    lk_position at;
+    lk_scores epoch;  /* of the latest step's epoch, so far */
+    int64_t finished; /* 1 if a callback has ended the training */
+} lk_progress;
+
+typedef struct lk_step_report {
+    const lk_progress *progress; /* after the step */
+    int64_t epoch;               /* from 1 */
+    int64_t minibatch;
+    const lk_scores *scores;
+    const lk_scheduled *scheduled;
+    const lk_scores *validation; /* if one followed the step; else NULL */
+    bool skipped, ends_epoch;
+} lk_step_report;
+
+/* The training borrows all of it. The mappings are a job's, checked. */
+typedef struct lk_training_desc {
+    lk_transport *transport;
+    const lk_objective *objective;
+    const lk_dataset *train, *validation_data, *test; /* any may be NULL */
+    const lk_timetable *timetable;                    /* with `train` */
+    bool shuffle;
+    const lk_attr *training, *learner, *distributed, *checkpoint;
+    const lk_attr *validation; /* with its data */
+    lk_learner_host *host;
+    lk_checkpoints checkpoints; /* left zeroed, there are none */
+    const lk_log *log;
+    atomic_bool *stop; /* any rank may set it, at any time */
+
+    /* On every rank. A failure ends training on all. */
+    void *user;
+    lk_status (*on_step)(void *user, const lk_step_report *report);
+    lk_status (*before_checkpoint)(void *user);
+    /* If this is not NULL, on_step() may set it on any rank, to end the training after that very
+     * step. So no step is queued ahead. */
+    bool *finish;
+} lk_training_desc;
+
+/* Check a job's `training` and `checkpoint`, and fill in their defaults. */
+lk_status lk_training_check(lk_attr *settings);
+lk_status lk_checkpoint_check(lk_attr *settings);
+
+/* Compiles, checks that all fits in memory, and allocates. The caller destroys `*out`, even after a
+ * failure. */
+lk_status lk_training_create(const lk_training_desc *desc, lk_training **out);
+void lk_training_destroy(lk_training *training);
+
+/* Goes on from the newest checkpoint, if there is one, and gives its notes as
+ * lk_checkpoint_restore() does. */
+lk_status lk_training_resume(lk_training *training, lk_attr **notes);
+
+/* Trains to the end, or until LK_INTERRUPTED. Either way its last step is in a checkpoint. At the
+ * end, the present parameters are the result: the best, if validation keeps them. */
+lk_status lk_training_train(lk_training *training);
+
+/* The last work: it first frees what training held. A request to stop gives LK_INTERRUPTED. */
+lk_status lk_training_test(lk_training *training, lk_scores *scores);
+
+/* Puts the present parameters into the graph. Not collective. */
+lk_status lk_training_store(lk_training *training);
+
+const lk_progress *lk_training_progress(const lk_training *training);
+const lk_validation *lk_training_validation(const lk_training *training);
+
+/* Whether no step is left, be it by the timetable or by an early end. */
+bool lk_training_is_over(const lk_training *training);
+
+/* Of this start's training steps, without its validations and checkpoints. */
+typedef struct lk_throughput {
+    int64_t samples, bytes_sent;
+    double seconds;
+} lk_throughput;
+
+lk_throughput lk_training_throughput(const lk_training *training);
+
+#endif
