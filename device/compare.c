@@ -8,6 +8,8 @@
 typedef struct arrays {
     int count;
     lk_array items[LK_MAX_BUFFERS];
+    int table; /* the first of its two */
+    int64_t table_rows;
 } arrays;
 
 static void add(arrays *list, lk_dtype dtype, int64_t count)
@@ -25,7 +27,7 @@ static void add_reals(arrays *list, lk_dtype dtype, const int64_t counts[5])
 static void add_operands(arrays *list, const lk_map *map)
 {
     for (int k = 0; k < map->operand_count; k++) {
-        int64_t count = 1;
+        int64_t count = 1 + map->operands[k].offset;
         for (int axis = 0; axis < map->rank; axis++)
             count += map->operands[k].strides[axis] * (map->dims[axis] - 1);
         add(list, map->operands[k].dtype, count);
@@ -69,6 +71,31 @@ static void add_codec(arrays *list, const lk_kernel_desc *desc)
         add(list, desc->dtype, values);
 }
 
+enum { MOST_LINKS = 4 }; /* of a row */
+
+static void add_table(arrays *list, int64_t rows)
+{
+    list->table = list->count;
+    list->table_rows = rows;
+    add(list, LK_INT64, rows + 1);
+    add(list, LK_INT64, rows * MOST_LINKS * (int64_t)(sizeof(lk_link) / sizeof(int64_t)));
+}
+
+/* Rows have from no link to the most, in turn. Random numbers have one for each. */
+static void fill_table(const arrays *list, const lk_kernel_desc *desc)
+{
+    int64_t *starts = list->items[list->table].values;
+    lk_link *links = list->items[list->table + 1].values;
+    bool places = desc->kind == LK_KERNEL_RANDOM;
+    int64_t reach = desc->kind == LK_KERNEL_EXPAND ? desc->gather.width : list->table_rows;
+    starts[0] = 0;
+    for (int64_t r = 0; r < list->table_rows; r++) {
+        starts[r + 1] = starts[r] + (places ? 1 : (r + 1) % (MOST_LINKS + 1));
+        for (int64_t k = starts[r]; k < starts[r + 1]; k++)
+            links[k] = (lk_link){k * k % reach, places ? (double)(k % 7) : (double)(k % 7 - 2) / 3};
+    }
+}
+
 static arrays buffers_of(const lk_kernel_desc *desc)
 {
     arrays list = {0};
@@ -109,7 +136,21 @@ static arrays buffers_of(const lk_kernel_desc *desc)
         break;
     case LK_KERNEL_RANDOM:
         add(&list, LK_INT64, 2);
+        if (desc->random.has_table)
+            add_table(&list, desc->random.samples);
         add(&list, desc->dtype, desc->random.samples * desc->random.width);
+        break;
+    case LK_KERNEL_GATHER:
+    case LK_KERNEL_EXPAND:
+        if (desc->kind == LK_KERNEL_GATHER)
+            add(&list, desc->dtype, desc->gather.rows * desc->gather.width);
+        add_table(&list, desc->gather.rows);
+        add(&list, desc->dtype, desc->gather.rows * desc->gather.width);
+        break;
+    case LK_KERNEL_JOIN:
+        for (int i = 0; i < desc->join.count; i++)
+            add(&list, desc->dtype, desc->join.rows * desc->join.widths[i]);
+        add(&list, desc->dtype, desc->join.rows * desc->join.width);
         break;
     case LK_KERNEL_ENCODE:
     case LK_KERNEL_DECODE:
@@ -142,6 +183,8 @@ static lk_status fill(arrays *list, const lk_comparison *comparison)
             lk_value_set(array->values, array->dtype, i, value);
         }
     }
+    if (list->table_rows)
+        fill_table(list, &comparison->desc);
     if (comparison->prepare)
         comparison->prepare(&comparison->desc, list->items);
     return LK_OK;
@@ -169,7 +212,7 @@ static lk_status run(lk_device *device, const lk_kernel_desc *desc, arrays round
     lk_status status = LK_OK;
     for (int b = 0; status == LK_OK && b < rounds->count; b++) {
         const lk_array *array = &rounds->items[b];
-        int64_t skew = lk_buffer_alignment(array->dtype, array->count) % 256;
+        int64_t skew = lk_buffer_alignment(array->dtype, array->count, desc->alignment) % 256;
         status = lk_device_alloc(device, LK_MEMORY_DEVICE, skew + bytes_of(array), &memory[b]);
         buffers[b] = status == LK_OK ? memory[b] + skew : NULL;
     }

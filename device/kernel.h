@@ -2,7 +2,8 @@
  *
  * Arrays are dense and row-major, and images channels-last. Apart from a map's, all are float32 or
  * float64, as `dtype` says, and an output never overlaps an input. No size is 0. A buffer is
- * aligned to its element, and no further unless it is at least 2 KiB long: then to 256 bytes.
+ * aligned to its element, and no further unless it is at least 2 KiB long: then to 256 bytes, or
+ * to the description's `alignment`.
  *
  * A kernel's bits may depend on its description and on the kind of hardware. They may not depend on
  * addresses, threads or timing. A map's element depends on its own operands alone, wherever it lies
@@ -11,6 +12,7 @@
 #define LK_DEVICE_KERNEL_H
 
 #include "device/codec.h"
+#include "device/link.h"
 #include "device/map.h"
 
 typedef enum lk_kernel_kind {
@@ -24,7 +26,10 @@ typedef enum lk_kernel_kind {
     LK_KERNEL_MAX_POOL_GRAD,    /* dy, winners -> dx */
     LK_KERNEL_MOMENTS,          /* x -> mean, variance (biased) of each column */
     LK_KERNEL_CENTERED_SUMS,    /* g, x, mean -> column sums of g, and of g * (x - mean) */
-    LK_KERNEL_RANDOM,           /* clock -> y */
+    LK_KERNEL_RANDOM,           /* clock, [table] -> y */
+    LK_KERNEL_GATHER,           /* x, table -> y */
+    LK_KERNEL_EXPAND,           /* table -> y */
+    LK_KERNEL_JOIN,             /* parts... -> y */
     LK_KERNEL_ENCODE,           /* table, weight, residual, x -> x, code */
     LK_KERNEL_DECODE,           /* table, codes -> y */
     LK_KERNEL_KIND_COUNT
@@ -82,12 +87,35 @@ typedef struct lk_clock {
 
 /* y [samples, width]. Element i of sample s is lk_uniform() of word i % 4 of
  * lk_random_block(key, step, place, i / 4), where place is first_sample + s, or 0 if not batched.
- */
+ *
+ * With a table, each sample has one link: its index is s above, and its weight is how many samples
+ * come before this one in its sequence. It takes the blocks after theirs. */
 typedef struct lk_random {
     uint64_t key;
     int64_t samples, width;
-    bool batched;
+    bool batched, has_table;
 } lk_random;
+
+/* y [rows, width], by a table. That is two buffers: int64 `starts` and lk_link `links`, and row r
+ * has the links from starts[r] up to starts[r + 1]. A row with none is 0.
+ *
+ * A gather adds up weight * x[index], in the links' order, or takes the `greatest` by LK_BEATS. It
+ * is the product with a sparse matrix, and with a table's transpose it is the scatter.
+ * An expansion adds each weight to y[r, index]. */
+typedef struct lk_gather {
+    int64_t rows, width;
+    bool greatest;
+} lk_gather;
+
+enum { LK_MAX_PARTS = 8 };
+
+/* Part i, [rows, widths[i]], becomes the columns of y [rows, width] from firsts[i]. The parts are
+ * in order and do not overlap. The other columns are 0. */
+typedef struct lk_join {
+    int64_t rows, width;
+    int count;
+    int64_t firsts[LK_MAX_PARTS], widths[LK_MAX_PARTS];
+} lk_join;
 
 /* Whole spans of values, each coded as its lk_span_code in the table says. Tables and codes are
  * aligned to 8 bytes only.
@@ -112,8 +140,11 @@ typedef struct lk_kernel_desc {
         lk_sliding sliding;
         lk_columns columns;
         lk_random random;
+        lk_gather gather;
+        lk_join join;
         lk_codec codec;
     };
+    int64_t alignment; /* if not 0, the most that a buffer has: it is one step of some sequences */
 } lk_kernel_desc;
 
 enum { LK_MAX_BUFFERS = LK_MAP_MAX_OPERANDS + 1, LK_ALIGNMENT = 256 };

@@ -33,6 +33,7 @@ typedef struct lk_map_step {
 typedef struct lk_map_operand {
     lk_dtype dtype;
     int64_t strides[LK_MAX_DIMS]; /* in elements; 0 broadcasts. What is stored to is dense. */
+    int64_t offset;               /* of its first element in its buffer; 0 if it is stored to */
 } lk_map_operand;
 
 /* Its buffers are its operands, then the guard if it has one.

@@ -5,10 +5,12 @@
 #include "device/kernel.h"
 
 /* All that device/kernel.h promises. A library is told this, and never an actual address, since its
- * choice of algorithm would follow that. */
-static inline int64_t lk_buffer_alignment(lk_dtype dtype, int64_t count)
+ * choice of algorithm would follow that. `limit` is the description's `alignment`. */
+static inline int64_t lk_buffer_alignment(lk_dtype dtype, int64_t count, int64_t limit)
 {
-    return lk_size_mul(count, lk_dtype_size(dtype)) >= 2048 ? 256 : lk_dtype_size(dtype);
+    if (lk_size_mul(count, lk_dtype_size(dtype)) < 2048)
+        return lk_dtype_size(dtype);
+    return limit ? lk_max(limit, lk_dtype_size(dtype)) : LK_ALIGNMENT;
 }
 
 /* The elements of [images, size[0], size[1], depth]. */

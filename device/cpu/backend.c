@@ -85,6 +85,9 @@ static lk_status kernel_create(lk_device *device, const lk_kernel_desc *desc, lk
         [LK_KERNEL_MOMENTS] = lk_cpu_column_sums,
         [LK_KERNEL_CENTERED_SUMS] = lk_cpu_column_sums,
         [LK_KERNEL_RANDOM] = lk_cpu_random,
+        [LK_KERNEL_GATHER] = lk_cpu_gather,
+        [LK_KERNEL_EXPAND] = lk_cpu_gather,
+        [LK_KERNEL_JOIN] = lk_cpu_join,
         [LK_KERNEL_ENCODE] = lk_cpu_codec,
         [LK_KERNEL_DECODE] = lk_cpu_codec,
     };

@@ -57,7 +57,7 @@ static int64_t row_offset(const map_kernel *map, const lk_map_operand *operand, 
         offset += row % map->dims[axis] * operand->strides[axis];
         row /= map->dims[axis];
     }
-    return offset + row * operand->strides[0];
+    return operand->offset + offset + row * operand->strides[0];
 }
 
 static const void *locate(const lk_launch *launch, int index, int64_t row, int64_t column)
@@ -111,7 +111,8 @@ static void run_tile(const lk_launch *launch, tile at, char *registers, const vo
         void *out = registers + (ptrdiff_t)lk_max(in->reg, 0) * TILE_BYTES;
         switch (in->action) {
         case POINT:
-            values[i] = in->dense ? lk_element(launch->buffers[step->operand], compute, start)
+            values[i] = in->dense ? lk_element(launch->buffers[step->operand], compute,
+                                               map->operands[step->operand].offset + start)
                                   : locate(launch, step->operand, at.row, at.column);
             break;
         case GATHER:

@@ -11,10 +11,16 @@ static lk_status draw_sample(const lk_launch *launch, int64_t sample, void *scra
     (void)scratch;
     const random_kernel *k = launch->kernel;
     const lk_clock *clock = launch->buffers[0];
-    launch->loops->uniform(
-        k->random.width, lk_element(launch->buffers[1], k->kernel.dtype, sample * k->random.width),
-        k->random.key, (uint64_t)clock->step,
-        k->random.batched ? (uint64_t)(clock->first_sample + sample) : 0);
+    const lk_random *random = &k->random;
+    lk_link place = {sample};
+    if (random->has_table)
+        place =
+            ((const lk_link *)launch->buffers[2])[((const int64_t *)launch->buffers[1])[sample]];
+    void *y = launch->buffers[random->has_table ? 3 : 1];
+    launch->loops->uniform(random->width, lk_element(y, k->kernel.dtype, sample * random->width),
+                           random->key, (uint64_t)clock->step,
+                           random->batched ? (uint64_t)(clock->first_sample + place.index) : 0,
+                           (uint64_t)place.weight * (uint64_t)lk_ceil_div(random->width, 4));
     return LK_OK;
 }
 

@@ -119,12 +119,12 @@ static cudnnDataType_t data_type(lk_dtype dtype)
 }
 
 /* The sizes are listed channels first. Only the strides say that channels lie last. */
-static descriptor make_tensor(builder *b, role which, lk_dtype dtype, int64_t images,
+static descriptor make_tensor(builder *b, role which, const lk_kernel_desc *desc, int64_t images,
                               const int64_t size[2], int64_t depth)
 {
-    cudnnDataType_t type = data_type(dtype);
-    int64_t id = which + 1,
-            alignment = lk_buffer_alignment(dtype, lk_images_count(images, size, depth));
+    cudnnDataType_t type = data_type(desc->dtype);
+    int64_t id = which + 1, alignment = lk_buffer_alignment(
+                                desc->dtype, lk_images_count(images, size, depth), desc->alignment);
     int64_t dims[] = {images, depth, size[0], size[1]};
     int64_t strides[] = {lk_images_count(1, size, depth), 1, lk_size_mul(size[1], depth), depth};
     return MAKE(b, CUDNN_BACKEND_TENSOR_DESCRIPTOR,
@@ -154,10 +154,9 @@ static descriptor make_graph(builder *b, const lk_cuda *cuda, const lk_kernel_de
 {
     const lk_sliding *s = &desc->sliding;
     const direction *way = &directions[desc->kind];
-    descriptor x = make_tensor(b, X, desc->dtype, s->batch, s->in, s->channels);
-    descriptor weight =
-        make_tensor(b, WEIGHT, desc->dtype, s->filters, s->window.size, s->channels);
-    descriptor y = make_tensor(b, Y, desc->dtype, s->batch, s->out, s->filters);
+    descriptor x = make_tensor(b, X, desc, s->batch, s->in, s->channels);
+    descriptor weight = make_tensor(b, WEIGHT, desc, s->filters, s->window.size, s->channels);
+    descriptor y = make_tensor(b, Y, desc, s->batch, s->out, s->filters);
     descriptor window = make_window(b, desc->dtype, &s->window);
 
     cudnnBackendAttributeType_t real =

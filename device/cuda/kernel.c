@@ -6,6 +6,7 @@
 #include "device/cuda/replay.h"
 
 _Static_assert((int)LK_CUDA_BUFFERS == (int)LK_MAX_BUFFERS, "a launch takes a call's buffers");
+_Static_assert((int)LK_CUDA_PARTS == (int)LK_MAX_PARTS, "a launch takes a join's parts");
 
 enum {
     MAX_STAGES = 4,      /* the moments: two folds, of two launches each */
@@ -155,8 +156,8 @@ static lk_status add_sliding(builder *b)
 static lk_status add_random(builder *b)
 {
     const lk_random *random = &b->desc->random;
-    b->args.fixed.random =
-        (lk_cuda_random_args){random->key, random->samples, random->width, random->batched};
+    b->args.fixed.random = (lk_cuda_random_args){random->key, random->samples, random->width,
+                                                 random->batched, random->has_table};
     return add_fixed(b, "random", lk_size_mul(random->samples, lk_ceil_div(random->width, 4)));
 }
 
@@ -165,6 +166,26 @@ static lk_status add_codec(builder *b, const char *name, int64_t threads_per_spa
     const lk_codec *codec = &b->desc->codec;
     b->args.fixed.codec = (lk_cuda_codec_args){codec->spans, codec->bytes, codec->sources};
     return add_fixed(b, name, lk_size_mul(codec->spans, threads_per_span));
+}
+
+static lk_status add_gather(builder *b)
+{
+    const lk_gather *gather = &b->desc->gather;
+    b->args.fixed.rows = (lk_cuda_rows_args){gather->rows, gather->width, gather->greatest};
+    return add_fixed(b, b->desc->kind == LK_KERNEL_GATHER ? "gather" : "expand",
+                     lk_size_mul(gather->rows, gather->width));
+}
+
+static lk_status add_join(builder *b)
+{
+    const lk_join *join = &b->desc->join;
+    lk_cuda_rows_args *args = &b->args.fixed.rows;
+    *args = (lk_cuda_rows_args){join->rows, join->width, .count = join->count};
+    for (int i = 0; i < join->count; i++) {
+        args->firsts[i] = join->firsts[i];
+        args->widths[i] = join->widths[i];
+    }
+    return add_fixed(b, "join", lk_size_mul(join->rows, join->width));
 }
 
 static lk_status add_stages(builder *b)
@@ -195,6 +216,11 @@ static lk_status add_stages(builder *b)
         return add_fold(b, "centered_sums", 1, columns->rows, columns->columns);
     case LK_KERNEL_RANDOM:
         return add_random(b);
+    case LK_KERNEL_GATHER:
+    case LK_KERNEL_EXPAND:
+        return add_gather(b);
+    case LK_KERNEL_JOIN:
+        return add_join(b);
     case LK_KERNEL_ENCODE:
         return add_codec(b, "encode", LK_CODEC_LANES);
     case LK_KERNEL_DECODE:

@@ -43,7 +43,7 @@ LK_PRINTF(2, 3) static void put(writer *w, const char *format, ...)
 static bool fits_32_bits(const lk_map *map, int64_t count)
 {
     for (int k = 0; k < map->operand_count; k++) {
-        int64_t reach = 0;
+        int64_t reach = map->operands[k].offset;
         for (int axis = 0; axis < map->rank; axis++) {
             int64_t stride = map->operands[k].strides[axis];
             if (stride < 0)
@@ -109,6 +109,8 @@ static void put_step(writer *w, int index)
     switch (step->op) {
     case LK_MAP_LOAD:
         put(w, "    LK_LOAD(v%d, lk_%s, %d, ", index, lk_dtype_name(operand->dtype), step->operand);
+        if (operand->offset)
+            put(w, "%" PRId64 "%s + ", operand->offset, w->narrow ? "U" : "LL");
         put_offset(w, operand->strides);
         break;
     case LK_MAP_STORE:

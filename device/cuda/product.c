@@ -10,6 +10,7 @@ enum { WORKSPACE_LIMIT = 32 << 20 };
 struct lk_cuda_product {
     lk_dtype dtype;
     lk_matmul shape;
+    int64_t alignment;
     int output; /* among the buffers */
     bool adds_bias;
     cublasLtMatmulDesc_t operation;
@@ -64,7 +65,8 @@ static lk_status lay_out(const lk_cuda_product *product, cublasLtMatrixLayout_t 
     int64_t line = transposed ? rows : columns, lines = transposed ? columns : rows;
     LK_TRY(check(product, cublasLtMatrixLayoutCreate(layout, data_type(product->dtype),
                                                      (uint64_t)line, (uint64_t)lines, line)));
-    uint32_t alignment = (uint32_t)lk_buffer_alignment(product->dtype, lk_size_mul(rows, columns));
+    uint32_t alignment = (uint32_t)lk_buffer_alignment(product->dtype, lk_size_mul(rows, columns),
+                                                       product->alignment);
     LK_TRY(prefer(product, alignment_name, &alignment, sizeof alignment));
     if (layout != &product->c)
         return LK_OK;
@@ -115,7 +117,8 @@ static cublasStatus_t choose(const lk_cuda *cuda, lk_cuda_product *product)
 static lk_status choose_with_bias(const lk_cuda *cuda, lk_cuda_product *product)
 {
     LK_TRY(set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS));
-    LK_TRY(set_bias(product, (uintptr_t)lk_buffer_alignment(product->dtype, product->shape.n)));
+    LK_TRY(set_bias(product, (uintptr_t)lk_buffer_alignment(product->dtype, product->shape.n,
+                                                            product->alignment)));
     cublasStatus_t result = choose(cuda, product);
     product->adds_bias = result == CUBLAS_STATUS_SUCCESS;
     /* Any other failure may be this rank's alone, and falling back would change its bits. */
@@ -130,7 +133,8 @@ lk_status lk_cuda_product_create(lk_cuda *cuda, const lk_kernel_desc *desc, lk_c
 {
     LK_TRY(LK_NEW(*out, 1));
     lk_cuda_product *product = *out;
-    *product = (lk_cuda_product){desc->dtype, desc->matmul, desc->epilogue.bias ? 3 : 2};
+    *product =
+        (lk_cuda_product){desc->dtype, desc->matmul, desc->alignment, desc->epilogue.bias ? 3 : 2};
     LK_TRY(describe(product, cuda->allow_tf32));
     if (desc->epilogue.bias)
         LK_TRY(choose_with_bias(cuda, product));

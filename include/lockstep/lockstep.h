@@ -20,5 +20,6 @@
 #include "lockstep/model.h"
 #include "lockstep/status.h"
 #include "lockstep/types.h"
+#include "lockstep/value.h"
 
 #endif

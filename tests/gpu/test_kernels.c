@@ -163,14 +163,36 @@ static void set_late_clock(const lk_kernel_desc *desc, lk_array buffers[])
 
 static void random_numbers_are_the_same(void **state)
 {
-    static const lk_random cases[] = {
-        {1, 1, 1, true}, {UINT64_MAX - 5, 7, 301, true}, {42, 600, 2, true}, {42, 1, 1024, false}};
+    static const lk_random cases[] = {{1, 1, 1, true},
+                                      {9, 50, 13, true, true},
+                                      {UINT64_MAX - 5, 7, 301, true},
+                                      {42, 600, 2, true},
+                                      {42, 1, 1024, false}};
     (void)state;
     for (size_t i = 0; i < LK_COUNT(cases); i++)
         compare_both_types((lk_comparison){lk_phrase_of("case %zu", i).text,
                                            {LK_KERNEL_RANDOM, .random = cases[i]},
                                            0,
                                            set_late_clock});
+    expect_all_agreed();
+}
+
+static void rows_move_with_the_same_bits(void **state)
+{
+    static const lk_gather gathers[] = {{1, 1}, {300, 1}, {11, 530}, {40, 7, true}};
+    static const lk_join joins[] = {
+        {1, 1, 1, {0}, {1}}, {5, 700, 2, {0, 301}, {301, 399}}, {70, 20, 3, {2, 3, 11}, {1, 5, 4}}};
+    (void)state;
+    for (size_t i = 0; i < LK_COUNT(gathers); i++) {
+        lk_phrase name = lk_phrase_of("table %zu", i);
+        lk_kernel_desc desc = {LK_KERNEL_GATHER, .gather = gathers[i]};
+        compare_both_types((lk_comparison){name.text, desc, 0, sprinkle_nans});
+        desc.kind = LK_KERNEL_EXPAND;
+        compare_both_types((lk_comparison){name.text, desc});
+    }
+    for (size_t i = 0; i < LK_COUNT(joins); i++)
+        compare_both_types(
+            (lk_comparison){lk_phrase_of("join %zu", i).text, {LK_KERNEL_JOIN, .join = joins[i]}});
     expect_all_agreed();
 }
 
@@ -183,6 +205,7 @@ int main(void)
         cmocka_unit_test(column_statistics_agree),
         cmocka_unit_test(pooling_gives_the_same_bits),
         cmocka_unit_test(random_numbers_are_the_same),
+        cmocka_unit_test(rows_move_with_the_same_bits),
     };
     return cmocka_run_group_tests(tests, open_both, close_both);
 }

@@ -31,7 +31,11 @@ typedef struct lk_typed_loops {
     /* One sample. */
     void (*max_pool)(const lk_sliding *pool, const void *x, void *y, int32_t *winners);
     void (*max_pool_grad)(const lk_sliding *pool, const void *dy, const int32_t *winners, void *dx);
-    void (*uniform)(int64_t count, void *y, uint64_t key, uint64_t step, uint64_t sample);
+    void (*uniform)(int64_t count, void *y, uint64_t key, uint64_t step, uint64_t sample,
+                    uint64_t first_block);
+    /* One row of an lk_gather, with at least one link. */
+    void (*fold_rows)(const lk_gather *gather, const void *x, const lk_link links[], int64_t count,
+                      void *y);
 } lk_typed_loops;
 
 typedef struct lk_loops {

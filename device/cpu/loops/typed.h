@@ -170,16 +170,39 @@ static void TYPED(max_pool_grad)(const lk_sliding *pool, const void *dy, const i
             TYPED(unpool_window)(pool, row, column, (const T *)dy + at, winners + at, dx);
 }
 
-static void TYPED(uniform)(int64_t count, void *y, uint64_t key, uint64_t step, uint64_t sample)
+static void TYPED(uniform)(int64_t count, void *y, uint64_t key, uint64_t step, uint64_t sample,
+                           uint64_t first_block)
 {
     T *restrict out = y;
     for (int64_t block = 0; block < count / 4; block++) {
-        lk_random_bits bits = lk_random_block(key, step, sample, (uint64_t)block);
+        lk_random_bits bits = lk_random_block(key, step, sample, first_block + (uint64_t)block);
         for (int i = 0; i < 4; i++)
             out[4 * block + i] = lk_uniform(bits.word[i]);
     }
     for (int64_t i = count / 4 * 4; i < count; i++)
-        out[i] = lk_uniform(lk_random_block(key, step, sample, (uint64_t)i / 4).word[i % 4]);
+        out[i] = lk_uniform(
+            lk_random_block(key, step, sample, first_block + (uint64_t)i / 4).word[i % 4]);
+}
+
+static void TYPED(fold_rows)(const lk_gather *gather, const void *x, const lk_link links[],
+                             int64_t count, void *y)
+{
+    T *restrict out = y;
+    int64_t width = gather->width;
+    for (int64_t k = 0; k < count; k++) {
+        const T *restrict row = (const T *)x + links[k].index * width;
+        T weight = (T)links[k].weight;
+        if (!k) {
+            for (int64_t j = 0; j < width; j++)
+                out[j] = weight * row[j];
+        } else if (gather->greatest) {
+            for (int64_t j = 0; j < width; j++)
+                out[j] = LK_BEATS(weight * row[j], out[j]) ? weight * row[j] : out[j];
+        } else {
+            for (int64_t j = 0; j < width; j++)
+                out[j] = lk_fma(weight, row[j], out[j]);
+        }
+    }
 }
 
 static const lk_typed_loops TYPED(table) = {
@@ -194,6 +217,7 @@ static const lk_typed_loops TYPED(table) = {
     .max_pool = TYPED(max_pool),
     .max_pool_grad = TYPED(max_pool_grad),
     .uniform = TYPED(uniform),
+    .fold_rows = TYPED(fold_rows),
 };
 #else
 static const lk_typed_loops TYPED(table) = {

@@ -8,6 +8,7 @@ enum {
     LK_CUDA_UNROLL = 4,    /* a map's elements per thread, so that several loads are in flight */
     LK_CUDA_BUFFERS = 17,
     LK_CUDA_CONSTANTS = 64,
+    LK_CUDA_PARTS = 8,
 };
 
 /* Sizes and constants are arguments, so that a new batch size compiles nothing. */
@@ -40,8 +41,15 @@ typedef struct lk_cuda_sliding_args {
 typedef struct lk_cuda_random_args {
     unsigned long long key;
     long long samples, width;
-    int batched;
+    int batched, has_table;
 } lk_cuda_random_args;
+
+/* As lk_gather, and as lk_join. */
+typedef struct lk_cuda_rows_args {
+    long long rows, width;
+    int greatest, count;
+    long long firsts[LK_CUDA_PARTS], widths[LK_CUDA_PARTS];
+} lk_cuda_rows_args;
 
 /* As lk_codec. */
 typedef struct lk_cuda_codec_args {
@@ -63,6 +71,7 @@ typedef struct lk_cuda_args {
             lk_cuda_fold_args fold;
             lk_cuda_sliding_args sliding;
             lk_cuda_random_args random;
+            lk_cuda_rows_args rows;
             lk_cuda_codec_args codec;
             lk_cuda_epilogue_args epilogue;
         } fixed;

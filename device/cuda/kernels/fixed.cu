@@ -1,9 +1,10 @@
 /* The kernels that nvcc builds. Each is lk_NAME_float32 and lk_NAME_float64. */
 #include "device/cuda/kernels/codec.cuh"
 #include "device/cuda/kernels/fold.cuh"
+#include "device/cuda/kernels/rows.cuh"
 #include "device/cuda/kernels/sliding.cuh"
 
-/* clock -> y. A thread makes the four numbers of one Philox block. */
+/* clock, [table] -> y. A thread makes the four numbers of one Philox block. */
 template <class T> LK_DEVICE void random_uniform(const lk_cuda_args &args)
 {
     const lk_cuda_random_args &random = args.fixed.random;
@@ -12,9 +13,13 @@ template <class T> LK_DEVICE void random_uniform(const lk_cuda_args &args)
     if (sample >= random.samples)
         return;
     const long long *clock = lk_buffer<long long>(args, 0);
-    long long place = random.batched ? clock[1] + sample : 0;
-    lk_random_bits bits = lk_random_block(random.key, clock[0], place, block);
-    T *y = lk_buffer<T>(args, 1) + sample * random.width;
+    lk_link own = {sample, 0};
+    if (random.has_table)
+        own = lk_buffer<lk_link>(args, 2)[lk_buffer<long long>(args, 1)[sample]];
+    long long place = random.batched ? clock[1] + own.index : 0;
+    lk_random_bits bits =
+        lk_random_block(random.key, clock[0], place, (long long)own.weight * blocks + block);
+    T *y = lk_buffer<T>(args, random.has_table ? 3 : 1) + sample * random.width;
     for (int word = 0; word < 4; word++)
         if (4 * block + word < random.width)
             y[4 * block + word] = lk_uniform(bits.word[word]);
@@ -61,3 +66,6 @@ LK_FIXED(random, random_uniform<T>)
 LK_FIXED(encode, Codec<T>::encode)
 LK_FIXED(decode, Codec<T>::decode)
 LK_FIXED(epilogue, epilogue<T>)
+LK_FIXED(gather, gather<T>)
+LK_FIXED(expand, expand<T>)
+LK_FIXED(join, join<T>)
