@@ -154,6 +154,10 @@ def table(results: list[Record], modes: list[str]) -> str:
         rows.append(
             [result["job"], f"{result['parameters']:,}", *medians, f"{result['ratio']:.2f}"]
         )
+    return markdown(rows)
+
+
+def markdown(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     return "\n".join(

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 import yaml
 from torch import Tensor, distributed
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
 
 import torch_job
@@ -29,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--mode", choices=("eager", "compiled", "graphed"), default="eager")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--model", type=Path, help="Lockstep's model of the job, to check against")
+    parser.add_argument("--power-sgd", type=int, metavar="RANK", help="compress the gradients")
     parser.add_argument("--rank", type=int, default=0)
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--rendezvous", type=Path, help="a new file, the same for all ranks")
@@ -86,7 +88,12 @@ def tuned(model: torch_job.Model, arguments: argparse.Namespace) -> Any:
         known = inspect.signature(DistributedDataParallel).parameters
         sync = "forward_sync_buffers" if "forward_sync_buffers" in known else "broadcast_buffers"
         options: dict[str, Any] = {"gradient_as_bucket_view": True, sync: False}
+        if arguments.power_sgd:  # under gloo, the hooks of two buckets mix their messages up
+            options["bucket_cap_mb"] = 1 << 10
         result = DistributedDataParallel(model, **options)
+    if arguments.power_sgd:
+        state = powerSGD_hook.PowerSGDState(None, arguments.power_sgd, start_powerSGD_iter=2)
+        result.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
     if arguments.mode == "eager":
         return result
     mode = "reduce-overhead" if arguments.mode == "graphed" else "default"
