@@ -5,8 +5,9 @@
  * 2. The owner adds the sum's own residual, codes that, and sends it to all. Every rank, the owner
  *    too, decodes the same bytes.
  *
- * Spans are coded alone, so it does not matter where stripes end. Encoding leaves the next residual
- * in place of the vector, and it replaces the last one only if the round counts. */
+ * Spans are coded alone, so it does not matter where stripes end. Encoding leaves the old residual
+ * in place of the vector, and that is put back unless the round counts: so the usual round copies
+ * nothing. */
 #include "device/bound_map.h"
 #include "distributed/merger.h"
 
@@ -38,7 +39,8 @@ typedef struct coded_merger {
     void **residuals, **outboxes;          /* for each turn */
     char *sum_code;
     bucket *buckets;
-    lk_program keep;
+    double *undone; /* whether this round does not count */
+    lk_program judge, discard, undo;
     transfers planned;
 } coded_merger;
 
@@ -124,8 +126,8 @@ static lk_status plan_workers(coded_merger *self, bucket *b)
         b->encode[turn].device = self->crew->device;
         LK_TRY(add_encode(self, &b->encode[turn], b->spans, residual, vector,
                           code_at(self, self->outboxes[turn], b->spans)));
-        LK_TRY(lk_program_add_copy(&self->keep, self->dtype, lk_range_size(values_of(b->spans)),
-                                   residual, vector, self->desc.accepted));
+        LK_TRY(lk_program_add_copy(&self->undo, self->dtype, lk_range_size(values_of(b->spans)),
+                                   residual, vector, self->undone));
     }
     return LK_OK;
 }
@@ -145,10 +147,9 @@ static lk_status plan_owner(coded_merger *self, bucket *b, double *non_finite)
     LK_TRY(add_encode(self, &b->add, b->stripe, b->residual, b->sums,
                       code_at(self, self->sum_code, b->stripe)));
     if (non_finite)
-        LK_TRY(lk_program_add_reduce(&b->add, LK_REDUCE_NON_FINITE, self->dtype, count, b->sums,
+        LK_TRY(lk_program_add_reduce(&b->add, LK_REDUCE_NON_FINITE, self->dtype, count, b->residual,
                                      non_finite));
-    return lk_program_add_copy(&self->keep, self->dtype, count, b->residual, b->sums,
-                               self->desc.accepted);
+    return lk_program_add_copy(&self->undo, self->dtype, count, b->residual, b->sums, self->undone);
 }
 
 static lk_status plan_transfer(coded_merger *self, int peer, bool incoming, void *code,
@@ -226,6 +227,18 @@ static lk_status register_residuals(const coded_merger *self, const lk_flat_tens
     return LK_OK;
 }
 
+/* Without `accepted`, the round does not count. */
+static lk_status plan_verdict(coded_merger *self, lk_program *program, double *accepted)
+{
+    lk_bound_map bound;
+    lk_bound_map_init(&bound, LK_FLOAT64, 1);
+    int zero = lk_map_constant(&bound.map, 0);
+    int counts = accepted ? lk_bound_scalar(&bound, accepted) : zero;
+    int undone = LK_MAP(&bound.map, EQUAL, counts, zero);
+    lk_map_store(&bound.map, lk_bound_dense(&bound, LK_FLOAT64, self->undone), undone);
+    return lk_program_add_bound(program, &bound, NULL);
+}
+
 static lk_status set_up(coded_merger *self)
 {
     lk_crew *crew = self->crew;
@@ -235,6 +248,9 @@ static lk_status set_up(coded_merger *self)
     LK_TRY(lk_crew_allocate_each(crew, self->dtype, flat->count, &self->residuals));
     LK_TRY(lk_crew_allocate_each(crew, LK_INT64, words, &self->outboxes));
     LK_TRY(lk_crew_allocate(crew, LK_INT64, words, &self->sum_code));
+    LK_TRY(lk_crew_allocate(crew, LK_FLOAT64, 1, &self->undone));
+    LK_TRY(plan_verdict(self, &self->judge, self->desc.accepted));
+    LK_TRY(plan_verdict(self, &self->discard, NULL));
     LK_TRY(LK_NEW(self->buckets, self->desc.bucket_count));
     for (size_t i = 0; i < self->desc.bucket_count; i++)
         LK_TRY(plan_bucket(self, i));
@@ -273,8 +289,8 @@ static lk_status finish(lk_merger *merger)
 static lk_status deliver(lk_merger *merger, bool counts)
 {
     coded_merger *self = (coded_merger *)merger;
-    if (counts)
-        LK_TRY(lk_program_run(&self->keep));
+    LK_TRY(lk_program_run(counts ? &self->judge : &self->discard));
+    LK_TRY(lk_program_run(&self->undo));
     for (const bucket *b = self->buckets; b < self->buckets + self->desc.bucket_count; b++) {
         LK_TRY(lk_exchange_finish(b->share));
         LK_TRY(lk_program_run(&b->decode));
@@ -295,7 +311,9 @@ static void destroy(lk_merger *merger)
         lk_program_free(&b->add);
         lk_program_free(&b->decode);
     }
-    lk_program_free(&self->keep);
+    lk_program_free(&self->judge);
+    lk_program_free(&self->discard);
+    lk_program_free(&self->undo);
     free(self->planned.items);
     free(self->buckets);
     free(self->table);
@@ -309,13 +327,9 @@ lk_status lk_coded_merger_create(const lk_merger_desc *desc, lk_merger **out)
     const lk_comm *comm = crew->transport->comm;
     coded_merger *self;
     LK_TRY(LK_NEW(self, 1));
-    *self = (coded_merger){{&ops},
-                           *desc,
-                           crew,
-                           crew->flat->dtype,
-                           lk_comm_rank(comm),
-                           lk_comm_size(comm),
-                           .keep.device = crew->device};
+    *self = (coded_merger){
+        {&ops}, *desc, crew, crew->flat->dtype, lk_comm_rank(comm), lk_comm_size(comm)};
+    self->judge.device = self->discard.device = self->undo.device = crew->device;
     *out = &self->merger;
     return set_up(self);
 }

@@ -1,6 +1,7 @@
 /* A merger adds up one flat vector from each worker, and gives every rank the whole sum.
  *
- * A round calls ready() for each turn and bucket in order, then finish(), then deliver(). */
+ * A round calls ready() for each turn and bucket in order, then finish(), then deliver(). Its
+ * state is sound only between rounds. */
 #ifndef LK_DISTRIBUTED_MERGER_H
 #define LK_DISTRIBUTED_MERGER_H
 

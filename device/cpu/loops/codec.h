@@ -6,8 +6,7 @@
 #include "device/value.h"
 
 typedef struct lk_codec_loops {
-    /* Leaves the new residual in `x`. */
-    void (*encode)(lk_span_code span, double weight, const void *residual, void *x, void *code);
+    void (*encode)(lk_span_code span, double weight, void *residual, void *x, void *code);
     void (*decode)(lk_span_code span, const void *code, void *y);
 } lk_codec_loops;
 

@@ -46,22 +46,23 @@ LK_INLINE TYPED(survey) TYPED(survey_span)(bool one_bit, int count, const T *x)
     return TYPED(get)(&all, 0);
 }
 
-LK_INLINE void TYPED(pack)(bool one_bit, lk_span_code span, T weight, T *restrict x, void *code)
+LK_INLINE void TYPED(pack)(bool one_bit, lk_span_code span, T weight, const T *restrict x,
+                           T *restrict residual, void *code)
 {
     TYPED(levels) levels = TYPED(levels_of)(span, TYPED(survey_span)(one_bit, span.count, x));
     T low = levels.low, other = levels.other, top = (T)((1 << span.bits) - 1);
     T inverse_step = TYPED(inverse_step)(levels), inverse_weight = 1 / weight;
     lk_u32 words[8 * LANES];
     memset(words, 0, (size_t)span.bits * LANES * sizeof *words);
-    for (int row = 0; row < ROWS; row++, x += LANES) {
+    for (int row = 0; row < ROWS; row++, x += LANES, residual += LANES) {
         lk_u32 *word = words + lk_code_word(row, span.bits);
         int shift = lk_code_shift(row, span.bits);
 #pragma omp simd
         for (int lane = 0; lane < LANES; lane++) {
             int level = TYPED(code_of)(one_bit, x[lane], low, inverse_step, top);
             word[lane] |= (lk_u32)level << shift;
-            x[lane] = TYPED(residual_of)(x[lane], TYPED(value_of)(one_bit, level, low, other),
-                                         inverse_weight);
+            residual[lane] = TYPED(residual_of)(
+                x[lane], TYPED(value_of)(one_bit, level, low, other), inverse_weight);
         }
     }
     memcpy(code, &levels, sizeof levels);
@@ -74,24 +75,26 @@ static void TYPED(clear_padding)(lk_span_code span, T *values)
         values[i] = 0;
 }
 
-static void TYPED(encode)(lk_span_code span, double weight, const void *residual, void *values,
+static void TYPED(encode)(lk_span_code span, double weight, void *residual, void *values,
                           void *code)
 {
-    T *restrict x = values;
-    const T *restrict kept = residual;
-    if (span.bits) {
-        for (int i = 0; i < span.count; i++)
-            x[i] = TYPED(with_residual)(x[i], kept[i], (T)weight);
-    } else {
+    T *restrict x = values, *restrict kept = residual;
+    _Alignas(64) T sums[LK_CODEC_SPAN];
+    if (!span.bits)
         memcpy(code, x, (size_t)span.count * sizeof *x);
-        for (int i = 0; i < span.count; i++)
-            x[i] = TYPED(residual_of)(x[i], x[i], 1);
+    for (int i = 0; i < LK_CODEC_SPAN; i++) {
+        sums[i] = TYPED(with_residual)(x[i], kept[i], (T)weight);
+        x[i] = kept[i];
     }
-    if (span.bits == 1)
-        TYPED(pack)(true, span, (T)weight, x, code);
-    else if (span.bits)
-        TYPED(pack)(false, span, (T)weight, x, code);
-    TYPED(clear_padding)(span, x);
+    if (span.bits == 1) {
+        TYPED(pack)(true, span, (T)weight, sums, kept, code);
+    } else if (span.bits) {
+        TYPED(pack)(false, span, (T)weight, sums, kept, code);
+    } else {
+        for (int i = 0; i < span.count; i++)
+            kept[i] = TYPED(residual_of)(sums[i], sums[i], 1);
+    }
+    TYPED(clear_padding)(span, kept);
 }
 
 LK_INLINE void TYPED(unpack)(bool one_bit, int bits, const T *code, T *restrict y)

@@ -25,9 +25,9 @@ template <class T> struct Codec {
         return lanes[thread - lane];
     }
 
-    /* Codes a lane's `values`, and leaves its new residuals in `x`. */
-    LK_DEVICE void pack(lk_span_code span, levels found, T weight, const T values[], int lane, T *x,
-                        T *code)
+    /* Codes a lane's `values`, and writes its new residuals. */
+    LK_DEVICE void pack(lk_span_code span, levels found, T weight, const T values[], int lane,
+                        T *residual, T *code)
     {
         bool one_bit = span.bits == 1;
         T inverse = inverse_step(found), inverse_weight = 1 / weight;
@@ -38,7 +38,7 @@ template <class T> struct Codec {
             int at = row * LK_CODEC_LANES + lane, shift = lk_code_shift(row, span.bits);
             int level = code_of(one_bit, values[row], found.low, inverse, top);
             T decoded = value_of(one_bit, level, found.low, found.other);
-            x[at] = at < span.count ? residual_of(values[row], decoded, inverse_weight) : 0;
+            residual[at] = at < span.count ? residual_of(values[row], decoded, inverse_weight) : 0;
             word = (shift ? word : 0) | (lk_u32)level << shift;
             if (shift + span.bits == 32)
                 words[lk_code_word(row, span.bits)] = word;
@@ -49,12 +49,12 @@ template <class T> struct Codec {
         }
     }
 
-    LK_DEVICE void pass_on(lk_span_code span, int lane, T *x, T *code)
+    LK_DEVICE void miss_nothing(lk_span_code span, const T values[], int lane, T *residual)
     {
-        for (int at = lane; at < LK_CODEC_SPAN; at += LK_CODEC_LANES) {
-            if (at < span.count)
-                code[at] = x[at];
-            x[at] = at < span.count ? residual_of(x[at], x[at], 1) : 0;
+#pragma unroll
+        for (int row = 0; row < LK_CODEC_ROWS; row++) {
+            int at = row * LK_CODEC_LANES + lane;
+            residual[at] = at < span.count ? residual_of(values[row], values[row], 1) : 0;
         }
     }
 
@@ -68,25 +68,30 @@ template <class T> struct Codec {
         lk_span_code span = table[live ? index : 0];
         bool one_bit = span.bits == 1;
         T weight = (T)*lk_buffer<double>(args, 1), values[LK_CODEC_ROWS];
-        const T *residual = lk_buffer<T>(args, 2) + (live ? index : 0) * LK_CODEC_SPAN;
+        T *residual = lk_buffer<T>(args, 2) + (live ? index : 0) * LK_CODEC_SPAN;
         T *x = lk_buffer<T>(args, 3) + (live ? index : 0) * LK_CODEC_SPAN;
 
         survey own = empty_survey(one_bit, live ? with_residual(x[0], residual[0], weight) : 0);
 #pragma unroll
         for (int row = 0; row < LK_CODEC_ROWS; row++) {
             int at = row * LK_CODEC_LANES + lane;
-            values[row] = live ? x[at] : 0;
-            if (live && at < span.count) {
-                values[row] = with_residual(values[row], residual[at], weight);
+            values[row] = live ? with_residual(x[at], residual[at], weight) : 0;
+            if (at < span.count)
                 own = join(one_bit, own, survey_of(one_bit, values[row]));
-            }
         }
         survey all = join_lanes(one_bit, own);
+        if (!live)
+            return;
         T *code = reinterpret_cast<T *>(lk_buffer<char>(args, 4) + (span.offset - table->offset));
-        if (live && span.bits)
-            pack(span, levels_of(span, all), weight, values, lane, x, code);
-        else if (live)
-            pass_on(span, lane, x, code);
+        for (int at = lane; at < LK_CODEC_SPAN; at += LK_CODEC_LANES) {
+            if (!span.bits && at < span.count)
+                code[at] = x[at];
+            x[at] = residual[at];
+        }
+        if (span.bits)
+            pack(span, levels_of(span, all), weight, values, lane, residual, code);
+        else
+            miss_nothing(span, values, lane, residual);
     }
 
     LK_DEVICE T unpack(lk_span_code span, const T *code, int at)
