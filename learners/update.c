@@ -95,14 +95,16 @@ static bool any_group_has(const lk_learner *learner, const char *key)
     return false;
 }
 
-/* Lowers `share` to what brings the norm within the limit under `key`, if there is one. */
-static int within_limit(lk_rule_map *m, int share, const char *key, int sum_of_squares)
+/* Lowers the scale of the sums to what brings the norm within the limit under `key`, if there is
+ * one. */
+static int within_limit(lk_rule_map *m, int scale, const char *key, int sum_of_squares)
 {
     if (!lk_attr_get(m->settings, key))
-        return share;
-    int root = LK_DO(m, SQRT, sum_of_squares), per_sample = lk_rule_get(m, LK_PER_SAMPLE);
-    int norm = LK_DO(m, MULTIPLY_ADD, root, per_sample, lk_rule_number(m, NORM_EPS));
-    return lk_rule_least(m, share, LK_DO(m, DIVIDE, lk_rule_option(m, key), norm));
+        return scale;
+    int root = LK_DO(m, SQRT, sum_of_squares);
+    int norm = LK_DO(m, MULTIPLY_ADD, root, scale, lk_rule_number(m, NORM_EPS));
+    int share = LK_DO(m, DIVIDE, lk_rule_option(m, key), norm);
+    return LK_DO(m, MULTIPLY, scale, lk_rule_least(m, lk_rule_number(m, 1), share));
 }
 
 /* `squares` has each tensor's sum, and then that of them all. */
@@ -112,11 +114,10 @@ static lk_status add_scales(lk_learner *learner, lk_group *group, double *square
     LK_TRY(lk_learner_alloc(learner, LK_FLOAT64, tensors, &group->scales));
     lk_rule_map m;
     open_map(&m, group, LK_FLOAT64, tensors);
-    int share = lk_rule_number(&m, 1);
-    share =
-        within_limit(&m, share, "clip_global_norm", lk_bound_scalar(&m.bound, squares + tensors));
-    share = within_limit(&m, share, "clip_norm", lk_bound_load(&m.bound, LK_FLOAT64, squares));
-    int scale = LK_DO(&m, MULTIPLY, share, lk_rule_get(&m, LK_PER_SAMPLE));
+    int scale = lk_rule_get(&m, LK_PER_SAMPLE);
+    scale =
+        within_limit(&m, scale, "clip_global_norm", lk_bound_scalar(&m.bound, squares + tensors));
+    scale = within_limit(&m, scale, "clip_norm", lk_bound_load(&m.bound, LK_FLOAT64, squares));
     lk_map_store(&m.bound.map, lk_bound_dense(&m.bound, LK_FLOAT64, group->scales), scale);
     return lk_update_add(learner, LK_CLIP, &m);
 }
