@@ -71,6 +71,8 @@ lk_attr *lk_attr_copy(const lk_attr *attr)
     lk_attr *copy = new_number(attr->kind, attr->integer, attr->real);
     bool complete = copy && copy_string(&copy->key, attr->key) &&
                     copy_string(&copy->place, attr->place) && copy_string(&copy->text, attr->text);
+    if (complete)
+        copy->is_default = attr->is_default;
     for (size_t i = 0; complete && i < attr->children.count; i++)
         complete = lk_attr_append(copy, lk_attr_copy(attr->children.items[i])) == LK_OK;
     return kept_if(complete, copy);

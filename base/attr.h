@@ -26,6 +26,7 @@ struct lk_attr {
     char *text;      /* of text; also the spelling of any other scalar that was parsed */
     int64_t integer; /* of a bool or an int */
     double real;     /* of an int or a real */
+    bool is_default; /* filled in by a check of options */
     LK_LIST(lk_attr *) children;
 };
 

@@ -186,6 +186,7 @@ static lk_status settle(lk_attr *map, const lk_option *option, const char *owner
     }
     if (!value) {
         LK_TRY(lk_yaml_parse_value(map->place, option->fallback, &value));
+        value->is_default = true;
         LK_TRY(lk_attr_put(map, option->name, value));
     }
     lk_attr **entries = map->children.items;

@@ -23,15 +23,14 @@ lk_status lk_comm_all_gather(lk_comm *comm, const void *own, size_t size, void *
     return lk_comm_complete(comm, result, &request, "the other ranks to reach the same point");
 }
 
-static lk_status broadcast_from(lk_comm *comm, int root, void *data, size_t size)
+lk_status lk_comm_broadcast_from(lk_comm *comm, int root, void *data, size_t size)
 {
     LK_TRY(lk_error_raise(&comm->broken));
     for (size_t done = 0; comm->size > 1 && done < size; done += piece_at(comm, done, size)) {
         MPI_Request request;
-        int result = MPI_Ibcast((char *)data + done, (int)piece_at(comm, done, size), MPI_BYTE, root,
-                                comm->mpi, &request);
-        LK_TRY(lk_comm_complete(comm, result, &request,
-                                "a broadcast"));
+        int result = MPI_Ibcast((char *)data + done, (int)piece_at(comm, done, size), MPI_BYTE,
+                                root, comm->mpi, &request);
+        LK_TRY(lk_comm_complete(comm, result, &request, "a broadcast"));
         lk_heartbeat_note(comm, root);
     }
     return LK_OK;
@@ -39,7 +38,7 @@ static lk_status broadcast_from(lk_comm *comm, int root, void *data, size_t size
 
 lk_status lk_comm_broadcast_value(lk_comm *comm, void *value, size_t size)
 {
-    return broadcast_from(comm, 0, value, size);
+    return lk_comm_broadcast_from(comm, 0, value, size);
 }
 
 static lk_status reduce_in_place(lk_comm *comm, int64_t values[], int count, MPI_Op op)
@@ -65,11 +64,11 @@ lk_status lk_comm_least(lk_comm *comm, int64_t values[], int count)
 lk_status lk_comm_broadcast(lk_comm *comm, lk_bytes *bytes)
 {
     size_t size = bytes->count;
-    LK_TRY(broadcast_from(comm, 0, &size, sizeof size));
+    LK_TRY(lk_comm_broadcast_from(comm, 0, &size, sizeof size));
     LK_TRY(lk_comm_agree(comm, LK_RESERVE(*bytes, size + 1)));
     bytes->count = size;
     bytes->items[size] = '\0';
-    return broadcast_from(comm, 0, bytes->items, size);
+    return lk_comm_broadcast_from(comm, 0, bytes->items, size);
 }
 
 static lk_status pass_to_rank_0(lk_comm *comm, int from, char *data, size_t size)
@@ -81,8 +80,7 @@ static lk_status pass_to_rank_0(lk_comm *comm, int from, char *data, size_t size
             comm->rank
                 ? MPI_Isend(data + done, count, MPI_BYTE, peer, LK_TAG_GATHER, comm->mpi, &request)
                 : MPI_Irecv(data + done, count, MPI_BYTE, peer, LK_TAG_GATHER, comm->mpi, &request);
-        LK_TRY(lk_comm_complete(comm, result, &request,
-                                "a gather at rank 0"));
+        LK_TRY(lk_comm_complete(comm, result, &request, "a gather at rank 0"));
         lk_heartbeat_note(comm, peer);
     }
     return LK_OK;
@@ -130,7 +128,7 @@ lk_status lk_comm_agree(lk_comm *comm, lk_status status)
     int first = (int)least[0];
     if (first == comm->size)
         return LK_OK;
-    LK_TRY(broadcast_from(comm, first, &error, sizeof error));
+    LK_TRY(lk_comm_broadcast_from(comm, first, &error, sizeof error));
     status = lk_error_raise(&error);
     return least[1] == -least[2] || first == 0 ? status : lk_fail_context(status, "rank %d", first);
 }

@@ -25,8 +25,9 @@ void lk_comm_set_log(lk_comm *comm, lk_log log);
  * they would take to look at it; NULL ends that time. It needs a hang handler. */
 void lk_comm_abandon_on(lk_comm *comm, atomic_bool *stop);
 
-/* lk_wait() for other ranks, which lasts as long as any of them gets on. It ends with LK_ERR_TIMEOUT
- * when none has for the timeout, or one is dead, is stuck or has given up. `what` is a literal. */
+/* lk_wait() for other ranks, which lasts as long as any of them gets on. It ends with
+ * LK_ERR_TIMEOUT when none has for the timeout, or one is dead, is stuck or has given up. `what` is
+ * a literal. */
 lk_status lk_comm_wait(lk_comm *comm, const char *what, lk_poll_fn *poll, void *context);
 
 /* After a transport's failure or a missed deadline, every collective fails at once with that
@@ -53,6 +54,7 @@ lk_status lk_comm_all_gather(lk_comm *comm, const void *own, size_t size, void *
 /* The other ranks' `bytes` become rank 0's. */
 lk_status lk_comm_broadcast(lk_comm *comm, lk_bytes *bytes);
 lk_status lk_comm_broadcast_value(lk_comm *comm, void *value, size_t size);
+lk_status lk_comm_broadcast_from(lk_comm *comm, int root, void *data, size_t size);
 
 /* Replaces `*count` by its sum over the ranks. */
 lk_status lk_comm_add_up(lk_comm *comm, int64_t *count);

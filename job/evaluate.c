@@ -1,5 +1,6 @@
 /* Evaluating a stored model on a job's test data. */
 #include "base/file.h"
+#include "base/pulse.h"
 #include "formats/model.h"
 #include "job/folder.h"
 #include "job/rig.h"
@@ -72,7 +73,11 @@ lk_status lk_job_evaluate(lk_job *job, const char *model)
     lk_rig rig = {.job = job};
     lk_error outcome;
     job->result.count = 0;
+    lk_phase outer = lk_phase_begin("reading the model");
+    lk_comm_abandon_on(job->comm, &job->stop);
     lk_error_keep(&outcome, evaluate(&rig, model));
+    lk_comm_abandon_on(job->comm, NULL);
     lk_rig_close(&rig);
+    lk_phase_end(outer);
     return lk_error_raise(&outcome);
 }

@@ -1,6 +1,7 @@
 #include "job/folder.h"
 
 #include "base/file.h"
+#include "base/wait.h"
 #include "base/yaml.h"
 
 #include <errno.h>
@@ -10,6 +11,9 @@
 
 static const char JOB_FILE[] = "job.yaml", METRICS_FILE[] = "metrics.jsonl",
                   SUMMARY_FILE[] = "summary.json", LOCK_FILE[] = ".lock";
+
+/* In seconds. The ranks of a killed launcher outlive it by about one. */
+enum { LOCK_PATIENCE = 3 };
 
 static lk_status cannot_write(const lk_folder *folder, const char *name)
 {
@@ -57,6 +61,13 @@ static lk_status check_ownership(const lk_folder *folder)
     return LK_OK;
 }
 
+/* Some cluster file systems have no locks. That is no reason to refuse them. */
+static lk_status poll_lock(void *lock, bool *done)
+{
+    *done = flock(fileno(lock), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    return LK_OK;
+}
+
 lk_status lk_folder_open(lk_folder *folder, const char *path)
 {
     if (!(folder->path = lk_format("%s", path)) ||
@@ -66,8 +77,7 @@ lk_status lk_folder_open(lk_folder *folder, const char *path)
     LK_TRY(check_ownership(folder));
     LK_TRY(lk_folder_create(folder->checkpoints));
     LK_TRY(open_to_append(folder, LOCK_FILE, &folder->lock));
-    /* Some cluster file systems have no locks. That is no reason to refuse them. */
-    if (flock(fileno(folder->lock), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if (lk_wait(LOCK_PATIENCE, "the lock", poll_lock, folder->lock) != LK_OK)
         return lk_fail(
             LK_ERR_IO,
             "%s is in use by another run; wait for it, or choose another folder with --out", path);
@@ -157,9 +167,10 @@ lk_status lk_folder_add_metrics(lk_folder *folder, const char *line)
     return LK_OK;
 }
 
-lk_status lk_folder_sync_metrics(lk_folder *folder)
+lk_status lk_folder_sync_metrics(void *folder)
 {
-    return fsync(fileno(folder->metrics)) == 0 ? LK_OK : cannot_write(folder, METRICS_FILE);
+    const lk_folder *self = folder;
+    return fsync(fileno(self->metrics)) == 0 ? LK_OK : cannot_write(self, METRICS_FILE);
 }
 
 lk_status lk_folder_write_summary(const lk_folder *folder, const char *json)

@@ -30,8 +30,8 @@ lk_status lk_folder_begin(lk_folder *folder, const lk_attr *settings, int64_t st
 /* A line without its newline. */
 lk_status lk_folder_add_metrics(lk_folder *folder, const char *line);
 
-/* A checkpoint must never be ahead of the metrics on the disk. */
-lk_status lk_folder_sync_metrics(lk_folder *folder);
+/* A checkpoint must never be ahead of the metrics on the disk. Any thread may call it. */
+lk_status lk_folder_sync_metrics(void *folder);
 
 lk_status lk_folder_write_summary(const lk_folder *folder, const char *json);
 

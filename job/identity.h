@@ -4,10 +4,19 @@
 
 #include "job/rig.h"
 
-/* As in lk_checkpoints. The caller frees both, even after a failure. */
-lk_status lk_identity_describe(const lk_rig *rig, lk_attr **identity, lk_attr **notes);
+/* Starts zeroed. */
+typedef struct lk_identity {
+    const lk_rig *rig;
+    bool allows_changes;
+    lk_attr *settings, *notes; /* as in lk_checkpoints */
+    lk_attr *changes;          /* among the notes: those that were allowed, over the whole run */
+} lk_identity;
 
-/* Judges the notes of the checkpoint that the rig's session has resumed from. */
-lk_status lk_identity_check_notes(const lk_rig *rig, const lk_attr *stored, const lk_attr *notes);
+/* Collective. Free it even after a failure. */
+lk_status lk_identity_describe(lk_identity *identity, const lk_rig *rig);
+void lk_identity_free(lk_identity *identity);
+
+/* The judge of lk_checkpoints, on an lk_identity. */
+lk_status lk_identity_judge(void *identity, const lk_stored *stored, lk_leniency *leniency);
 
 #endif

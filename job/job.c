@@ -1,14 +1,18 @@
 /* Loading a job file. */
 #include "job/job.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/options.h"
+#include "base/pulse.h"
 #include "base/yaml.h"
 #include "comm/comm.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MAX_JOB_BYTES = 1 << 20 };
 
@@ -53,6 +57,65 @@ static lk_status interpret(lk_job *job, const lk_bytes *message, const char *con
     return lk_job_check(settings, folder);
 }
 
+void lk_settings_remove(lk_attr *settings, const char *path)
+{
+    size_t length = strcspn(path, ".");
+    for (size_t i = settings->children.count; i-- > 0;) {
+        lk_attr *child = settings->children.items[i];
+        if (settings->kind == LK_ATTR_LIST)
+            lk_settings_remove(child, path);
+        else if (*path != '*' && (strncmp(child->key, path, length) != 0 || child->key[length]))
+            continue;
+        else if (path[length])
+            lk_settings_remove(child, path + length + 1);
+        else
+            lk_attr_remove(settings, child->key);
+    }
+}
+
+/* The settings that all ranks must share, as JSON. */
+static lk_status describe_shared(const lk_job *job, lk_bytes *json)
+{
+    static const char *const of_a_host[] = {"threads", "exclude_gpus", "data.root", "data.*.path"};
+    lk_attr *shared = lk_attr_copy(job->settings);
+    for (size_t i = 0; shared && i < LK_COUNT(of_a_host); i++)
+        lk_settings_remove(shared, of_a_host[i]);
+    lk_status status = shared ? lk_json_write(shared, false, json) : LK_ERR_NOMEM;
+    lk_attr_free(shared);
+    return status;
+}
+
+static lk_status compare(const lk_bytes *first, const lk_bytes *own)
+{
+    lk_attr *firsts = NULL, *owns = NULL;
+    lk_phrase difference;
+    lk_status status = lk_json_parse(first->items, first->count, &firsts);
+    if (status == LK_OK)
+        status = lk_json_parse(own->items, own->count, &owns);
+    if (status == LK_OK && lk_attr_differs(firsts, owns, &difference))
+        status = lk_fail(LK_ERR_MISMATCH,
+                         "its job differs from rank 0's: %s; give all ranks the same arguments",
+                         difference.text);
+    lk_attr_free(firsts);
+    lk_attr_free(owns);
+    return status;
+}
+
+/* All have rank 0's file, but each its own overrides. */
+static lk_status check_same_job(const lk_job *job)
+{
+    lk_bytes own = {0}, first = {0};
+    lk_status status = describe_shared(job, &own);
+    status = lk_comm_agree(job->comm, status == LK_OK ? describe_shared(job, &first) : status);
+    if (status == LK_OK)
+        status = lk_comm_broadcast(job->comm, &first);
+    if (status == LK_OK)
+        status = lk_comm_agree(job->comm, compare(&first, &own));
+    free(own.items);
+    free(first.items);
+    return status;
+}
+
 static lk_status load(lk_job *job, const char *const overrides[], size_t count)
 {
     lk_comm *comm = job->comm;
@@ -64,7 +127,32 @@ static lk_status load(lk_job *job, const char *const overrides[], size_t count)
     if (status == LK_OK)
         status = lk_comm_agree(comm, interpret(job, &message, overrides, count));
     free(message.items);
-    return status;
+    return status == LK_OK && lk_comm_size(comm) > 1 ? check_same_job(job) : status;
+}
+
+static lk_attr *peek(const char *path)
+{
+    struct stat about; /* a pipe can be read only once */
+    lk_bytes message = {0};
+    lk_attr *settings = NULL;
+    if (path && stat(path, &about) == 0 && S_ISREG(about.st_mode) &&
+        read_job(path, &message) == LK_OK) {
+        size_t start = strlen(message.items) + 1;
+        (void)lk_yaml_parse_file(path, message.items + start, message.count - start, &settings);
+    }
+    free(message.items);
+    return settings ? settings : lk_attr_new(LK_ATTR_MAP);
+}
+
+/* Any mistake is left for lk_job_load() to report. */
+double lk_job_timeout(const char *path, const char *const overrides[], size_t count)
+{
+    lk_attr *settings = peek(path);
+    for (size_t i = 0; settings && settings->kind == LK_ATTR_MAP && overrides && i < count; i++)
+        (void)lk_job_override(settings, overrides[i] ? overrides[i] : "");
+    double timeout = lk_get_seconds(lk_attr_get(settings, "distributed"), "timeout");
+    lk_attr_free(settings);
+    return timeout > 0 && isfinite(timeout) ? timeout : LK_DEFAULT_TIMEOUT;
 }
 
 lk_status lk_job_load(lk_comm *comm, const char *path, const char *const overrides[], size_t count,
@@ -79,7 +167,10 @@ lk_status lk_job_load(lk_comm *comm, const char *path, const char *const overrid
         return lk_comm_agree(comm, LK_ERR_NOMEM);
     }
     job->comm = comm;
+    job->loaded_at = lk_now();
+    lk_phase outer = lk_phase_begin("reading the job");
     lk_status status = load(job, overrides, count);
+    lk_phase_end(outer);
     if (status == LK_OK)
         *out = job;
     else
@@ -97,6 +188,25 @@ void lk_job_destroy(lk_job *job)
     free(job->result.items);
     free(job->path);
     free(job);
+}
+
+lk_status lk_job_set_options(lk_job *job, const char *options)
+{
+    static const lk_option table[] = {
+        {"allow_changes", LK_OPTION_BOOL, "null", "resume a run whose job or data have changed"},
+        {"time_left", LK_OPTION_DURATION, "null", "until the process will be killed"},
+        {0},
+    };
+    if (!job)
+        return lk_fail(LK_ERR_ARGUMENT, "lk_job_set_options: the job is NULL");
+    lk_attr *given;
+    LK_TRY(lk_options_read(options, table, "a job's start", &given));
+    if (lk_attr_get(given, "allow_changes"))
+        job->allow_changes = lk_get_int(given, "allow_changes");
+    if (lk_attr_get(given, "time_left"))
+        job->killed_at = lk_now() + lk_get_seconds(given, "time_left");
+    lk_attr_free(given);
+    return LK_OK;
 }
 
 void lk_job_set_log(lk_job *job, lk_log_fn *log, void *user)

@@ -15,6 +15,8 @@ struct lk_job {
     lk_log log;        /* silent except on rank 0 */
     atomic_bool stop;
     lk_bytes result;
+    bool allow_changes;
+    double loaded_at, killed_at; /* by lk_now(); 0 if unknown */
 };
 
 /* Applies "dotted.key=YAML value" to unchecked settings. */
@@ -26,6 +28,10 @@ lk_status lk_job_check(lk_attr *settings, const char *folder);
 /* Fails unless the settings have the key, which `command` needs. `section` may be NULL. */
 lk_status lk_job_require(const lk_attr *settings, const char *section, const char *key,
                          const char *command);
+
+/* Removes what a dotted `path` names. Each of its keys applies to every item of a list, and `*` is
+ * any key. */
+void lk_settings_remove(lk_attr *settings, const char *path);
 
 /* Keeps a tree as the job's result. */
 lk_status lk_job_set_result(lk_job *job, const lk_attr *result, bool indented);

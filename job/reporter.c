@@ -153,12 +153,6 @@ void lk_reporter_free(lk_reporter *reporter)
     free(reporter->line.items);
 }
 
-lk_status lk_report_sync(void *reporter)
-{
-    const lk_reporter *self = reporter;
-    return self->folder ? lk_folder_sync_metrics(self->folder) : LK_OK;
-}
-
 static lk_status put_section(lk_attr *map, const char *key, lk_attr **section)
 {
     return lk_attr_put(map, key, *section = lk_attr_new(LK_ATTR_MAP));
@@ -260,6 +254,8 @@ static lk_status describe(const lk_reporter *self, const lk_error *outcome, int6
     if (failed)
         LK_TRY(lk_attr_put(summary, "error", lk_attr_text(outcome->message)));
     LK_TRY(describe_training(self, bytes_sent, summary));
+    if (lk_attr_count(self->changes))
+        LK_TRY(lk_attr_put(summary, "changes", lk_attr_copy(self->changes)));
     if (ended_early(self->rig))
         LK_TRY(lk_attr_put(summary, "ended_early", lk_attr_bool(true)));
     if (self->rig->validation)

@@ -1,5 +1,6 @@
 #include "job/rig.h"
 
+#include "base/pulse.h"
 #include "comm/devices.h"
 #include "train/budget.h"
 
@@ -64,28 +65,39 @@ static lk_status open_model_and_data(lk_rig *rig, bool training)
 static lk_status check_same_data(const lk_rig *rig)
 {
     lk_comm *comm = rig->job->comm;
+    static const char *const splits[] = {"train", "validation", "test"};
     uint64_t own[] = {rig->train ? lk_dataset_hash(rig->train) : 0,
                       rig->validation ? lk_dataset_hash(rig->validation) : 0,
                       rig->test ? lk_dataset_hash(rig->test) : 0};
     uint64_t first[] = {own[0], own[1], own[2]};
     LK_TRY(lk_comm_broadcast_value(comm, first, sizeof first));
-    if (memcmp(first, own, sizeof own) == 0)
-        return lk_comm_agree(comm, LK_OK);
-    return lk_comm_agree(
-        comm,
-        lk_fail(LK_ERR_MISMATCH, "its data differ from rank 0's; give every host the same files"));
+    lk_status status = LK_OK;
+    for (size_t i = 0; status == LK_OK && i < LK_COUNT(splits); i++)
+        if (own[i] != first[i])
+            status = lk_fail(LK_ERR_MISMATCH,
+                             "data.%s on host %s differs from rank 0's; give every host the same "
+                             "files",
+                             splits[i], lk_comm_host(comm, lk_comm_rank(comm)));
+    return lk_comm_agree(comm, status);
 }
 
-lk_status lk_rig_open(lk_rig *rig, bool training)
+lk_status lk_rig_connect(lk_rig *rig)
 {
     lk_comm *comm = rig->job->comm;
     const lk_attr *distributed = lk_attr_get(rig->job->settings, "distributed");
     lk_comm_set_timeout(comm, lk_get_seconds(distributed, "timeout"));
     lk_comm_set_transport(comm, lk_get_text(distributed, "transport"));
     LK_TRY(open_device(rig));
-    LK_TRY(lk_transport_open(comm, rig->device, &rig->transport));
-    LK_TRY(lk_comm_agree(comm, open_model_and_data(rig, training)));
-    return check_same_data(rig);
+    return lk_transport_open(comm, rig->device, &rig->transport);
+}
+
+lk_status lk_rig_open(lk_rig *rig, bool training)
+{
+    LK_TRY(lk_rig_connect(rig));
+    lk_phase outer = lk_phase_begin("loading the data");
+    lk_status status = lk_comm_agree(rig->job->comm, open_model_and_data(rig, training));
+    lk_phase_end(outer);
+    return status == LK_OK ? check_same_data(rig) : status;
 }
 
 lk_status lk_rig_default_workers(lk_rig *rig, int64_t workers)
@@ -113,6 +125,8 @@ lk_training_desc lk_rig_training_desc(lk_rig *rig)
         .validation = rig->validation ? lk_attr_get(rig->settings, "validation") : NULL,
         .host = &rig->host,
         .stop = &rig->job->stop,
+        .started_at = rig->job->loaded_at,
+        .killed_at = rig->job->killed_at,
         .log = &rig->job->log,
     };
 }

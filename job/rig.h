@@ -20,7 +20,10 @@ typedef struct lk_rig {
     lk_training *training;
 } lk_rig;
 
-/* Collective. Opens the device, builds the graph, and opens the test data, and if asked to, the
+/* Collective. Opens the device and the transport. */
+lk_status lk_rig_connect(lk_rig *rig);
+
+/* Collective. Connects, builds the graph, and opens the test data, and if asked to, the
  * training and validation data, with the timetable. */
 lk_status lk_rig_open(lk_rig *rig, bool training);
 

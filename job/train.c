@@ -1,4 +1,5 @@
 /* Training a job into a run's folder. */
+#include "base/pulse.h"
 #include "distributed/tree.h"
 #include "formats/model.h"
 #include "job/identity.h"
@@ -8,7 +9,7 @@ typedef struct run {
     lk_rig rig;
     lk_folder folder;
     lk_reporter reporter;
-    lk_attr *identity, *notes;
+    lk_identity identity;
     const char *why_workers;
 } run;
 
@@ -53,16 +54,6 @@ static lk_status decide_workers(run *r)
         comm, lk_rig_default_workers(&r->rig, remembered ? earlier : lk_comm_size(comm)));
 }
 
-static lk_status resume(run *r)
-{
-    lk_attr *stored;
-    lk_status status = lk_training_resume(r->rig.training, &stored);
-    if (status == LK_OK && stored)
-        status = lk_identity_check_notes(&r->rig, stored, r->notes);
-    lk_attr_free(stored);
-    return status;
-}
-
 /* Nothing in the folder changes until all has been checked. */
 static lk_status start(run *r, const char *folder)
 {
@@ -73,17 +64,26 @@ static lk_status start(run *r, const char *folder)
     LK_TRY(lk_rig_open(rig, true));
     LK_TRY(lk_comm_agree(comm, leads ? open_folder(r, folder) : LK_OK));
     LK_TRY(decide_workers(r));
-    LK_TRY(lk_comm_agree(comm, lk_identity_describe(rig, &r->identity, &r->notes)));
+    LK_TRY(lk_identity_describe(&r->identity, rig));
 
     lk_training_desc desc = lk_rig_training_desc(rig);
     desc.checkpoints = (lk_checkpoints){
-        comm,    r->folder.checkpoints, lk_get_int(desc.checkpoint, "keep"), r->identity, r->notes,
-        desc.log};
+        .comm = comm,
+        .folder = r->folder.checkpoints,
+        .keep = lk_get_int(desc.checkpoint, "keep"),
+        .identity = r->identity.settings,
+        .notes = r->identity.notes,
+        .log = desc.log,
+        .judge = lk_identity_judge,
+        .judge_user = &r->identity,
+        .sync = lk_folder_sync_metrics,
+        .sync_user = &r->folder,
+    };
     desc.user = &r->reporter;
     desc.on_step = lk_report_step;
-    desc.before_checkpoint = lk_report_sync;
     LK_TRY(lk_training_create(&desc, &rig->training));
-    LK_TRY(resume(r));
+    LK_TRY(lk_training_resume(rig->training));
+    r->reporter.changes = r->identity.changes;
     lk_report_start(&r->reporter, r->why_workers);
     return lk_comm_agree(
         comm, leads ? lk_folder_begin(&r->folder, rig->settings, r->reporter.first_step) : LK_OK);
@@ -129,7 +129,10 @@ lk_status lk_job_train(lk_job *job, const char *folder)
     run r = {.rig.job = job};
     r.reporter.rig = &r.rig;
     job->result.count = 0;
+    lk_phase outer = lk_phase_begin("working on the run's folder");
+    lk_comm_abandon_on(job->comm, &job->stop);
     lk_status status = start(&r, folder);
+    lk_comm_abandon_on(job->comm, NULL);
     if (status == LK_OK)
         status = finish(&r);
     lk_error outcome;
@@ -137,7 +140,7 @@ lk_status lk_job_train(lk_job *job, const char *folder)
     lk_rig_close(&r.rig);
     lk_reporter_free(&r.reporter);
     lk_folder_close(&r.folder);
-    lk_attr_free(r.identity);
-    lk_attr_free(r.notes);
+    lk_identity_free(&r.identity);
+    lk_phase_end(outer);
     return lk_error_raise(&outcome);
 }

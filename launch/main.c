@@ -1,12 +1,16 @@
 /* The program: signals, messages and the exit status, around the public API. */
 #include "base/clock.h"
-#include "launch/arguments.h"
+#include "launch/batch_script.h"
+#include "launch/slurm.h"
 #include "lockstep/lockstep.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 enum { EXIT_BAD_INPUT = 2, EXIT_TRY_AGAIN = 75 };
 
@@ -66,44 +70,94 @@ static int print_result(const char *text, const char *ending)
     return EXIT_FAILURE;
 }
 
-/* mpirun ends all ranks at the first failing exit, and a broken communicator has no barrier. So the
- * others stay until the spokesman has spoken and left, which mpirun's SIGTERM tells them. */
-static void let_the_spokesman_finish(void)
+static const char *prefix_of(lk_status status)
 {
-    enum { MOST_SECONDS = 10 };
+    return status == LK_INTERRUPTED ? "lockstep: " : "lockstep: error: ";
+}
+
+/* Other threads may hold any lock, and the log may be what hangs. */
+static void end_a_hang(void *user, lk_status status, const char *message)
+{
+    enum { SECONDS_TO_SPEAK = 3 };
+    (void)user;
+    sigset_t bell;
+    sigemptyset(&bell);
+    sigaddset(&bell, SIGALRM);
+    pthread_sigmask(SIG_UNBLOCK, &bell, NULL);
+    alarm(SECONDS_TO_SPEAK);
+    if (message)
+        dprintf(STDERR_FILENO, "%s%s\n", prefix_of(status), message);
+    _exit(status == LK_INTERRUPTED ? EXIT_TRY_AGAIN : EXIT_FAILURE);
+}
+
+/* mpirun ends all ranks at the first failing exit, and a broken communicator has no barrier. So the
+ * others stay until the spokesman has spoken and left, which mpirun's SIGTERM tells them. Returns
+ * whether it came. */
+static bool let_the_spokesman_finish(void)
+{
+    enum { MOST_SECONDS = 4 };
     atomic_store(&last_signal, 0);
     for (double start = lk_now();
          atomic_load(&last_signal) != SIGTERM && lk_now() - start < MOST_SECONDS;)
         lk_sleep(0.05);
+    return atomic_load(&last_signal) == SIGTERM;
 }
 
-static int conclude(const lk_comm *comm, const lk_job *job, lk_status status)
+/* `result` is NULL if all is printed. */
+static int conclude(const lk_comm *comm, const char *result, lk_status status)
 {
     bool speaks = lk_comm_rank(comm) == lk_comm_spokesman(comm);
-    if (!speaks && (status == LK_ERR_COMM || status == LK_ERR_TIMEOUT))
+    if (!speaks && lk_comm_is_broken(comm))
         let_the_spokesman_finish();
-    if (speaks && status == LK_OK)
-        return print_result(lk_job_result(job), "\n");
-    if (speaks)
-        fprintf(stderr, "lockstep: %s%s\n",
-                status == LK_INTERRUPTED ? "" : "error: ", lk_last_error());
+    if (speaks && status == LK_OK && result)
+        return print_result(result, "\n");
+    if (speaks && status != LK_OK)
+        fprintf(stderr, "%s%s\n", prefix_of(status), lk_last_error());
     return exit_status_of(status);
 }
 
-static int run_job(lk_comm *comm, const arguments *args)
+static lk_status train(lk_job *job, const arguments *args, double end_time)
+{
+    char options[64];
+    if (end_time > 0) {
+        double left = end_time - lk_now();
+        snprintf(options, sizeof options, "time_left: %.0f", left > 1 ? left : 1);
+        lk_status status = lk_job_set_options(job, options);
+        if (status != LK_OK)
+            return status;
+    }
+    lk_status status = args->allow_changes ? lk_job_set_options(job, "allow_changes: true") : LK_OK;
+    return status == LK_OK ? lk_job_train(job, args->out) : status;
+}
+
+static int print_batch_script(const arguments *args)
+{
+    char *script = batch_script(args);
+    if (!script)
+        fprintf(stderr, "lockstep: error: cannot make the script: %s\n", strerror(errno));
+    int exit_status = script ? print_result(script, "") : EXIT_FAILURE;
+    free(script);
+    return exit_status;
+}
+
+static int run_job(lk_comm *comm, const arguments *args, double end_time)
 {
     lk_job *job;
     lk_status status = lk_job_load(comm, args->job, args->overrides, args->override_count, &job);
     if (status != LK_OK)
         return conclude(comm, NULL, status);
+    if (args->command == COMMAND_SBATCH) { /* the job is sound, so it is worth the queue */
+        lk_job_destroy(job);
+        return lk_comm_rank(comm) ? EXIT_SUCCESS : print_batch_script(args);
+    }
     lk_job_set_log(job, log_line, NULL);
     atomic_store(&running_job, job);
     if (atomic_load(&signals_seen))
         lk_job_stop(job);
-    status = args->command == COMMAND_TRAIN ? lk_job_train(job, args->out)
+    status = args->command == COMMAND_TRAIN ? train(job, args, end_time)
                                             : lk_job_evaluate(job, args->model);
     atomic_store(&running_job, NULL);
-    int exit_status = conclude(comm, job, status);
+    int exit_status = conclude(comm, lk_job_result(job), status);
     lk_job_destroy(job);
     return exit_status;
 }
@@ -114,17 +168,21 @@ static void print_line(void *exit_status, const char *line)
         *(int *)exit_status = print_result(line, "\n");
 }
 
-static int list_devices(const lk_comm *comm)
+static int describe(lk_comm *comm, const arguments *args)
 {
     int exit_status = EXIT_SUCCESS;
-    lk_status status = lk_describe_devices(print_line, &exit_status);
+    lk_status status = LK_OK;
+    if (args->command == COMMAND_DOCTOR)
+        status = lk_doctor(comm, args->overrides, args->override_count, print_line, &exit_status);
+    else if (lk_comm_rank(comm) == 0)
+        status = lk_describe_devices(print_line, &exit_status);
     return status == LK_OK ? exit_status : conclude(comm, NULL, status);
 }
 
-static int run(lk_comm *comm, int argc, char *argv[], arguments *args)
+static int run(lk_comm *comm, const arguments *args, double end_time)
 {
     bool speaks = lk_comm_rank(comm) == 0;
-    if (!parse_arguments(argc, argv, args)) {
+    if (args->mistake[0]) {
         if (speaks)
             fprintf(stderr, "lockstep: error: %s\n", args->mistake);
         return EXIT_BAD_INPUT;
@@ -133,23 +191,46 @@ static int run(lk_comm *comm, int argc, char *argv[], arguments *args)
         return speaks ? print_result(args->to_print, "") : EXIT_SUCCESS;
     if (args->wants_version)
         return speaks && printf("lockstep ") > 0 ? print_result(lk_version(), "\n") : EXIT_SUCCESS;
-    if (args->wants_devices)
-        return speaks ? list_devices(comm) : EXIT_SUCCESS;
-    return run_job(comm, args);
+    return args->job ? run_job(comm, args, end_time) : describe(comm, args);
+}
+
+static lk_status join(const arguments *args, lk_comm **comm)
+{
+    char options[256];
+    const char *start = getenv("LOCKSTEP_START_TIMEOUT");
+    snprintf(options, sizeof options, "{timeout: %g, start_timeout: %.64s}",
+             lk_job_timeout(args->job, args->overrides, args->override_count),
+             start && *start ? start : "null");
+    return lk_comm_create(options, comm);
+}
+
+/* All ranks find a mismatch. Any other failure may be this rank's alone. */
+static int fail_to_join(lk_status status)
+{
+    if (lk_comm_rank(NULL) == 0 || (!let_the_spokesman_finish() && status != LK_ERR_MISMATCH))
+        fprintf(stderr, "lockstep: error: %s%s\n",
+                status == LK_ERR_ARGUMENT ? "LOCKSTEP_START_TIMEOUT: " : "", lk_last_error());
+    return EXIT_FAILURE;
 }
 
 int main(int argc, char *argv[])
 {
     catch_signals();
-    lk_comm *comm;
+    lk_on_hang(end_a_hang, NULL);
     arguments args = {.overrides = calloc((size_t)argc + 1, sizeof *args.overrides)};
-    if (!args.overrides || lk_comm_create(NULL, &comm) != LK_OK) {
-        fprintf(stderr, "lockstep: error: %s\n",
-                args.overrides ? lk_last_error() : "out of memory");
-        free(args.overrides);
+    if (!args.overrides) {
+        fprintf(stderr, "lockstep: error: out of memory\n");
         return EXIT_FAILURE;
     }
-    int exit_status = run(comm, argc, argv, &args);
+    if (parse_arguments(argc, argv, &args) && !args.to_print)
+        check_batch_arguments(&args);
+    bool keeps_time = args.job && args.command == COMMAND_TRAIN && lk_comm_rank(NULL) == 0;
+    long left = keeps_time ? slurm_seconds_left() : 0;
+    double end_time = left ? lk_now() + (double)left : 0;
+
+    lk_comm *comm;
+    lk_status status = join(&args, &comm);
+    int exit_status = status == LK_OK ? run(comm, &args, end_time) : fail_to_join(status);
     /* mpirun ends all ranks at the first failing exit, so none leaves before rank 0 has spoken. */
     lk_comm_destroy(comm);
     free(args.overrides);

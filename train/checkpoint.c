@@ -1,12 +1,15 @@
 #include "train/checkpoint.h"
 
 #include "base/file.h"
-#include "train/snapshot.h"
+#include "base/pulse.h"
+#include "base/thread.h"
+#include "train/replica_check.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -84,8 +87,42 @@ static lk_status prune(const char *folder, int (*wanted)(const struct dirent *),
     return LK_OK;
 }
 
-static lk_status write_file(const lk_checkpoints *where, lk_bytes *bytes, int64_t step)
+struct lk_checkpoint_writer {
+    const lk_checkpoints *where;
+    lk_snapshot snapshot;
+    int64_t step;
+    pthread_t thread;
+    bool is_writing;
+    atomic_bool is_done; /* which passes `outcome` back */
+    lk_error outcome;
+};
+
+/* The vote keeps such gradients out, but a finite one can still make a parameter overflow. */
+static lk_status check_finite(const lk_tensor_file *file)
 {
+    for (size_t i = 0; i < file->tensors.count; i++) {
+        const lk_tensor *tensor = &file->tensors.items[i];
+        const char *name = strstr(tensor->name, "model/");
+        int64_t count = name ? lk_shape_count(&tensor->shape) : 0;
+        int overflowed = 0;
+        for (int64_t k = 0; tensor->dtype == LK_FLOAT32 && k < count; k++)
+            overflowed |= !isfinite(((const float *)tensor->data)[k]);
+        for (int64_t k = 0; tensor->dtype == LK_FLOAT64 && k < count; k++)
+            overflowed |= !isfinite(((const double *)tensor->data)[k]);
+        if (overflowed)
+            return lk_fail(LK_ERR_NON_FINITE,
+                           "an update made '%s' overflow; train at a lower learner.rate",
+                           name + strlen("model/"));
+    }
+    return LK_OK;
+}
+
+static lk_status write_file(const lk_checkpoints *where, lk_tensor_file *file, int64_t step)
+{
+    lk_bytes *bytes = &file->bytes;
+    LK_TRY(check_finite(file));
+    if (where->sync)
+        LK_TRY(where->sync(where->sync_user));
     memcpy(bytes->items + CHECKSUM_AT, checksum_of(bytes).text, CHECKSUM_DIGITS);
     char *path = lk_format("%s/step-%09" PRId64 ".safetensors", where->folder, step);
     lk_status status = path ? lk_file_replace(path, bytes->items, bytes->count) : LK_ERR_NOMEM;
@@ -93,6 +130,47 @@ static lk_status write_file(const lk_checkpoints *where, lk_bytes *bytes, int64_
     LK_TRY(status);
     LK_TRY(prune(where->folder, is_draft, step, 0));
     return prune(where->folder, is_checkpoint, step, where->keep);
+}
+
+static void *write_beside(void *writer)
+{
+    lk_checkpoint_writer *self = writer;
+    lk_status status = write_file(self->where, &self->snapshot.file, self->step);
+    if (status != LK_OK)
+        lk_error_add_context(NULL, "the checkpoint of step %" PRId64, self->step);
+    lk_error_keep(&self->outcome, status);
+    self->is_done = true;
+    return NULL;
+}
+
+static lk_status await_writer(lk_checkpoint_writer *self)
+{
+    if (self->is_writing) {
+        lk_phase outer = lk_phase_begin_for("writing a checkpoint", self->thread);
+        pthread_join(self->thread, NULL);
+        lk_phase_end(outer);
+    }
+    self->is_writing = false;
+    return lk_error_raise(&self->outcome);
+}
+
+lk_status lk_checkpoint_failure(const lk_checkpoint_writer *writer)
+{
+    return writer && writer->is_done ? lk_error_raise(&writer->outcome) : LK_OK;
+}
+
+lk_status lk_checkpoint_finish(lk_checkpoint_writer *writer)
+{
+    return writer ? lk_comm_agree(writer->where->comm, await_writer(writer)) : LK_OK;
+}
+
+void lk_checkpoint_writer_destroy(lk_checkpoint_writer *writer)
+{
+    if (!writer)
+        return;
+    await_writer(writer);
+    lk_snapshot_free(&writer->snapshot);
+    free(writer);
 }
 
 static lk_status describe(const lk_checkpoints *where, lk_attr *metadata)
@@ -105,52 +183,56 @@ static lk_status describe(const lk_checkpoints *where, lk_attr *metadata)
     return lk_safetensors_put_json(metadata, NOTES_KEY, where->notes);
 }
 
-lk_status lk_checkpoint_save(const lk_checkpoints *where, const lk_registry *registry, int64_t step)
+static lk_status start_writing(lk_checkpoint_writer *self, int64_t step)
+{
+    self->step = step;
+    self->is_done = false;
+    LK_TRY(lk_thread_start(&self->thread, write_beside, self));
+    self->is_writing = true;
+    return LK_OK;
+}
+
+static lk_status prepare(const lk_checkpoints *where, lk_attr *metadata,
+                         lk_checkpoint_writer **writer)
+{
+    if (!*writer)
+        LK_TRY(LK_NEW(*writer, 1));
+    (*writer)->where = where;
+    LK_TRY(await_writer(*writer));
+    return describe(where, metadata);
+}
+
+lk_status lk_checkpoint_begin(const lk_checkpoints *where, const lk_registry *registry,
+                              int64_t step, lk_checkpoint_writer **writer)
 {
     lk_comm *comm = where->comm;
+    lk_phase outer = lk_phase_begin("taking a checkpoint");
     lk_attr *metadata = lk_attr_new(LK_ATTR_MAP);
-    lk_tensor_file file = {0};
-    lk_status status = lk_comm_agree(comm, describe(where, metadata));
+    lk_status status = lk_comm_agree(comm, prepare(where, metadata, writer));
     if (status == LK_OK)
-        status = lk_snapshot_take(comm, registry, metadata, &file);
-    if (status == LK_OK)
-        status =
-            lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : write_file(where, &file.bytes, step));
-    lk_tensor_file_free(&file);
+        status = lk_replicas_check(comm, registry);
+    if (status == LK_OK && *writer)
+        status = lk_snapshot_take(&(*writer)->snapshot, comm, registry, metadata);
+    if (status == LK_OK && *writer)
+        status = lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : start_writing(*writer, step));
     lk_attr_free(metadata);
+    lk_phase_end(outer);
     return status;
 }
 
-lk_status lk_checkpoint_refuse(const char *difference)
-{
-    return lk_fail(LK_ERR_MISMATCH,
-                   "this is a run of another job: %s; restore that to resume it, or choose another "
-                   "folder with --out",
-                   difference);
-}
-
-static lk_status check_identity(const lk_checkpoints *where, const lk_tensor_file *file)
-{
-    lk_attr *stored;
-    LK_TRY(lk_safetensors_get_json(file, IDENTITY_KEY, &stored));
-    lk_phrase difference;
-    bool differs = lk_attr_differs(stored, where->identity, &difference);
-    lk_attr_free(stored);
-    return differs ? lk_checkpoint_refuse(difference.text) : LK_OK;
-}
-
 /* LK_ERR_DATA means that it is damaged. */
-static lk_status read_file(const lk_checkpoints *where, const char *path, lk_tensor_file *file)
+static lk_status read_file(const char *path, lk_tensor_file *file)
 {
     const lk_bytes *bytes = &file->bytes;
     if (lk_file_read(path, SIZE_MAX, &file->bytes) != LK_OK)
         return LK_ERR_IO; /* it may be sound, so going on from an older one could lose it */
     LK_TRY(lk_safetensors_parse(file));
+    /* First, since a newer version may have another checksum, and must not be taken for damaged. */
+    LK_TRY(lk_safetensors_check_version(file, VERSION_KEY, "checkpoint", FORMAT_VERSION));
     if (bytes->count < CHECKED_FROM ||
         memcmp(bytes->items + CHECKSUM_AT, checksum_of(bytes).text, CHECKSUM_DIGITS) != 0)
         return lk_fail(LK_ERR_DATA, "its checksum is wrong");
-    LK_TRY(lk_safetensors_check_version(file, VERSION_KEY, "checkpoint", FORMAT_VERSION));
-    return check_identity(where, file);
+    return LK_OK;
 }
 
 static lk_status read_newest(const lk_checkpoints *where, lk_tensor_file *file)
@@ -161,7 +243,7 @@ static lk_status read_newest(const lk_checkpoints *where, lk_tensor_file *file)
     for (int i = files.count; i-- > 0;) {
         char *path = lk_path_join(where->folder, files.entries[i]->d_name);
         lk_tensor_file_free(file);
-        status = path ? read_file(where, path, file) : LK_ERR_NOMEM;
+        status = path ? read_file(path, file) : LK_ERR_NOMEM;
         if (status == LK_ERR_DATA && i > 0)
             lk_say(where->log, "warning: the checkpoint %s is damaged (%s); trying the one before",
                    path, lk_last_error());
@@ -180,23 +262,42 @@ static lk_status read_newest(const lk_checkpoints *where, lk_tensor_file *file)
     return status;
 }
 
-lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry,
-                                lk_attr **notes)
+static lk_status judge(const lk_checkpoints *where, const lk_tensor_file *file,
+                       lk_leniency *leniency)
 {
-    *notes = NULL;
+    lk_stored stored = {file};
+    lk_status status = lk_safetensors_get_json(file, IDENTITY_KEY, &stored.identity);
+    if (status == LK_OK)
+        status = lk_safetensors_get_json(file, NOTES_KEY, &stored.notes);
+    if (status == LK_OK)
+        status = where->judge(where->judge_user, &stored, leniency);
+    lk_attr_free(stored.identity);
+    lk_attr_free(stored.notes);
+    return status;
+}
+
+static lk_status take_in(const lk_checkpoints *where, lk_tensor_file *file,
+                         const lk_registry *registry)
+{
+    lk_leniency leniency = {0};
+    if (lk_comm_rank(where->comm))
+        LK_TRY(lk_safetensors_parse(file));
+    if (where->judge)
+        LK_TRY(judge(where, file, &leniency));
+    return lk_snapshot_restore(file, registry, &leniency, where->log);
+}
+
+lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry)
+{
     lk_comm *comm = where->comm;
-    bool reads = lk_comm_rank(comm) == 0;
+    lk_phase outer = lk_phase_begin("reading the checkpoint");
     lk_tensor_file file = {0};
-    lk_status status = lk_comm_agree(comm, reads ? read_newest(where, &file) : LK_OK);
+    lk_status status = lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : read_newest(where, &file));
     if (status == LK_OK)
         status = lk_comm_broadcast(comm, &file.bytes);
-    if (status == LK_OK && file.bytes.count) {
-        status = reads ? LK_OK : lk_safetensors_parse(&file);
-        if (status == LK_OK)
-            status = lk_safetensors_get_json(&file, NOTES_KEY, notes);
-        status =
-            lk_comm_agree(comm, status == LK_OK ? lk_snapshot_restore(&file, registry) : status);
-    }
+    if (status == LK_OK && file.bytes.count)
+        status = lk_comm_agree(comm, take_in(where, &file, registry));
     lk_tensor_file_free(&file);
+    lk_phase_end(outer);
     return status;
 }

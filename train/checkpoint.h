@@ -1,33 +1,49 @@
 /* A checkpoint is the registry, with every tensor whole, so any number of ranks can restore it.
- * Only rank 0 touches the files (docs/formats.md). All calls are collective, and agree on their
- * status. */
+ * Only rank 0 touches the files (docs/formats.md). Calls are collective and agree on their status,
+ * unless they say otherwise. */
 #ifndef LK_TRAIN_CHECKPOINT_H
 #define LK_TRAIN_CHECKPOINT_H
 
-#include "base/attr.h"
-#include "base/log.h"
-#include "comm/comm.h"
-#include "device/registry.h"
+#include "train/snapshot.h"
+
+/* A sound checkpoint, as it was found. */
+typedef struct lk_stored {
+    const lk_tensor_file *file;
+    lk_attr *identity, *notes;
+} lk_stored;
 
 typedef struct lk_checkpoints {
     lk_comm *comm;
     const char *folder;
     int64_t keep;
-    const lk_attr *identity; /* all that the bits depend on; a checkpoint of another is refused */
-    const lk_attr *notes;    /* stored beside it, for the caller to judge at a resume */
+    const lk_attr *identity; /* all that the bits depend on */
+    const lk_attr *notes;    /* stored beside it */
     const lk_log *log;
+
+    /* On every rank, before anything is restored. Without it, any checkpoint that fits is taken. */
+    lk_status (*judge)(void *user, const lk_stored *stored, lk_leniency *leniency);
+    void *judge_user;
+    /* On rank 0's writing thread, if it is not NULL: makes durable what no checkpoint may be ahead
+     * of. */
+    lk_status (*sync)(void *user);
+    void *sync_user;
 } lk_checkpoints;
 
-/* Writes one, and then removes those beyond the newest `keep`. */
-lk_status lk_checkpoint_save(const lk_checkpoints *where, const lk_registry *registry,
-                             int64_t step);
+/* Writes checkpoints beside the training, one at a time. */
+typedef struct lk_checkpoint_writer lk_checkpoint_writer;
 
-/* Restores the newest that is sound, if there is any; only damaged ones are an error. `*notes` are
- * its own, for the caller to free, or NULL if there was none. */
-lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry,
-                                lk_attr **notes);
+/* Waits for the one before, checks that the replicas are equal, and takes a copy of the registry. A
+ * thread writes that, and then removes those beyond the newest `keep`. `*writer` starts as NULL,
+ * and borrows `where`. */
+lk_status lk_checkpoint_begin(const lk_checkpoints *where, const lk_registry *registry,
+                              int64_t step, lk_checkpoint_writer **writer);
 
-/* Not collective. The failure for a checkpoint of another job. */
-lk_status lk_checkpoint_refuse(const char *difference);
+/* These take NULL. Only the second is collective: it waits until the checkpoint is on the disk. */
+lk_status lk_checkpoint_failure(const lk_checkpoint_writer *writer);
+lk_status lk_checkpoint_finish(lk_checkpoint_writer *writer);
+void lk_checkpoint_writer_destroy(lk_checkpoint_writer *writer);
+
+/* Restores the newest that is sound, if there is any; only damaged ones are an error. */
+lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry);
 
 #endif

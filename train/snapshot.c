@@ -57,35 +57,100 @@ static void unpack(const lk_bytes *packed, const lk_tensor_file *file)
     }
 }
 
-lk_status lk_snapshot_take(lk_comm *comm, const lk_registry *registry, const lk_attr *metadata,
-                           lk_tensor_file *file)
+/* Keeps the memory. */
+static void empty(lk_snapshot *snapshot)
 {
-    lk_bytes own = {0}, all = {0};
-    lk_status status =
-        lk_comm_agree(comm, lk_comm_rank(comm) ? pack_unshared(registry, &own)
-                                               : start_file(registry, metadata, file));
-    if (status == LK_OK)
-        status = lk_comm_gather(comm, &own, &all);
-    if (status == LK_OK)
-        unpack(&all, file);
-    free(own.items);
-    free(all.items);
-    return status;
+    lk_bytes kept = {snapshot->file.bytes.items, 0, snapshot->file.bytes.capacity};
+    snapshot->file.bytes = (lk_bytes){0};
+    lk_tensor_file_free(&snapshot->file);
+    snapshot->file.bytes = kept;
+    snapshot->own.count = snapshot->all.count = 0;
 }
 
-lk_status lk_snapshot_restore(const lk_tensor_file *file, const lk_registry *registry)
+lk_status lk_snapshot_take(lk_snapshot *snapshot, lk_comm *comm, const lk_registry *registry,
+                           const lk_attr *metadata)
 {
+    empty(snapshot);
+    LK_TRY(lk_comm_agree(comm, lk_comm_rank(comm)
+                                   ? pack_unshared(registry, &snapshot->own)
+                                   : start_file(registry, metadata, &snapshot->file)));
+    LK_TRY(lk_comm_gather(comm, &snapshot->own, &snapshot->all));
+    unpack(&snapshot->all, &snapshot->file);
+    return LK_OK;
+}
+
+void lk_snapshot_free(lk_snapshot *snapshot)
+{
+    lk_tensor_file_free(&snapshot->file);
+    free(snapshot->own.items);
+    free(snapshot->all.items);
+}
+
+static const char *after(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : NULL;
+}
+
+/* Of a tensor that starts as a copy of a parameter, or as one for each worker. */
+static const lk_tensor *find_original(const lk_tensor_file *file, const char *name)
+{
+    static const char *const copies[] = {"worker/model/", "strategy/start/", "best/"};
+    for (size_t i = 0; i < LK_COUNT(copies); i++)
+        for (size_t k = 0; after(name, copies[i]) && k < file->tensors.count; k++) {
+            const char *parameter = after(file->tensors.items[k].name, "model/");
+            if (parameter && strcmp(parameter, after(name, copies[i])) == 0)
+                return &file->tensors.items[k];
+        }
+    return NULL;
+}
+
+/* `*source` is NULL if the tensor stays as it is. */
+static lk_status find_source(const lk_tensor_file *file, const lk_state *state,
+                             const lk_leniency *leniency, const lk_tensor **source, bool *is_kept)
+{
+    lk_status status = lk_safetensors_find(file, state->name, state->dtype, &state->shape, source);
+    *is_kept = status == LK_OK;
+    if (!leniency->job_changed)
+        return status;
+    if (status != LK_OK && after(state->name, "model/"))
+        return lk_fail_context(LK_ERR_MISMATCH, "the changed model cannot use the checkpoint");
+    for (size_t i = 0; i < leniency->stale_count; i++)
+        *is_kept = *is_kept && !after(state->name, leniency->stale[i]);
+    if (!*is_kept)
+        *source = find_original(file, state->name);
+    return LK_OK;
+}
+
+static lk_status write_state(const lk_state *state, const lk_tensor *source)
+{
+    int64_t count = lk_max(1, lk_shape_count(&source->shape));
+    for (size_t p = 0; p < state->pieces.count; p++) {
+        const lk_piece *piece = &state->pieces.items[p];
+        LK_TRY(lk_state_write(state, piece,
+                              lk_element(source->data, state->dtype, piece->first % count)));
+    }
+    return LK_OK;
+}
+
+lk_status lk_snapshot_restore(const lk_tensor_file *file, const lk_registry *registry,
+                              const lk_leniency *leniency, const lk_log *log)
+{
+    const char *first_fresh = NULL;
+    size_t fresh = 0;
     for (int writing = 0; writing < 2; writing++) {
         for (size_t i = 0; i < registry->states.count; i++) {
             const lk_state *state = registry->states.items[i];
-            const lk_tensor *tensor;
-            LK_TRY(lk_safetensors_find(file, state->name, state->dtype, &state->shape, &tensor));
-            for (size_t p = 0; writing && p < state->pieces.count; p++) {
-                const lk_piece *piece = &state->pieces.items[p];
-                LK_TRY(lk_state_write(state, piece,
-                                      lk_element(tensor->data, state->dtype, piece->first)));
-            }
+            const lk_tensor *source;
+            bool is_kept;
+            LK_TRY(find_source(file, state, leniency, &source, &is_kept));
+            if (writing && source)
+                LK_TRY(write_state(state, source));
+            if (writing && !is_kept && !fresh++)
+                first_fresh = state->name;
         }
     }
+    if (fresh)
+        lk_say(log, "warning: %zu tensors of the state start anew, from '%s' on", fresh,
+               first_fresh);
     return LK_OK;
 }

@@ -2,6 +2,8 @@
 
 #include "learners/learner.h"
 
+#include <inttypes.h>
+
 static int64_t size_at(const lk_attr *minibatch, lk_moment moment)
 {
     return (int64_t)fmin(fmax(1, round(lk_schedule_at(minibatch, moment))), (double)LK_TOO_LARGE);
@@ -30,10 +32,15 @@ lk_range lk_timetable_advance(const lk_timetable *table, lk_position *at)
     return places;
 }
 
-/* Goes step by step while the size changes, and then takes all the whole epochs at once. */
-static lk_position walk(lk_timetable *table, int64_t epochs, int64_t steps)
+static int64_t limit_of(const lk_attr *training, const char *key)
 {
-    lk_position at = {0};
+    return lk_attr_get(training, key) ? lk_get_int(training, key) : LK_TOO_LARGE;
+}
+
+/* Goes step by step while the size changes, and then takes all the whole epochs at once. */
+static lk_position walk(lk_timetable *table, const lk_attr *training, lk_position at)
+{
+    int64_t epochs = limit_of(training, "epochs"), steps = limit_of(training, "steps");
     while (at.steps < steps && at.epoch < epochs) {
         lk_moment moment = lk_timetable_moment(table, &at);
         int64_t size = lk_min(table->count, size_at(table->minibatch, moment));
@@ -55,14 +62,32 @@ static lk_position walk(lk_timetable *table, int64_t epochs, int64_t steps)
 lk_status lk_timetable_make(lk_timetable *table, lk_attr *training, lk_attr *learner, int64_t count)
 {
     lk_attr *minibatch = lk_attr_get(training, "minibatch");
-    const lk_attr *epochs = lk_attr_get(training, "epochs"),
-                  *steps = lk_attr_get(training, "steps");
     lk_moment asked = {lk_get_real(training, "epochs"), lk_get_real(training, "steps"),
                        lk_get_real(training, "epochs") * (double)count};
     LK_TRY(lk_schedule_complete(minibatch, asked));
     *table = (lk_timetable){minibatch, count, .largest = 1};
-    lk_position end =
-        walk(table, epochs ? epochs->integer : INT64_MAX, steps ? steps->integer : LK_TOO_LARGE);
+    lk_position end = walk(table, training, (lk_position){0});
     table->steps = end.steps;
     return end.steps ? lk_learner_complete(learner, lk_timetable_moment(table, &end)) : LK_OK;
+}
+
+lk_status lk_timetable_resume(lk_timetable *table, const lk_attr *training, lk_position *at)
+{
+    if (at->place >= table->count)
+        *at = (lk_position){at->steps, at->skipped_steps, at->epoch + 1};
+    if (at->steps > limit_of(training, "steps") ||
+        at->epoch + (at->place > 0) > limit_of(training, "epochs"))
+        return lk_fail_at(LK_ERR_MISMATCH, training->place,
+                          "the run in this folder has made %" PRId64
+                          " steps, and the job asks for only %" PRId64
+                          "; raise 'epochs' or 'steps', or choose another folder with --out",
+                          at->steps, table->steps);
+    int64_t planned = table->largest;
+    table->steps = walk(table, training, *at).steps;
+    if (table->largest == planned)
+        return LK_OK;
+    return lk_fail_at(LK_ERR_MISMATCH, lk_place_of(training, "minibatch"),
+                      "from step %" PRId64 " on, the changed minibatch would grow to %" PRId64
+                      ", and from the start only to %" PRId64 "; give its schedule in epochs",
+                      at->steps, table->largest, planned);
 }

@@ -22,6 +22,10 @@ typedef struct lk_timetable {
 lk_status lk_timetable_make(lk_timetable *table, lk_attr *training, lk_attr *learner,
                             int64_t count);
 
+/* Finds the end again, from a checkpoint's position: the steps before it may have had another
+ * minibatch, or more data. Fails if the position is past the end. */
+lk_status lk_timetable_resume(lk_timetable *table, const lk_attr *training, lk_position *at);
+
 lk_moment lk_timetable_moment(const lk_timetable *table, const lk_position *at);
 
 /* Gives the places in the epoch's order that the step at a position takes, and moves that on. */

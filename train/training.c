@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "base/pulse.h"
 #include "train/budget.h"
+#include "train/curfew.h"
 #include "train/learning.h"
 
 #include <inttypes.h>
@@ -13,6 +15,8 @@ static const lk_option training_options[] = {
     {"steps", LK_OPTION_WHOLE, "null", "minibatches"},
     {"on_non_finite", LK_OPTION_WORD, "stop", "for a loss or gradient that is not finite",
      "stop skip"},
+    {"max_skips", LK_OPTION_COUNT, "100", "so many skipped steps in a row end the training"},
+    {"time_limit", LK_OPTION_DURATION, "null", "each start stops within it, with a checkpoint"},
     {0},
 };
 
@@ -21,6 +25,8 @@ static const lk_option checkpoint_options[] = {
     {"keep", LK_OPTION_COUNT, "2", "how many of the newest stay"},
     {0},
 };
+
+static const char POSITION[] = "progress/position";
 
 struct lk_training {
     lk_training_desc desc;
@@ -31,7 +37,10 @@ struct lk_training {
     lk_validation validation;
     lk_progress progress;
     lk_throughput throughput;
+    lk_checkpoint_writer *writer;
     double saved_at;
+    lk_curfew curfew;
+    int64_t skips_in_a_row;
     bool callback_failed;
 };
 
@@ -105,7 +114,7 @@ static lk_status allocate(lk_training *s)
 {
     lk_progress *p = &s->progress;
     LK_TRY(lk_replica_load(&s->replica, s->desc.transport->device, &s->registry));
-    LK_TRY(register_progress(s, "progress/position", LK_INT64, &p->at, sizeof p->at));
+    LK_TRY(register_progress(s, POSITION, LK_INT64, &p->at, sizeof p->at));
     LK_TRY(register_progress(s, "progress/epoch_totals", LK_FLOAT64, &p->epoch, sizeof p->epoch));
     LK_TRY(register_progress(s, "progress/finished", LK_INT64, &p->finished, sizeof p->finished));
     s->validation = (lk_validation){s->desc.validation, s->desc.objective, &s->replica};
@@ -123,9 +132,13 @@ lk_status lk_training_create(const lk_training_desc *desc, lk_training **out)
     if (status != LK_OK)
         return lk_comm_agree(comm, status);
     *s = (lk_training){.desc = *desc, .comm = comm};
+    lk_phase outer = lk_phase_begin("compiling");
     status = compile(s);
-    LK_TRY(lk_comm_agree(comm, status == LK_OK ? check_budget(s) : status));
-    return lk_comm_agree(comm, allocate(s));
+    status = lk_comm_agree(comm, status == LK_OK ? check_budget(s) : status);
+    if (status == LK_OK)
+        status = lk_comm_agree(comm, allocate(s));
+    lk_phase_end(outer);
+    return status;
 }
 
 void lk_training_destroy(lk_training *s)
@@ -147,16 +160,19 @@ bool lk_training_is_over(const lk_training *s)
            lk_validation_gives_up(&s->validation);
 }
 
-lk_status lk_training_resume(lk_training *s, lk_attr **notes)
+lk_status lk_training_resume(lk_training *s)
 {
-    LK_TRY(lk_checkpoint_restore(&s->desc.checkpoints, &s->registry, notes));
-    if (s->progress.at.steps <= s->desc.timetable->steps)
-        return LK_OK;
-    return lk_fail_at(LK_ERR_MISMATCH, s->desc.training->place,
-                      "the run in this folder has made %" PRId64
-                      " steps, and the job asks for only %" PRId64
-                      "; raise 'epochs' or 'steps', or choose another folder with --out",
-                      s->progress.at.steps, s->desc.timetable->steps);
+    LK_TRY(lk_checkpoint_restore(&s->desc.checkpoints, &s->registry));
+    return lk_timetable_resume(s->desc.timetable, s->desc.training, &s->progress.at);
+}
+
+lk_status lk_training_stored_position(const lk_tensor_file *file, lk_position *at)
+{
+    const lk_tensor *tensor;
+    LK_TRY(
+        lk_safetensors_find(file, POSITION, LK_INT64, &(lk_shape){1, {sizeof *at / 8}}, &tensor));
+    memcpy(at, tensor->data, sizeof *at);
+    return LK_OK;
 }
 
 /* A step as the timetable and the schedules have it. */
@@ -201,6 +217,7 @@ static lk_status validate(lk_training *s, bool judged)
     int64_t sent_before = transport->bytes_sent, step = s->progress.at.steps;
     double start = lk_now();
     lk_scores scores;
+    lk_phase_begin_step("validating", step);
     lk_status status = lk_stepper_publish(s->trainer);
     if (status == LK_OK)
         status = evaluate(s, s->validator, s->desc.validation_data, NULL, &scores);
@@ -215,7 +232,9 @@ static lk_status validate(lk_training *s, bool judged)
 static lk_status report_step(lk_training *s, const lk_step_report *report)
 {
     if (!s->callback_failed) {
+        lk_phase outer = lk_phase_begin("reporting the step");
         lk_status status = s->desc.on_step(s->desc.user, report);
+        lk_phase_end(outer);
         s->callback_failed = status != LK_OK;
         lk_stepper_fail(s->trainer, status);
     }
@@ -226,6 +245,11 @@ static lk_status report_step(lk_training *s, const lk_step_report *report)
     LK_TRY(lk_comm_add_up(s->comm, &wishes));
     s->progress.finished = wishes != 0;
     return wishes >= FAILURE ? lk_stepper_agree(s->trainer) : LK_OK;
+}
+
+static bool skips_too_long(const lk_training *s)
+{
+    return s->skips_in_a_row >= lk_get_int(s->desc.training, "max_skips");
 }
 
 /* Takes in the oldest step under way, and adds its votes to `wishes`. */
@@ -246,6 +270,8 @@ static lk_status settle_step(lk_training *s, lk_votes *wishes)
     planned_step step = plan_step(s, &progress->at);
     s->throughput.samples += lk_range_size(step.minibatch.places);
     progress->at.skipped_steps += votes.non_finite;
+    if (!skips_too_long(s))
+        s->skips_in_a_row = votes.non_finite ? s->skips_in_a_row + 1 : 0;
     if (!votes.non_finite)
         lk_scores_add(&progress->epoch, &scores);
     if (step.is_validated)
@@ -270,6 +296,16 @@ static lk_status settle_down_to(lk_training *s, int pending, lk_votes *wishes)
     return LK_OK;
 }
 
+static lk_votes own_votes(lk_training *s, double checkpoint_due)
+{
+    double now = lk_now();
+    bool leads = lk_comm_rank(s->comm) == 0;
+    lk_stepper_fail(s->trainer, lk_checkpoint_failure(s->writer));
+    return (lk_votes){.stop = atomic_load(s->desc.stop) ||
+                              (leads && lk_curfew_has_come(&s->curfew, now, s->desc.log)),
+                      .checkpoint = leads && now >= checkpoint_due};
+}
+
 /* Trains until a checkpoint is due, and leaves no step under way. Ranks act only on counted votes,
  * which they all see at the same step. */
 static lk_status train_a_stretch(lk_training *s, lk_votes *wishes)
@@ -281,10 +317,11 @@ static lk_status train_a_stretch(lk_training *s, lk_votes *wishes)
     int64_t end = s->desc.timetable->steps;
     if (by_steps)
         end = lk_min(end, lk_round_up(queued.steps + 1, every->integer));
-    while (queued.steps < end && !wishes->stop && !wishes->checkpoint && !lk_training_is_over(s)) {
+    while (queued.steps < end && !wishes->stop && !wishes->checkpoint && !lk_training_is_over(s) &&
+           !skips_too_long(s)) {
         planned_step step = plan_step(s, &queued);
-        lk_votes own = {.stop = atomic_load(s->desc.stop),
-                        .checkpoint = lk_comm_rank(s->comm) == 0 && lk_now() >= due};
+        lk_votes own = own_votes(s, due);
+        lk_phase_begin_step("computing", queued.steps);
         lk_status status = lk_stepper_submit(
             s->trainer, &(lk_submission){&step.minibatch, &step.scheduled, step.ends_epoch, own});
         if (status != LK_OK)
@@ -292,18 +329,24 @@ static lk_status train_a_stretch(lk_training *s, lk_votes *wishes)
         bool decides_next = step.is_validated || s->desc.finish;
         LK_TRY(settle_down_to(s, decides_next ? 0 : LK_LANES - 1, wishes));
     }
-    return settle_down_to(s, 0, wishes);
+    LK_TRY(settle_down_to(s, 0, wishes));
+    if (!skips_too_long(s))
+        return LK_OK;
+    return lk_fail(LK_ERR_NON_FINITE,
+                   "step %" PRId64 ": %" PRId64 " steps in a row were skipped as not finite; check "
+                   "the data and the rate, or raise training.max_skips",
+                   s->progress.at.steps, s->skips_in_a_row);
 }
 
-static lk_status save(lk_training *s)
+/* Training goes on while it is written, unless it is the last. */
+static lk_status save(lk_training *s, bool is_last)
 {
     LK_TRY(lk_stepper_agree(s->trainer));
-    if (s->desc.checkpoints.comm) {
-        LK_TRY(lk_comm_agree(s->comm, s->desc.before_checkpoint(s->desc.user)));
-        LK_TRY(lk_checkpoint_save(&s->desc.checkpoints, &s->registry, s->progress.at.steps));
-    }
+    if (s->desc.checkpoints.comm)
+        LK_TRY(lk_checkpoint_begin(&s->desc.checkpoints, &s->registry, s->progress.at.steps,
+                                   &s->writer));
     s->saved_at = lk_now();
-    return LK_OK;
+    return is_last ? lk_checkpoint_finish(s->writer) : LK_OK;
 }
 
 /* What follows the last checkpoint, and so is done again by every start after the end. */
@@ -318,7 +361,17 @@ static lk_status choose_model(lk_training *s)
     return lk_comm_agree(s->comm, lk_validation_restore_best(&s->validation));
 }
 
-lk_status lk_training_train(lk_training *s)
+static void set_curfew(lk_training *s)
+{
+    double start = s->desc.started_at > 0 ? s->desc.started_at : lk_now();
+    double limit = lk_get_seconds(s->desc.training, "time_limit");
+    if (limit > 0)
+        lk_curfew_set(&s->curfew, start, start + limit, "training.time_limit");
+    if (s->desc.killed_at > 0)
+        lk_curfew_set(&s->curfew, start, s->desc.killed_at, "the end of the allocation");
+}
+
+static lk_status train(lk_training *s)
 {
     const lk_transport *transport = s->desc.transport;
     s->saved_at = lk_now();
@@ -330,7 +383,7 @@ lk_status lk_training_train(lk_training *s)
         s->throughput.seconds += lk_now() - start;
         s->throughput.bytes_sent += transport->bytes_sent - sent_before;
         LK_TRY(status);
-        LK_TRY(save(s));
+        LK_TRY(save(s, wishes.stop || lk_training_is_over(s)));
         if (wishes.stop && !lk_training_is_over(s))
             return lk_fail(LK_INTERRUPTED, "stopped after step %" PRId64 "%s", s->progress.at.steps,
                            s->desc.checkpoints.comm
@@ -340,13 +393,28 @@ lk_status lk_training_train(lk_training *s)
     return choose_model(s);
 }
 
+lk_status lk_training_train(lk_training *s)
+{
+    set_curfew(s);
+    lk_phase outer = lk_phase_begin("training");
+    lk_error outcome;
+    lk_error_keep(&outcome, train(s));
+    lk_checkpoint_writer_destroy(s->writer);
+    s->writer = NULL;
+    lk_phase_end(outer);
+    return lk_error_raise(&outcome);
+}
+
 lk_status lk_training_test(lk_training *s, lk_scores *scores)
 {
     lk_stepper_destroy(s->trainer);
     lk_stepper_destroy(s->validator);
     s->trainer = s->validator = NULL;
     LK_TRY(lk_comm_agree(s->comm, lk_stepper_allocate(s->tester, NULL)));
-    return evaluate(s, s->tester, s->desc.test, s->desc.stop, scores);
+    lk_phase outer = lk_phase_begin_step("testing", 0);
+    lk_status status = evaluate(s, s->tester, s->desc.test, s->desc.stop, scores);
+    lk_phase_end(outer);
+    return status;
 }
 
 lk_status lk_training_store(lk_training *s)

@@ -32,7 +32,7 @@ typedef struct lk_training_desc {
     lk_transport *transport;
     const lk_objective *objective;
     const lk_dataset *train, *validation_data, *test; /* any may be NULL */
-    const lk_timetable *timetable;                    /* with `train` */
+    lk_timetable *timetable;                          /* with `train` */
     bool shuffle;
     const lk_attr *training, *learner, *distributed, *checkpoint;
     const lk_attr *validation; /* with its data */
@@ -40,11 +40,13 @@ typedef struct lk_training_desc {
     lk_checkpoints checkpoints; /* left zeroed, there are none */
     const lk_log *log;
     atomic_bool *stop; /* any rank may set it, at any time */
+    /* By rank 0's lk_now(), or 0: when the time limit began, and when the process will be killed.
+     */
+    double started_at, killed_at;
 
     /* On every rank. A failure ends training on all. */
     void *user;
     lk_status (*on_step)(void *user, const lk_step_report *report);
-    lk_status (*before_checkpoint)(void *user);
     /* If this is not NULL, on_step() may set it on any rank, to end the training after that very
      * step. So no step is queued ahead. */
     bool *finish;
@@ -59,9 +61,11 @@ lk_status lk_checkpoint_check(lk_attr *settings);
 lk_status lk_training_create(const lk_training_desc *desc, lk_training **out);
 void lk_training_destroy(lk_training *training);
 
-/* Goes on from the newest checkpoint, if there is one, and gives its notes as
- * lk_checkpoint_restore() does. */
-lk_status lk_training_resume(lk_training *training, lk_attr **notes);
+/* Goes on from the newest checkpoint, if there is one. */
+lk_status lk_training_resume(lk_training *training);
+
+/* Where a checkpoint's training stands. Not collective. */
+lk_status lk_training_stored_position(const lk_tensor_file *file, lk_position *at);
 
 /* Trains to the end, or until LK_INTERRUPTED. Either way its last step is in a checkpoint. At the
  * end, the present parameters are the result: the best, if validation keeps them. */

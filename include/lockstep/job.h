@@ -12,11 +12,25 @@ typedef struct lk_job lk_job;
  *
  * Collective: rank 0 reads the file, and all return the same status.
  * Ownership: borrows `comm`, which must outlive the job. Free `*out` with lk_job_destroy().
- * Errors (`*out` is NULL): LK_ERR_ARGUMENT, with the place of the mistake.
+ * Errors (`*out` is NULL): LK_ERR_ARGUMENT, with the place of the mistake; LK_ERR_MISMATCH if the
+ * ranks' overrides differ in more than threads, GPUs and where the data lie.
  */
 LK_API lk_status lk_job_load(lk_comm *comm, const char *path, const char *const overrides[],
                              size_t count, lk_job **out);
 LK_API void lk_job_destroy(lk_job *job);
+
+/** The job's `distributed.timeout` in seconds, for lk_comm_create(), which comes before the job can
+ * be loaded. Not collective. A rank that cannot read it at `path`, which may be NULL, gets that of
+ * the overrides, or else the default. */
+LK_API double lk_job_timeout(const char *path, const char *const overrides[], size_t count);
+
+/** Sets what concerns this start, and not the job. Options that are left out stay as they are.
+ *
+ * Not collective: rank 0's count.
+ * Options: `allow_changes` (false), to resume a run whose job or data have changed; `time_left`,
+ * after which the process will be killed, so that it stops before, as for `training.time_limit`.
+ */
+LK_API lk_status lk_job_set_options(lk_job *job, const char *options);
 
 /** Receives a line of progress, without its newline, on rank 0. */
 typedef void lk_log_fn(void *user, const char *line);
@@ -42,5 +56,14 @@ LK_API const char *lk_job_result(const lk_job *job);
 /** Asks all ranks to write a checkpoint and stop. Any one rank may call it, from any thread or from
  * a signal handler. */
 LK_API void lk_job_stop(lk_job *job);
+
+/** Examines the ranks and their links. Rank 0's `each` receives the report, line by line.
+ *
+ * Collective. The overrides may set `device`, `exclude_gpus`, `distributed.transport` and
+ * `distributed.timeout`, as in a job.
+ * Errors: LK_ERR_DEVICE if an all-reduce gives a wrong sum, and any that a job's start can meet.
+ */
+LK_API lk_status lk_doctor(lk_comm *comm, const char *const overrides[], size_t count,
+                           lk_log_fn *each, void *user);
 
 #endif
