@@ -26,9 +26,6 @@ bool lk_learner_covers(const lk_attr *settings, const char *name);
 /* Fails if a pattern matches none of the tensors, or if two learners take the same one. */
 lk_status lk_learner_check_patterns(const lk_attr *settings, const lk_flat *trainable);
 
-/* The first learner's scheduled rate at the start of an epoch, which counts from 0. */
-double lk_learner_rate(const lk_attr *settings, int64_t epoch);
-
 /* How many values it keeps for each value of the parameters, at most. */
 int lk_learner_state_count(const lk_attr *settings);
 

@@ -29,6 +29,27 @@ int lk_rule_set(lk_rule_map *m, int slot, int value)
     return m->slots[slot].value = value;
 }
 
+void lk_rule_prune(lk_rule_map *m)
+{
+    lk_map *map = &m->bound.map;
+    bool used[LK_MAP_MAX_STEPS] = {false};
+    for (int i = map->step_count; i-- > 0;) {
+        const lk_map_step *step = &map->steps[i];
+        used[i] = used[i] || step->op == LK_MAP_STORE;
+        for (int k = 0; used[i] && k < lk_map_arity(step->op); k++)
+            used[step->args[k]] = true;
+    }
+    uint8_t moved_to[LK_MAP_MAX_STEPS] = {0}, count = 0;
+    for (int i = 0; i < map->step_count; i++) {
+        lk_map_step step = map->steps[i];
+        for (int k = 0; k < lk_map_arity(step.op); k++)
+            step.args[k] = moved_to[step.args[k]];
+        if (used[i])
+            map->steps[moved_to[i] = count++] = step;
+    }
+    map->step_count = count;
+}
+
 int lk_rule_number(lk_rule_map *m, double value)
 {
     return lk_map_constant(&m->bound.map, value);

@@ -51,6 +51,9 @@ int lk_rule_get(lk_rule_map *m, int slot);
 /* Returns `value`. What the slot gave before may not be used after this. */
 int lk_rule_set(lk_rule_map *m, int slot, int value);
 
+/* Ends the map, and drops what no store needs, such as a gradient that the rule has ignored. */
+void lk_rule_prune(lk_rule_map *m);
+
 int lk_rule_number(lk_rule_map *m, double value);
 int lk_rule_option(lk_rule_map *m, const char *key);
 int lk_rule_least(lk_rule_map *m, int a, int b);

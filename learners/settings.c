@@ -50,7 +50,8 @@ static lk_status fill_in(lk_attr *settings, const lk_learner_rule *rule)
     lk_attr *defaults;
     lk_status status = lk_options_parse(rule->defaults, &defaults);
     for (size_t i = 0; status == LK_OK && i < defaults->children.count; i++) {
-        const lk_attr *entry = defaults->children.items[i];
+        lk_attr *entry = defaults->children.items[i];
+        entry->is_default = true;
         if (!lk_attr_get(settings, entry->key) && !rival_of(settings, entry->key))
             status = lk_attr_put(settings, entry->key, lk_attr_copy(entry));
     }
@@ -217,12 +218,6 @@ bool lk_learner_needs_whole(const lk_attr *settings)
         if (lk_rule_of(lk_attr_item(settings, i))->reach != LK_RULE_ELEMENTS)
             return true;
     return false;
-}
-
-double lk_learner_rate(const lk_attr *settings, int64_t epoch)
-{
-    return lk_schedule_at(lk_attr_get(lk_attr_item(settings, 0), "rate"),
-                          (lk_moment){.epochs = (double)epoch});
 }
 
 /* The schedule under `key` or its rival, or else an entry of `betas`. */

@@ -26,6 +26,7 @@ void lk_update_open(lk_rule_map *m, const lk_learner *learner, const lk_group *g
 
 lk_status lk_update_add(lk_learner *learner, lk_phase phase, lk_rule_map *m)
 {
+    lk_rule_prune(m);
     return lk_program_add_bound(&learner->phases[phase], &m->bound, learner->desc.scalars.accepted);
 }
 

@@ -12,6 +12,7 @@
 #ifndef LOCKSTEP_LOCKSTEP_H
 #define LOCKSTEP_LOCKSTEP_H
 
+#include "lockstep/collective.h"
 #include "lockstep/comm.h"
 #include "lockstep/device.h"
 #include "lockstep/executor.h"

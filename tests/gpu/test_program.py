@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import learner_jobs
 from program import PROGRAM, ROOT, evaluate, lockstep, train
 
 JOB = Path(__file__).with_name("small-convnet.yaml")
@@ -74,6 +75,18 @@ def test_training_follows_the_cpu_in_float64(tmp_path, summation):
     assert gpu.tensors.keys() == cpu.tensors.keys()
     for name, values in cpu.tensors.items():
         np.testing.assert_allclose(gpu.tensors[name], values, rtol=0, atol=1e-10, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("learners", "ranks"),
+    [(learner_jobs.WHOLE, None)]
+    + [(learner_jobs.STRIPED, 3)] * bool(os.environ.get("LOCKSTEP_LONG_TESTS")),
+)
+def test_learners_follow_the_cpu(tmp_path, learners, ranks):
+    job = learner_jobs.write(tmp_path, learners, precision="float64")
+    gpu = train(job, tmp_path / "gpu", ranks=ranks, settings={"device": "gpu"}, env=HOST)
+    for name, values in train(job, tmp_path / "cpu").tensors.items():
+        np.testing.assert_allclose(gpu.tensors[name], values, rtol=0, atol=1e-12, err_msg=name)
 
 
 def test_tf32_is_used_only_when_asked_for(alone, tmp_path):
