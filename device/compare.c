@@ -33,7 +33,7 @@ static void add_operands(arrays *list, const lk_map *map)
         add(list, map->operands[k].dtype, count);
     }
     if (map->guarded)
-        add(list, LK_FLOAT64, 1);
+        add(list, LK_FLOAT64, map->guard_by_span ? map->dims[0] / LK_CODEC_SPAN : 1);
 }
 
 static void add_sliding(arrays *list, const lk_kernel_desc *desc)
@@ -96,6 +96,15 @@ static void fill_table(const arrays *list, const lk_kernel_desc *desc)
     }
 }
 
+/* The comparison must prepare the terms. */
+static void add_row_sums(arrays *list, lk_dtype dtype, const lk_row_sums *sums)
+{
+    int64_t count = sums->rows * sums->width;
+    add(list, LK_INT64, (sums->most_terms + 1) * (int64_t)(sizeof(lk_row_term) / 8));
+    add_reals(list, dtype, (int64_t[5]){sums->x_count, count});
+    add_reals(list, LK_FLOAT64, (int64_t[5]){lk_ceil_div(count, LK_CODEC_SPAN), 1});
+}
+
 static arrays buffers_of(const lk_kernel_desc *desc)
 {
     arrays list = {0};
@@ -155,6 +164,9 @@ static arrays buffers_of(const lk_kernel_desc *desc)
     case LK_KERNEL_ENCODE:
     case LK_KERNEL_DECODE:
         add_codec(&list, desc);
+        break;
+    case LK_KERNEL_ADD_ROWS:
+        add_row_sums(&list, desc->dtype, &desc->row_sums);
         break;
     case LK_KERNEL_KIND_COUNT:
         break;

@@ -14,6 +14,7 @@
 #include "device/codec.h"
 #include "device/link.h"
 #include "device/map.h"
+#include "device/row_term.h"
 
 typedef enum lk_kernel_kind {
     LK_KERNEL_MAP,              /* see device/map.h */
@@ -30,8 +31,9 @@ typedef enum lk_kernel_kind {
     LK_KERNEL_GATHER,           /* x, table -> y */
     LK_KERNEL_EXPAND,           /* table -> y */
     LK_KERNEL_JOIN,             /* parts... -> y */
-    LK_KERNEL_ENCODE,           /* table, weight, residual, x -> x, code */
+    LK_KERNEL_ENCODE,           /* table, weight, residual, x -> residual, x, code */
     LK_KERNEL_DECODE,           /* table, codes -> y */
+    LK_KERNEL_ADD_ROWS,         /* terms, x -> y, marks, non-finite */
     LK_KERNEL_KIND_COUNT
 } lk_kernel_kind;
 
@@ -120,14 +122,26 @@ typedef struct lk_join {
 /* Whole spans of values, each coded as its lk_span_code in the table says. Tables and codes are
  * aligned to 8 bytes only.
  *
- * Encoding codes x + residual * weight, where the weight is one float64. It replaces x by the next
- * residual: what the code misses, over the weight. That is not finite if x is not. A span of 0 bits
- * has no residual. Decoding adds up the codes of all `sources` along the workers' tree. */
+ * Encoding codes x + residual * weight, where the weight is one float64. It replaces x by the old
+ * residual, and that by the new: what the code misses, over the weight. This is not finite if x is
+ * not. A span of 0 bits codes x alone. Decoding adds up the codes of all `sources` along the
+ * workers' tree. */
 typedef struct lk_codec {
     int64_t spans;
     int64_t bytes;   /* of one source's code */
     int64_t sources; /* 1 in encoding */
 } lk_codec;
+
+/* Sums of rows of x, into some rows of y [rows, width]. The first lk_row_term is a head, whose
+ * `row` counts the rest. Those are sorted by row, and each row's terms end with one value on the
+ * stack.
+ *
+ * It sets to 1 the float64 mark of each span of y that it writes to, and one more float64 if a sum
+ * is not finite. It leaves all else as it was. */
+typedef struct lk_row_sums {
+    int64_t most_terms, x_count;
+    int64_t rows, width;
+} lk_row_sums;
 
 typedef struct lk_kernel_desc {
     lk_kernel_kind kind;
@@ -143,6 +157,7 @@ typedef struct lk_kernel_desc {
         lk_gather gather;
         lk_join join;
         lk_codec codec;
+        lk_row_sums row_sums;
     };
     int64_t alignment; /* if not 0, the most that a buffer has: it is one step of some sequences */
 } lk_kernel_desc;

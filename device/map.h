@@ -42,8 +42,9 @@ typedef struct lk_map_operand {
  * value. Conversions are those of lk_value_get() and lk_value_set(), except that integers pass
  * among themselves without going through a real. Integer arithmetic wraps. */
 typedef struct lk_map {
-    lk_dtype compute; /* float32, float64, or int64 with only the exact formulas */
-    bool guarded;     /* by a float64 in device memory: while that is 0, the map does nothing */
+    lk_dtype compute;   /* float32, float64, or int64 with only the exact formulas */
+    bool guarded;       /* by a float64 in device memory: while that is 0, the map does nothing */
+    bool guard_by_span; /* one axis of whole spans, with a guard for each LK_CODEC_SPAN values */
     int rank;
     int64_t dims[LK_MAX_DIMS];
     int operand_count, step_count;

@@ -61,7 +61,8 @@ static lk_status load_parameter(lk_replica *replica, lk_var parameter, lk_regist
     void *values = lk_replica_values(replica, node);
     LK_TRY(lk_parameter_realize(node));
     LK_TRY(lk_device_write(replica->device, values, node->values, lk_parameter_bytes(node)));
-    lk_parameter_forget(node);
+    if (!replica->keeps_values)
+        lk_parameter_forget(node);
     char *name = lk_format("model/%s", node->name);
     lk_status status = name
                            ? lk_registry_add_shared(registry, name, parameter->type.dtype,

@@ -9,6 +9,7 @@
 /* Starts zeroed. */
 typedef struct lk_replica {
     const lk_attr *learner; /* set before lay_out(), which freezes what it leaves out; or NULL */
+    bool keeps_values;      /* the graph is a caller's, so load() leaves its values there */
     lk_graph *graph;
     lk_device *device;
 

@@ -1,4 +1,5 @@
 /* The CPU as a device: all work is done by the time its call returns. */
+#include "base/pulse.h"
 #include "device/cpu/cpu.h"
 #include "device/cpu/isa.h"
 #include "device/cpu/libraries.h"
@@ -90,10 +91,12 @@ static lk_status kernel_create(lk_device *device, const lk_kernel_desc *desc, lk
         [LK_KERNEL_JOIN] = lk_cpu_join,
         [LK_KERNEL_ENCODE] = lk_cpu_codec,
         [LK_KERNEL_DECODE] = lk_cpu_codec,
+        [LK_KERNEL_ADD_ROWS] = lk_cpu_add_rows,
     };
     lk_kernel *kernel = NULL;
     lk_thread_mode callers = lk_thread_mode_enter();
-    lk_status status = makers[desc->kind](desc, &kernel);
+    bool by_span = desc->kind == LK_KERNEL_MAP && desc->map.guarded && desc->map.guard_by_span;
+    lk_status status = (by_span ? lk_cpu_span_map : makers[desc->kind])(desc, &kernel);
     lk_thread_mode_restore(callers);
     if (status == LK_OK) {
         kernel->dtype = desc->kind == LK_KERNEL_MAP ? desc->map.compute : desc->dtype;
@@ -114,6 +117,7 @@ typedef struct running_stage {
 
 static lk_status run_task(void *context, int64_t task, int thread)
 {
+    lk_pulse();
     const running_stage *stage = context;
     return stage->run(&stage->launch, task, stage->scratch + thread * stage->scratch_bytes);
 }

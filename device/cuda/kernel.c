@@ -225,6 +225,10 @@ static lk_status add_stages(builder *b)
         return add_codec(b, "encode", LK_CODEC_LANES);
     case LK_KERNEL_DECODE:
         return add_codec(b, "decode", LK_CODEC_SPAN);
+    case LK_KERNEL_ADD_ROWS:
+        b->args.fixed.row_width = b->desc->row_sums.width;
+        return add_fixed(b, "add_rows",
+                         lk_size_mul(b->desc->row_sums.most_terms, b->desc->row_sums.width));
     case LK_KERNEL_KIND_COUNT:
         break; /* there is no default, so that the compiler names a kind that is missing */
     }

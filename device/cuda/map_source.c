@@ -16,6 +16,8 @@
 
 #include "base/text.h"
 
+#include "device/codec.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -138,11 +140,14 @@ lk_status lk_cuda_map_source(const lk_map *map, lk_bytes *source, lk_cuda_map_ar
 
     writer w = {source, LK_OK, &flat, fits_32_bits(&flat, args->count)};
     put(&w, "#include \"device/cuda/kernels/map.cuh\"\n\nLK_KERNEL(" LK_CUDA_MAP_KERNEL ")\n{\n");
-    if (flat.guarded)
+    if (flat.guarded && !flat.guard_by_span)
         put(&w, "    if (*lk_buffer<double>(args, %d) == 0)\n        return;\n",
             flat.operand_count);
     put(&w, "    typedef lk_%s T;\n", lk_dtype_name(flat.compute));
     put(&w, "    LK_MAP_BEGIN(%s)\n", w.narrow ? "lk_u32" : "lk_int64");
+    if (flat.guarded && flat.guard_by_span)
+        put(&w, "    LK_EACH live[k] = live[k] && lk_buffer<double>(args, %d)[i[k] / %d] != 0;\n",
+            flat.operand_count, LK_CODEC_SPAN);
     for (int i = 0; i < flat.step_count; i++) {
         put_step(&w, i);
         if (flat.steps[i].op == LK_MAP_CONSTANT)

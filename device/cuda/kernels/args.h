@@ -73,6 +73,7 @@ typedef struct lk_cuda_args {
             lk_cuda_random_args random;
             lk_cuda_rows_args rows;
             lk_cuda_codec_args codec;
+            long long row_width; /* of lk_row_sums */
             lk_cuda_epilogue_args epilogue;
         } fixed;
     };

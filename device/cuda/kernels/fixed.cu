@@ -1,4 +1,5 @@
 /* The kernels that nvcc builds. Each is lk_NAME_float32 and lk_NAME_float64. */
+#include "device/cuda/kernels/add_rows.cuh"
 #include "device/cuda/kernels/codec.cuh"
 #include "device/cuda/kernels/fold.cuh"
 #include "device/cuda/kernels/rows.cuh"
@@ -65,6 +66,7 @@ LK_FIXED(conv_weight_grad, fold<ConvWeightGrad<T>>)
 LK_FIXED(random, random_uniform<T>)
 LK_FIXED(encode, Codec<T>::encode)
 LK_FIXED(decode, Codec<T>::decode)
+LK_FIXED(add_rows, add_rows<T>)
 LK_FIXED(epilogue, epilogue<T>)
 LK_FIXED(gather, gather<T>)
 LK_FIXED(expand, expand<T>)
