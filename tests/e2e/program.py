@@ -19,6 +19,7 @@ TIMEOUT = 120  # seconds; it is there to end a hang, and measures nothing
 
 ENVIRONMENT = {
     "ASAN_OPTIONS": "allocator_may_return_null=1",
+    "LOCKSTEP_START_TIMEOUT": str(TIMEOUT),
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
 MPI_ENVIRONMENT = {
@@ -62,10 +63,13 @@ class Launch:
     """A running program. Leaving the `with` block ends whatever is left of it.
 
     Without `ranks` or `hosts` it starts without mpirun. `settings` become --set options.
+    Each rank's command starts with `wrapper`.
     """
 
-    def __init__(self, *arguments, ranks=None, hosts=None, settings=None, env=None, cwd=None):
-        command = [PROGRAM, *arguments]
+    def __init__(
+        self, *arguments, ranks=None, hosts=None, settings=None, env=None, cwd=None, wrapper=()
+    ):
+        command = [*wrapper, PROGRAM, *arguments]
         for key, value in (settings or {}).items():
             command += ["--set", f"{key}={json.dumps(value)}"]
         if ranks:

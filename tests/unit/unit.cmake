@@ -45,6 +45,13 @@ foreach(ranks 3 10)
     LABELS unit TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 endforeach()
 
+add_executable(test_three_ranks unit/ranks/test_three_ranks.c)
+target_link_libraries(test_three_ranks PRIVATE lockstep_test_support)
+add_test(NAME unit.three_ranks
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun-local 3 $<TARGET_FILE:test_three_ranks>)
+set_tests_properties(unit.three_ranks PROPERTIES
+  LABELS unit TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+
 # As a user builds it: on the shared library alone.
 add_executable(fit_line ${PROJECT_SOURCE_DIR}/examples/fit_line.c)
 target_link_libraries(fit_line PRIVATE Lockstep::lockstep lockstep_flags)
