@@ -54,8 +54,11 @@ static lk_status deal_tensor(lk_learner *learner, size_t index)
         lk_range held = lk_overlap(stripe->range, padded);
         if (!lk_range_size(held))
             continue;
-        void *sums = lk_element(stripe->sums, desc->flat->dtype, held.first - stripe->range.first);
-        LK_TRY(LK_PUSH(group->parts, (lk_part){index, held, sums, group->held}));
+        int64_t offset = held.first - stripe->range.first;
+        LK_TRY(LK_PUSH(group->parts,
+                       (lk_part){index, held, lk_element(stripe->sums, desc->flat->dtype, offset),
+                                 group->held,
+                                 stripe->touched ? stripe->touched + offset / LK_SPAN : NULL}));
         group->held += lk_range_size(held);
         learner->largest_part = lk_max(learner->largest_part, lk_range_size(held));
     }

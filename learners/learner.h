@@ -71,6 +71,8 @@ typedef struct lk_step_scalars {
 typedef struct lk_stripe {
     lk_range range; /* of the flat parameters; may be empty */
     void *sums;     /* of gradients, from the range's start; the learner only reads them */
+    /* For each span from there, 0 if its sums are all zero or the step is refused; or NULL. */
+    double *touched;
 } lk_stripe;
 
 /* How ranks that hold different stripes complete their norms. Each writes the sums of its own spans

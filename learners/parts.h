@@ -11,6 +11,7 @@ typedef struct lk_part {
     lk_range range;
     void *sums;
     int64_t state_offset;
+    double *touched; /* as in lk_stripe */
 } lk_part;
 
 /* The tensors under one rule. */

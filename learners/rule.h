@@ -80,6 +80,7 @@ typedef struct lk_learner_rule {
     const char *second_decay;    /* the option that is its beta2, if not `betas` */
     lk_decay_kind decay;
     lk_rule_reach reach;
+    bool rests; /* a gradient of 0 changes neither the weight nor a state */
 
     /* The name of a state, or NULL if these settings have none at this index. */
     const char *(*state)(const lk_attr *settings, int index);

@@ -24,10 +24,15 @@ void lk_update_open(lk_rule_map *m, const lk_learner *learner, const lk_group *g
             m->slots[LK_STATE + i].memory = lk_element(group->states[i], dtype, part->state_offset);
 }
 
-lk_status lk_update_add(lk_learner *learner, lk_phase phase, lk_rule_map *m)
+static lk_status add_guarded(lk_learner *learner, lk_phase phase, lk_rule_map *m, double *guard)
 {
     lk_rule_prune(m);
-    return lk_program_add_bound(&learner->phases[phase], &m->bound, learner->desc.scalars.accepted);
+    return lk_program_add_bound(&learner->phases[phase], &m->bound, guard);
+}
+
+lk_status lk_update_add(lk_learner *learner, lk_phase phase, lk_rule_map *m)
+{
+    return add_guarded(learner, phase, m, learner->desc.scalars.accepted);
 }
 
 /* Sets a beta, its gain and its mass. A time constant of 0 gives exp(-inf). */
@@ -181,7 +186,7 @@ static lk_part next_run(const lk_learner *learner, const lk_group *group, size_t
     lk_part run = group->parts.items[(*next)++];
     for (; *next < group->parts.count && !lk_attr_get(group->settings, "clip_norm"); ++*next) {
         const lk_part *part = &group->parts.items[*next];
-        if (part->range.first != run.range.end ||
+        if (part->range.first != run.range.end || part->touched || run.touched ||
             part->sums != lk_element(run.sums, learner->desc.flat->dtype, lk_range_size(run.range)))
             break;
         run.range.end = part->range.end;
@@ -199,7 +204,11 @@ static lk_status plan_elements(lk_learner *learner, const lk_group *group)
         if (group->rule->advance)
             group->rule->advance(&m, g);
         lk_update_move(&m, group, group->rule->direction(&m, g));
-        LK_TRY(lk_update_add(learner, LK_MOVE, &m));
+        bool skips =
+            run.touched && group->rule->rests && lk_get_real(m.settings, "weight_decay") == 0;
+        m.bound.map.guard_by_span = skips;
+        LK_TRY(add_guarded(learner, LK_MOVE, &m,
+                           skips ? run.touched : learner->desc.scalars.accepted));
     }
     return LK_OK;
 }
