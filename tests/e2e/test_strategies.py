@@ -5,7 +5,7 @@ import pytest
 
 import jobs
 import simulation
-from program import FIND_LEAKS, lockstep, train
+from program import FIND_LEAKS, ROOT, lockstep, train
 
 # The first weight is coded, and ends inside a span. The other tensors travel exact.
 LAYERS = [
@@ -113,6 +113,19 @@ def test_a_warm_start_has_the_bits_of_all_reduce(tmp_path, distributed):
     job = perceptron(tmp_path, {"workers": 4}, None, 6)
     warm = train(job, tmp_path / "warm", settings={"distributed": distributed | {"warm_start": 6}})
     assert warm.digest == train(job, tmp_path / "exact").digest
+
+
+@pytest.mark.parametrize(
+    ("distributed", "saving"),
+    [({"strategy": "quantized"}, 25), ({"strategy": "block_momentum", "bits": 4}, 100)],
+)
+def test_far_fewer_bytes_are_sent(tmp_path, distributed, saving):
+    """An exact sum on two ranks sends every value twice. `bench/run strategies` counts on links."""
+    settings = {"distributed": distributed, "device": "cpu", "learner": {"type": "sgd"}}
+    settings |= {"training": {"minibatch": 2, "steps": 16}, "data.train.0.count": 32}
+    run = train(ROOT / "bench" / "jobs" / "bench-mlp.yaml", tmp_path, ranks=2, settings=settings)
+    exact = 16 * 2 * sum(x.nbytes for x in run.tensors.values())
+    assert saving <= exact / run.summary["bytes_sent"] < 1.3 * saving
 
 
 def test_a_finished_run_gives_its_model_again(tmp_path):

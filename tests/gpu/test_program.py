@@ -89,6 +89,24 @@ def test_learners_follow_the_cpu(tmp_path, learners, ranks):
         np.testing.assert_allclose(gpu.tensors[name], values, rtol=0, atol=1e-12, err_msg=name)
 
 
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        {"strategy": "quantized", "bits": 1, "warm_start": 1},
+        {"strategy": "block_momentum", "block": 3, "bits": 4},
+    ],
+    ids=["quantized", "blocks"],
+)
+def test_strategies_follow_the_cpu_over_nccl(tmp_path, strategy):
+    settings = {f"distributed.{key}": value for key, value in strategy.items()}
+    settings |= {"precision": "float64", "training.steps": 4}
+    gpu, counts = train_counted(tmp_path / "gpu", ranks=2, settings=settings)
+    assert all(count["nccl_groups"] > count["live_allocations"] == 0 for count in counts)
+    cpu = train(JOB, tmp_path / "cpu", settings=settings | {"device": "cpu"})
+    for name, values in cpu.tensors.items():
+        np.testing.assert_allclose(gpu.tensors[name], values, rtol=0, atol=1e-10, err_msg=name)
+
+
 def test_tf32_is_used_only_when_asked_for(alone, tmp_path):
     run = train(JOB, tmp_path, settings={"precision": "tf32", "training.steps": 1}, env=HOST)
     assert "TF32" in run.summary["hardware"]
