@@ -36,6 +36,7 @@ lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss)
     const lk_vars *all = &graph->parameters;
     size_t *uses;
     replica->graph = graph;
+    replica->parameter_count = all->count;
     replica->flat.dtype = graph->precision;
     LK_TRY(LK_NEW(replica->offsets, graph->nodes.count));
     LK_TRY(lk_graph_count_uses(graph, &loss, loss != NULL, &uses));
@@ -76,14 +77,14 @@ lk_status lk_replica_load(lk_replica *replica, lk_device *device, lk_registry *r
 {
     replica->device = device;
     LK_TRY(lk_device_alloc(device, LK_MEMORY_DEVICE, replica->bytes, &replica->memory));
-    for (size_t i = 0; i < replica->graph->parameters.count; i++)
+    for (size_t i = 0; i < replica->parameter_count; i++)
         LK_TRY(load_parameter(replica, replica->graph->parameters.items[i], registry));
     return LK_OK;
 }
 
 lk_status lk_replica_store(const lk_replica *replica)
 {
-    for (size_t i = 0; i < replica->graph->parameters.count; i++) {
+    for (size_t i = 0; i < replica->parameter_count; i++) {
         lk_node *node = replica->graph->parameters.items[i]->node;
         void *values;
         LK_TRY(lk_parameter_overwrite(node, &values));

@@ -11,6 +11,7 @@ typedef struct lk_replica {
     const lk_attr *learner; /* set before lay_out(), which freezes what it leaves out; or NULL */
     bool keeps_values;      /* the graph is a caller's, so load() leaves its values there */
     lk_graph *graph;
+    size_t parameter_count; /* those that the graph had at lay_out() */
     lk_device *device;
 
     /* The trainable parameters under the loss, last first: about the order of their gradients. */
