@@ -42,7 +42,7 @@ target_compile_options(lockstep_flags INTERFACE "$<$<COMPILE_LANGUAGE:C>:${c_fla
 
 # The rooms, with their private symbols in reach: unit tests link this.
 set(room_patterns
-  base device device/cpu device/strict graph graph/ops graph/passes formats learners comm
+  base device device/cpu device/strict graph graph/ops graph/passes graph/run formats learners comm
   distributed readers train job)
 list(TRANSFORM room_patterns APPEND /*.c)
 file(GLOB room_sources CONFIGURE_DEPENDS ${room_patterns})

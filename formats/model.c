@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "formats/safetensors.h"
+#include "graph/cycles.h"
 #include "graph/op.h"
 #include "graph/parameter.h"
 
@@ -22,8 +23,9 @@ static lk_status put_positions(lk_attr *map, const char *key, const lk_var vars[
 
 static lk_status describe_node(lk_attr *nodes, const lk_node *node, const size_t positions[])
 {
-    if (!node->attrs)
-        return lk_fail(LK_ERR_ARGUMENT, "a model cannot hold a %s", node->op->name);
+    LK_TRY(lk_check_closed(node));
+ if (!node->attrs)
+ return lk_fail(LK_ERR_ARGUMENT, "a model cannot hold a %s", node->op->name);
     lk_attr *entry = lk_attr_new(LK_ATTR_MAP);
     LK_TRY(lk_attr_append(nodes, entry));
     LK_TRY(lk_attr_put(entry, "op", lk_attr_text(node->op->name)));
@@ -38,6 +40,7 @@ typedef struct writer {
     lk_attr *description, *metadata;
     lk_tensor_file file;
     LK_LIST(lk_node *) parameters;
+ lk_vars placeholders;
 } writer;
 
 static lk_status describe_graph(writer *w, const lk_graph *graph)
@@ -58,6 +61,13 @@ static lk_status describe_graph(writer *w, const lk_graph *graph)
             LK_TRY(LK_PUSH(w->parameters, node));
             LK_TRY(LK_PUSH(w->file.tensors, (lk_tensor){node->name, type->dtype, type->shape}));
         }
+        if (node->target)
+            LK_TRY(LK_PUSH(w->placeholders, lk_output(node, 0)));
+    }
+    for (size_t i = 0; i < w->placeholders.count; i++) {
+        lk_var open = w->placeholders.items[i];
+        LK_TRY(lk_attr_put(lk_attr_item(nodes, w->positions[open->id]), "target",
+                           lk_attr_int((int64_t)w->positions[open->node->target->id])));
     }
     return LK_OK;
 }
@@ -90,6 +100,7 @@ lk_status lk_model_write(const lk_var roots[], size_t count, size_t output_count
         status = lk_file_replace(path, w.file.bytes.items, w.file.bytes.count);
     free(w.positions);
     free(w.parameters.items);
+free(w.placeholders.items);
     lk_attr_free(w.description);
     lk_attr_free(w.metadata);
     lk_tensor_file_free(&w.file);
@@ -115,6 +126,7 @@ static const lk_option node_keys[] = {
     {"name", LK_OPTION_TEXT, "null", "its name"},
     {"in", LK_OPTION_WHOLE, NULL, "positions of nodes", .list_limit = LK_ANY_LENGTH},
     {"attributes", LK_OPTION_MAP, NULL, "the op's attributes"},
+{"target", LK_OPTION_WHOLE, "null", "the position of what a placeholder stands for"},
     {0},
 };
 
@@ -150,6 +162,17 @@ static lk_status build_node(reader *r, lk_attr *entry)
     return LK_PUSH(r->built, var);
 }
 
+static lk_status close_cycles(reader *r, const lk_attr *nodes)
+{
+    for (size_t i = 0; i < r->built.count; i++) {
+        LK_TRY(resolve(r, lk_attr_get(lk_attr_item(nodes, i), "target"), &r->inputs));
+        if (r->inputs.count)
+            LK_TRY(lk_replace_placeholder(r->built.items[i], r->inputs.items[0]));
+        LK_TRY(lk_check_closed(r->built.items[i]->node));
+    }
+    return LK_OK;
+}
+
 static lk_status decode(reader *r)
 {
     LK_TRY(lk_safetensors_parse(&r->file));
@@ -165,7 +188,8 @@ static lk_status decode(reader *r)
     const lk_attr *nodes = lk_attr_get(r->description, "nodes");
     for (size_t i = 0; i < lk_attr_count(nodes); i++)
         LK_TRY(build_node(r, lk_attr_item(nodes, i)));
-    LK_TRY(resolve(r, lk_attr_get(r->description, "outputs"), &r->graph->outputs));
+    LK_TRY(close_cycles(r, nodes));
+LK_TRY(resolve(r, lk_attr_get(r->description, "outputs"), &r->graph->outputs));
     if (!r->graph->outputs.count)
         return lk_fail(LK_ERR_DATA, "its graph has no output");
     for (size_t i = 0; i < r->graph->parameters.count; i++) {

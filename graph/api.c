@@ -107,16 +107,28 @@ lk_var lk_apply2(const char *op, lk_var a, lk_var b, const char *options)
     return lk_apply(op, (const lk_var[]){a, b}, 2, options);
 }
 
+lk_var lk_placeholder(lk_var like, const char *options)
+{
+    return lk_apply1(lk_op_placeholder.name, like, options);
+}
+
 lk_status lk_var_type(lk_var var, lk_dtype *dtype, lk_shape *shape, bool *batched)
 {
     LK_TRY(lk_var_status(var));
     if (dtype)
         *dtype = var->type.dtype;
+    for (int i = 0; shape && i < LK_MAX_RANK; i++)
+        shape->dims[i] = lk_max(var->type.shape.dims[i], LK_FREE);
     if (shape)
-        *shape = var->type.shape;
+        shape->rank = var->type.shape.rank;
     if (batched)
         *batched = var->type.rows != 0;
     return LK_OK;
+}
+
+bool lk_var_is_sequence(lk_var var)
+{
+    return !lk_poisoned(var) && lk_is_sequence(var->graph, var->type.rows);
 }
 
 const char *lk_var_name(lk_var var)

@@ -1,26 +1,16 @@
-/* The memory plan: every buffer gets its place in one arena, which others reuse once it is dead. */
-#include "graph/plan.h"
+#include "graph/arena.h"
 
-typedef struct gap {
-    int64_t offset, bytes;
-} gap;
-
-typedef struct arena {
-    LK_LIST(gap) gaps; /* by offset; no two touch, and none touches `top` */
-    int64_t top, peak;
-} arena;
-
-static void remove_gap(arena *a, size_t index)
+static void remove_gap(lk_arena *a, size_t index)
 {
     a->gaps.count--;
     memmove(a->gaps.items + index, a->gaps.items + index + 1,
-            (a->gaps.count - index) * sizeof(gap));
+            (a->gaps.count - index) * sizeof(lk_extent));
 }
 
 /* The tightest gap, or else the top. */
-static int64_t take(arena *a, int64_t bytes)
+static int64_t take(lk_arena *a, int64_t bytes)
 {
-    gap *best = NULL;
+    lk_extent *best = NULL;
     for (size_t i = 0; i < a->gaps.count; i++)
         if (a->gaps.items[i].bytes >= bytes && (!best || a->gaps.items[i].bytes < best->bytes))
             best = &a->gaps.items[i];
@@ -31,12 +21,12 @@ static int64_t take(arena *a, int64_t bytes)
     } else if (best->bytes == bytes) {
         remove_gap(a, (size_t)(best - a->gaps.items));
     } else {
-        *best = (gap){offset + bytes, best->bytes - bytes};
+        *best = (lk_extent){offset + bytes, best->bytes - bytes};
     }
     return offset;
 }
 
-static lk_status give_back(arena *a, gap freed)
+static lk_status give_back(lk_arena *a, lk_extent freed)
 {
     size_t at = a->gaps.count;
     while (at && a->gaps.items[at - 1].offset > freed.offset)
@@ -47,7 +37,7 @@ static lk_status give_back(arena *a, gap freed)
     }
     if (at && a->gaps.items[at - 1].offset + a->gaps.items[at - 1].bytes == freed.offset) {
         at--;
-        freed = (gap){a->gaps.items[at].offset, a->gaps.items[at].bytes + freed.bytes};
+        freed = (lk_extent){a->gaps.items[at].offset, a->gaps.items[at].bytes + freed.bytes};
         remove_gap(a, at);
     }
     if (freed.offset + freed.bytes == a->top) {
@@ -55,49 +45,64 @@ static lk_status give_back(arena *a, gap freed)
         return LK_OK;
     }
     LK_TRY(LK_RESERVE(a->gaps, a->gaps.count + 1));
-    memmove(a->gaps.items + at + 1, a->gaps.items + at, (a->gaps.count++ - at) * sizeof(gap));
+    memmove(a->gaps.items + at + 1, a->gaps.items + at, (a->gaps.count++ - at) * sizeof(lk_extent));
     a->gaps.items[at] = freed;
     return LK_OK;
 }
 
-/* `held` is each buffer's memory, with no bytes while it has none of its own. */
-static lk_status lay_out_step(const lk_plan *plan, size_t index, const lk_sizes *sizes, arena *a,
-                              gap held[])
+/* A buffer has no bytes in `held` while it has no memory of its own. */
+static void place_results(lk_arena *a, const lk_plan *plan, const lk_step *step,
+                          const lk_sizes *sizes, const lk_sizes *block_sizes)
 {
-    const lk_step *step = &plan->steps.items[index];
     const size_t *uses = plan->uses.items + step->first_use;
+    lk_extent *held = a->held.items;
     for (size_t i = step->use_count - step->output_count; i < step->use_count; i++) {
         const lk_buffer *buffer = &plan->buffers.items[uses[i]];
-        int64_t bytes = lk_round_up(lk_type_bytes(buffer->type, sizes), LK_ALIGNMENT);
+        int64_t bytes = lk_type_bytes(buffer->type, buffer->in_passing ? block_sizes : sizes);
+        bytes = lk_round_up(lk_max(bytes, 1), LK_ALIGNMENT);
         if (buffer->heir_of != LK_NONE) {
             held[uses[i]] = held[buffer->heir_of];
             held[buffer->heir_of].bytes = 0;
         } else if (buffer->port == LK_NONE) {
-            held[uses[i]] = (gap){take(a, bytes), bytes};
+            held[uses[i]] = (lk_extent){take(a, bytes), bytes};
         }
     }
+}
+
+static lk_status release_dead(lk_arena *a, const lk_plan *plan, const lk_step *step, size_t now)
+{
     for (size_t i = 0; i < step->use_count; i++) {
-        if (held[uses[i]].bytes && plan->buffers.items[uses[i]].last_step == index) {
-            LK_TRY(give_back(a, held[uses[i]]));
-            held[uses[i]].bytes = 0;
+        size_t buffer = plan->uses.items[step->first_use + i];
+        if (a->held.items[buffer].bytes && plan->buffers.items[buffer].last_step == now) {
+            LK_TRY(give_back(a, a->held.items[buffer]));
+            a->held.items[buffer].bytes = 0;
         }
     }
     return LK_OK;
 }
 
-lk_status lk_plan_lay_out(const lk_plan *plan, const lk_sizes *sizes, int64_t offsets[],
-                          int64_t *arena_bytes)
+/* The steps of a loop count as one. */
+lk_status lk_arena_lay_out(lk_arena *a, const lk_plan *plan, const lk_sizes *sizes,
+                           const lk_sizes *block_sizes)
 {
-    gap *held;
-    LK_TRY(LK_NEW(held, plan->buffers.count));
-    arena a = {0};
-    lk_status status = LK_OK;
-    for (size_t i = 0; status == LK_OK && i < plan->steps.count && a.peak < LK_TOO_LARGE; i++)
-        status = lay_out_step(plan, i, sizes, &a, held);
-    for (size_t i = 0; offsets && i < plan->buffers.count; i++)
-        offsets[i] = held[i].offset;
-    *arena_bytes = a.peak;
-    free(a.gaps.items);
-    free(held);
-    return status;
+    const lk_step *steps = plan->steps.items;
+    a->held.count = a->gaps.count = 0;
+    a->top = a->peak = 0;
+    for (size_t i = 0; i < plan->buffers.count; i++)
+        LK_TRY(LK_PUSH(a->held, (lk_extent){0}));
+    for (size_t first = 0, end; first < plan->steps.count && a->peak < LK_TOO_LARGE; first = end) {
+        const lk_loop *loop = lk_step_loop(plan, &steps[first]);
+        end = loop ? loop->end_step : first + 1;
+        for (size_t i = first; i < end; i++)
+            place_results(a, plan, &steps[i], sizes, block_sizes);
+        for (size_t i = first; i < end; i++)
+            LK_TRY(release_dead(a, plan, &steps[i], end - 1));
+    }
+    return LK_OK;
+}
+
+void lk_arena_free(lk_arena *a)
+{
+    free(a->held.items);
+    free(a->gaps.items);
 }

@@ -2,6 +2,7 @@
  * is computed twice, a map has one result, and no cycle can form among the steps. */
 #include "graph/fusion.h"
 
+#include "graph/cycles.h"
 #include "graph/op.h"
 
 static lk_dtype compute_type(const lk_node *node)
@@ -27,6 +28,12 @@ static bool is_constant(const lk_node *node)
     return node->op == &lk_op_constant;
 }
 
+/* It is a load, of an input that must be in memory. */
+static bool is_strided(const lk_node *node)
+{
+    return node->op == &lk_op_permute || node->op == &lk_op_part;
+}
+
 /* The most that a map may need. */
 typedef struct budget {
     int steps, operands;
@@ -37,7 +44,7 @@ static bool try_to_join(const lk_node *node, const lk_node *host, budget *used)
     budget more = {used->steps + (int)node->input_count,
                    used->operands + (int)node->input_count - 1};
     if (more.steps > LK_MAP_MAX_STEPS || more.operands > LK_MAP_MAX_OPERANDS ||
-        !lk_same_extent(&node->outputs[0].type, &host->outputs[0].type) ||
+        node->loop != host->loop || !lk_same_extent(&node->outputs[0].type, &host->outputs[0].type) ||
         compute_type(node) != compute_type(host) || !is_exact_in_register(node))
         return false;
     *used = more;
@@ -54,6 +61,11 @@ lk_status lk_fusion_group(const lk_graph *graph, const lk_var outputs[], size_t 
         hosts[n] = LK_NONE;
     for (size_t i = 0; i < count; i++)
         hosts[outputs[i]->node->id] = outputs[i]->node->id;
+    for (size_t n = 0; n < graph->nodes.count; n++) { /* a delay may read what comes after it */
+        const lk_node *node = graph->nodes.items[n];
+        if (node->loop && lk_is_delay(node))
+            hosts[node->inputs[0]->node->id] = node->inputs[0]->node->id;
+    }
     for (size_t n = graph->nodes.count; n-- > 0;) {
         const lk_node *node = graph->nodes.items[n];
         bool is_map = node->op->lowering == LK_LOWER_MAP;
@@ -70,7 +82,7 @@ lk_status lk_fusion_group(const lk_graph *graph, const lk_var outputs[], size_t 
             if (is_map && is_constant(input))
                 continue;
             bool shared = *host != LK_NONE && *host != hosts[n];
-            *host = shared || !is_map || node->op == &lk_op_permute ? input->id : hosts[n];
+            *host = shared || !is_map || is_strided(node) ? input->id : hosts[n];
         }
     }
     free(budgets);
@@ -95,9 +107,10 @@ static int write_constant(writer *w, const lk_node *node)
     return lk_map_constant(w->map, lk_value_get(&rounded, node->outputs[0].type.dtype, 0));
 }
 
-/* Loads `x` broadcast over the map, or with its axes in `order`. */
-static int write_load(writer *w, lk_var x, const uint8_t order[])
+/* Loads `x` broadcast over the map, or as a `strided` node reads it. */
+static int write_load(writer *w, lk_var x, const lk_node *strided)
 {
+    const uint8_t *order = strided && strided->op == &lk_op_permute ? strided->args.order : NULL;
     int64_t dims[LK_MAX_DIMS], own[LK_MAX_DIMS] = {0}, strides[LK_MAX_DIMS] = {0}, stride = 1;
     int rank = lk_type_dims(&x->type, w->sizes, dims);
     for (int i = rank; i-- > 0; stride = lk_size_mul(stride, dims[i]))
@@ -107,7 +120,9 @@ static int write_load(writer *w, lk_var x, const uint8_t order[])
         strides[missing + i] = own[order ? 1 + order[i - 1] : i];
     int operand = lk_map_strided(w->map, x->type.dtype, strides);
     w->operands[operand] = x;
-    if (!order && lk_same_extent(&x->type, w->space) && x->type.dtype == w->space->dtype)
+ if (strided && !order)
+ w->map->operands[operand].offset = strided->args.firsts[0] * own[1 + strided->args.first_axis];
+ if (!strided && lk_same_extent(&x->type, w->space) && x->type.dtype == w->space->dtype)
         w->in_place |= 1U << operand;
     return lk_map_load(w->map, operand);
 }
@@ -126,8 +141,8 @@ static int write_node(writer *w, const lk_node *node)
 {
     if (is_constant(node))
         return write_constant(w, node);
-    if (node->op == &lk_op_permute)
-        return write_load(w, node->inputs[0], node->args.order);
+    if (is_strided(node))
+ return write_load(w, node->inputs[0], node);
     int args[LK_MAP_MAX_ARGS] = {0};
     for (size_t i = 0; i < node->input_count; i++)
         args[i] = value_of(w, node->inputs[i]);

@@ -1,8 +1,9 @@
 #include "graph/graph.h"
 
 #include <assert.h>
+#include <inttypes.h>
 
-static_assert(sizeof(lk_args) == 24 + sizeof(lk_window) + LK_MAX_RANK + 8, "lk_args has padding");
+static_assert(sizeof(lk_args) == 24 + sizeof(lk_window) + sizeof(lk_relation) + sizeof(int64_t[LK_MAX_PARTS]) + LK_MAX_RANK + 8, "lk_args has padding");
 
 lk_status lk_graph_new(uint64_t seed, lk_dtype precision, lk_graph **out)
 {
@@ -10,7 +11,7 @@ lk_status lk_graph_new(uint64_t seed, lk_dtype precision, lk_graph **out)
     (*out)->seed = seed;
     (*out)->precision = precision;
     lk_dim batch;
-    if (lk_dim_symbol(&(*out)->terms, &batch) == LK_OK)
+    if (lk_axis_intern(*out, (lk_axis){LK_AXIS_BATCH}, &batch) == LK_OK)
         return LK_OK;
     lk_graph_destroy(*out);
     *out = NULL;
@@ -21,7 +22,9 @@ lk_status lk_graph_like(const lk_graph *model, lk_graph **out)
 {
     LK_TRY(lk_graph_new(model->seed, model->precision, out));
     lk_graph *graph = *out;
-    graph->training = model->training;
+    graph->mode = model->mode;
+ for (size_t i = graph->axes.count; i < model->axes.count; i++)
+ LK_TRY(LK_PUSH(graph->axes, model->axes.items[i]));
     for (size_t i = graph->terms.count; i < model->terms.count; i++)
         LK_TRY(LK_PUSH(graph->terms, model->terms.items[i]));
     return LK_OK;
@@ -70,6 +73,9 @@ void lk_graph_destroy(lk_graph *graph)
     free(graph->poisons.items);
     free(graph->outputs.items);
     free(graph->averages.items);
+free(graph->axes.items);
+free(graph->carries.items);
+free(graph->loops.items);
     free(graph);
 }
 
@@ -152,8 +158,10 @@ lk_var lk_node_copy(lk_graph *graph, const lk_node *node, const lk_var inputs[])
     lk_var copy = lk_node_add(graph, node->op, inputs, node->input_count, &node->args, types,
                               node->output_count);
     free(types);
-    if (!lk_poisoned(copy))
-        copy->node->origin = node->origin;
+    if (!lk_poisoned(copy)) {
+ copy->node->origin = node->origin;
+ copy->node->source = node->source;
+}
     return copy;
 }
 
@@ -183,49 +191,39 @@ bool lk_node_is_live(const lk_node *node, const size_t uses[])
     return false;
 }
 
+/* Counts a use, and lists the node if that is its first. */
+static void add_use(lk_var var, size_t uses[], const lk_node *pending[], size_t *count)
+{
+    if (!lk_node_is_live(var->node, uses))
+        pending[(*count)++] = var->node;
+    uses[var->id]++;
+}
+
 lk_status lk_graph_count_uses(const lk_graph *graph, const lk_var roots[], size_t count,
                               size_t **uses)
 {
-    LK_TRY(LK_NEW(*uses, graph->variable_count));
-    for (size_t i = 0; i < count; i++)
-        (*uses)[roots[i]->id]++;
-    for (size_t n = graph->nodes.count; n-- > 0;) {
-        const lk_node *node = graph->nodes.items[n];
-        if (lk_node_is_live(node, *uses))
-            for (size_t i = 0; i < node->input_count; i++)
-                (*uses)[node->inputs[i]->id]++;
+    const lk_node **pending;
+    size_t left = 0;
+    LK_TRY(LK_NEW(pending, graph->nodes.count));
+    lk_status status = LK_NEW(*uses, graph->variable_count);
+    for (size_t i = 0; status == LK_OK && i < count; i++)
+        add_use(roots[i], *uses, pending, &left);
+    while (left) {
+        const lk_node *node = pending[--left];
+        for (size_t i = 0; i < node->input_count; i++)
+            add_use(node->inputs[i], *uses, pending, &left);
+        if (node->target)
+            add_use(node->target, *uses, pending, &left);
     }
-    return LK_OK;
+    free(pending);
+    return status;
 }
 
 lk_phrase lk_var_phrase(lk_var var)
 {
-    lk_phrase shape = lk_shape_text(&var->type.shape);
+    lk_phrase shape = {"["};
+    for (int i = 0; i < var->type.shape.rank; i++)
+        lk_phrase_add(&shape, var->type.shape.dims[i] < 0 ? "%sfree" : "%s%" PRId64, i ? ", " : "", var->type.shape.dims[i]);
+    lk_phrase_add(&shape, "]");
     return var->node->name ? lk_phrase_of("'%s' %s", var->node->name, shape.text) : shape;
-}
-
-int lk_type_dims(const lk_type *type, const lk_sizes *sizes, int64_t dims[LK_MAX_DIMS])
-{
-    dims[0] = type->rows ? lk_size_of(sizes, type->rows) : 1;
-    for (int i = 0; i < type->shape.rank; i++)
-        dims[1 + i] = lk_size_of(sizes, type->shape.dims[i]);
-    return 1 + type->shape.rank;
-}
-
-int64_t lk_type_count(const lk_type *type, const lk_sizes *sizes)
-{
-    int64_t dims[LK_MAX_DIMS], count = 1;
-    for (int i = lk_type_dims(type, sizes, dims); i-- > 0;)
-        count = lk_size_mul(count, dims[i]);
-    return count;
-}
-
-int64_t lk_type_bytes(const lk_type *type, const lk_sizes *sizes)
-{
-    return lk_size_mul(lk_type_count(type, sizes), lk_dtype_size(type->dtype));
-}
-
-bool lk_same_extent(const lk_type *a, const lk_type *b)
-{
-    return a->rows == b->rows && lk_shape_equal(&a->shape, &b->shape);
 }

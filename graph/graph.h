@@ -2,20 +2,21 @@
  *
  * A user's graph holds ops whole, as model files do. Compiling copies it into work graphs of
  * primitives. In both, nodes are only appended, and come after their inputs: so a walk is a loop.
- */
+ * Only a placeholder points ahead, at its target, and so closes a cycle. */
 #ifndef LK_GRAPH_GRAPH_H
 #define LK_GRAPH_GRAPH_H
 
 #include "base/attr.h"
 #include "base/hash.h"
 #include "device/kernel.h"
-#include "graph/dim.h"
+#include "graph/axes.h"
 #include "lockstep/graph.h"
 
 typedef struct lk_op_def lk_op_def;
 typedef struct lk_node lk_node;
 
-/* A value is `rows` samples of `shape`. It is a lone sample, the same for all, if `rows` is 0. */
+/* A value is `rows` samples of `shape`. It is a lone sample, the same for all, if `rows` is 0.
+ * Otherwise `rows` is a dynamic axis. A size in `shape` that is a symbol is a free axis. */
 typedef struct lk_type {
     lk_dtype dtype;
     lk_dim rows;
@@ -35,8 +36,10 @@ struct lk_variable {
 typedef struct lk_args {
     double value;               /* constant */
     lk_dim size;                /* constant: if not 0, its value is this dimension's */
-    uint64_t key;               /* random */
-    lk_window window;           /* convolution, pooling */
+    uint64_t key; /* random; of a leaf, its port */
+    lk_window window; /* convolution, pooling */
+ lk_relation relation; /* of an op that needs its table */
+ int64_t firsts[LK_MAX_PARTS]; /* part, join: where each lies along `first_axis` */
     uint8_t order[LK_MAX_RANK]; /* transpose: the input axis of each output axis */
     uint8_t reduce, first_axis, axis_count;
     bool over_rows; /* reduce: the batch axis too */
@@ -52,7 +55,10 @@ struct lk_node {
     lk_args args;
     size_t input_count, output_count;
     lk_var *inputs;
-    lk_node *origin;   /* of an input or parameter in a work graph: the user's node */
+    lk_var target; /* of a placeholder, once it is closed */
+    lk_node *origin; /* of a leaf in a work graph: the user's node */
+    const lk_node *source; /* in a work graph: the user's node that it was made for */
+    size_t loop; /* in a scheduled graph: 1 + the index of its loop, or 0 */
     void *values;      /* of a user's parameter, once they are read or written */
     uint64_t revision; /* of those values */
     struct lk_variable outputs[];
@@ -67,25 +73,44 @@ typedef struct lk_average {
     lk_dim values; /* that each of a worker's estimates is made from */
 } lk_average;
 
+/* What a delay keeps for sequences that the next minibatch continues. */
+typedef struct lk_carry {
+    lk_var state, next;
+} lk_carry;
+
+typedef struct lk_loop {
+    lk_dim axis;
+    bool backward;
+    size_t first_step, end_step; /* in its plan */
+} lk_loop;
+
+/* What a work graph is for. Compositions read it. */
+typedef struct lk_mode {
+    bool training, carries;
+} lk_mode;
+
 typedef LK_LIST(lk_var) lk_vars;
 
 struct lk_graph {
     uint64_t seed;
     lk_dtype precision;
     lk_terms terms;
-    LK_LIST(lk_node *) nodes;
+ LK_LIST(lk_axis) axes;
+ LK_LIST(lk_node *) nodes;
     size_t variable_count;
     lk_table names;
     lk_vars parameters, poisons;
     lk_vars outputs; /* of a loaded model */
 
-    bool training; /* of a work graph, for compositions to read */
-    LK_LIST(lk_average) averages;
+    lk_mode mode;
+ LK_LIST(lk_average) averages;
+ LK_LIST(lk_carry) carries;
+ LK_LIST(lk_loop) loops;
 };
 
 lk_status lk_graph_new(uint64_t seed, lk_dtype precision, lk_graph **out);
 
-/* An empty work graph with the settings and terms of `model`. */
+/* An empty work graph with the settings, terms and axes of `model`. */
 lk_status lk_graph_like(const lk_graph *model, lk_graph **out);
 
 /* Appends a node, and returns its first output, or the first poisoned input. `args` may be NULL. */
@@ -134,5 +159,13 @@ int lk_type_dims(const lk_type *type, const lk_sizes *sizes, int64_t dims[LK_MAX
 int64_t lk_type_count(const lk_type *type, const lk_sizes *sizes);
 int64_t lk_type_bytes(const lk_type *type, const lk_sizes *sizes);
 bool lk_same_extent(const lk_type *a, const lk_type *b);
+bool lk_has_free_axis(const lk_shape *shape);
+int64_t lk_side_rows(lk_side side, const lk_sizes *sizes);
+
+/* The number of values in a sample, which may have free axes. */
+lk_status lk_sample_size(lk_graph *graph, const lk_shape *shape, lk_dim *size);
+
+/* Sets `used[i]` for each term that a node's kernel depends on directly. */
+void lk_node_mark_terms(const lk_node *node, bool used[]);
 
 #endif

@@ -1,6 +1,8 @@
 /* The op table, and applying its ops in a user's graph. */
 #include "graph/op.h"
 
+#include "graph/ops/move.h"
+
 #define FORMULA(name) (&lk_op_formulas[LK_MAP_##name])
 
 static const lk_op_def *const table[] = {
@@ -8,16 +10,24 @@ static const lk_op_def *const table[] = {
     &lk_op_parameter,
     &lk_op_constant,
     &lk_op_dense,
+&lk_op_embedding,
     &lk_op_conv,
     &lk_op_max_pool,
     &lk_op_global_average_pool,
     &lk_op_batch_norm,
     &lk_op_dropout,
     &lk_op_residual_block,
+&lk_op_lstm,
+&lk_op_gru,
+&lk_op_rnn,
+&lk_op_gru_cell,
+&lk_op_rnn_stack,
+&lk_op_stabilizer,
     FORMULA(RELU),
     FORMULA(TANH),
     FORMULA(SIGMOID),
     &lk_op_softmax,
+&lk_op_hardmax,
     &lk_op_cross_entropy_with_softmax,
     &lk_op_squared_error,
     &lk_op_classification_error,
@@ -38,30 +48,54 @@ static const lk_op_def *const table[] = {
     &lk_op_argmax,
     &lk_op_reshape,
     &lk_op_transpose,
+&lk_op_slice,
+&lk_op_concat,
     &lk_op_cast,
     &lk_op_stop_gradient,
+&lk_op_placeholder,
+&lk_op_past_value,
+&lk_op_future_value,
+&lk_op_sequence_attention,
+};
+
+/* These follow the table. */
+static const struct {
+    const lk_op_def *ops;
+    size_t count;
+} families[] = {
+    {lk_ops_along_sequences, LK_OPS_ALONG_SEQUENCES},
+    {lk_ops_between_axes, LK_OPS_BETWEEN_AXES},
+    {lk_ops_with_padding, LK_OPS_WITH_PADDING},
 };
 
 size_t lk_op_count(void)
 {
-    return LK_COUNT(table);
+    size_t count = LK_COUNT(table);
+    for (size_t i = 0; i < LK_COUNT(families); i++)
+        count += families[i].count;
+    return count;
 }
 
 const lk_op_def *lk_op_at(size_t index)
 {
-    return table[index];
+    if (index < LK_COUNT(table))
+        return table[index];
+    size_t family = 0;
+    for (index -= LK_COUNT(table); family + 1 < LK_COUNT(families) && index >= families[family].count; family++)
+        index -= families[family].count;
+    return &families[family].ops[index];
 }
 
 static const char *name_at(size_t index)
 {
-    return table[index]->name;
+    return lk_op_at(index)->name;
 }
 
 lk_status lk_op_select(const lk_attr *map, const lk_op_def **op)
 {
     size_t index;
-    LK_TRY(lk_options_select(map, "op", "layer", name_at, LK_COUNT(table), &index));
-    *op = table[index];
+    LK_TRY(lk_options_select(map, "op", "layer", name_at, lk_op_count(), &index));
+ *op = lk_op_at(index);
     return LK_OK;
 }
 
@@ -90,6 +124,18 @@ lk_var lk_op_add_whole(const lk_op_call *call, const lk_var inputs[], size_t cou
     return failed ? trial : lk_op_add_typed(&whole, &type);
 }
 
+static lk_status check_axes(const lk_op_call *call)
+{
+    const lk_op_def *op = call->op;
+    for (size_t i = 0; !op->free_axes && i < call->input_count; i++)
+        if (lk_has_free_axis(&call->inputs[i]->type.shape))
+            return lk_fail(LK_ERR_SHAPE,
+                           "%s has a free axis, which %s does not take; reduce over it, or use "
+                           "to_sequence_like",
+                           lk_var_phrase(call->inputs[i]).text, op->name);
+    return op->takes == LK_ANY_ROWS ? LK_OK : lk_check_sequence(call->inputs[0], op->takes == LK_ANY_SEQUENCE);
+}
+
 static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
 {
     static const lk_option no_attributes[] = {{0}};
@@ -98,8 +144,9 @@ static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
         return LK_ERR_NOMEM;
     LK_TRY(lk_options_check(attrs, op->attributes ? op->attributes : no_attributes, op->name));
     if (call->input_count >= op->min_inputs && call->input_count <= op->max_inputs)
-        return LK_OK;
-    const char *or_more = op->max_inputs == SIZE_MAX ? " or more" : "";
+ return check_axes(call);
+    lk_phrase most = lk_phrase_of(" to %zu", op->max_inputs);
+    const char *or_more = op->max_inputs == SIZE_MAX ? " or more" : op->max_inputs > op->min_inputs && !op->layer ? most.text : "";
     return lk_fail(LK_ERR_ARGUMENT, "%s takes %zu%s input%s, but has %zu", op->name, op->min_inputs,
                    or_more, op->min_inputs == 1 && !*or_more ? "" : "s", call->input_count);
 }
@@ -118,7 +165,7 @@ lk_var lk_op_apply(lk_graph *graph, const lk_op_def *op, const char *name, lk_at
     if (status == LK_OK)
         status = check_call(&call, attrs);
     lk_var result = status != LK_OK                        ? lk_poison(graph, status)
-                    : op->layer && count == op->min_inputs ? op->layer(&call)
+                    : op->layer && (count == op->min_inputs || count <= op->layer_inputs) ? op->layer(&call)
                                                            : lk_op_add_whole(&call, inputs, count);
     lk_attr_free(attrs);
     if (lk_poisoned(result)) /* a layer may have made parameters, or other layers, by then */

@@ -1,23 +1,36 @@
-/* A plan on a device: its arena, and its kernels for the sizes met lately. */
+/* A plan on a device. It packs each minibatch, and keeps the kernels for the sizes met lately. */
 #ifndef LK_GRAPH_RUNNER_H
 #define LK_GRAPH_RUNNER_H
 
 #include "device/device.h"
+#include "device/samples.h"
 #include "graph/plan.h"
 
 typedef struct lk_runner lk_runner;
 
-/* Borrows both. */
+/* Borrows both. The caller destroys `*out`, even after a failure. */
 lk_status lk_runner_create(const lk_plan *plan, lk_device *device, lk_runner **out);
 void lk_runner_destroy(lk_runner *runner);
 
-/* Chooses the sizes, none of them 0. For sizes met lately, this allocates nothing. */
-lk_status lk_runner_bind(lk_runner *runner, const int64_t symbols[]);
+/* Takes on a minibatch of at least one sequence. Both arrays are by port. `given` has each input's
+ * lengths, and its entries if it is sparse; they are borrowed until the next binding. `ports` are
+ * device memory. If lengths follow from computed values, this reads the leaves there, and waits for
+ * the device. Otherwise, for sizes met lately, it neither waits nor allocates. */
+lk_status lk_runner_bind(lk_runner *runner, const lk_value *const given[], void *const ports[]);
 
-/* Queues steps [first, end). `ports` are device memory, for each of the plan's ports. */
+/* The arena that a minibatch would need, if every computed sequence kept all its steps. */
+lk_status lk_runner_estimate(lk_runner *runner, const lk_value *const given[], int64_t *bytes);
+
+/* Queues steps [first, end), which start and end at some port's `steps_before`, or at an end. */
 lk_status lk_runner_run(lk_runner *runner, void *const ports[], size_t first, size_t end);
 
-/* The arena that a binding would need. */
-lk_status lk_plan_arena_bytes(const lk_plan *plan, const int64_t symbols[], int64_t *bytes);
+/* Of the present binding. */
+const lk_sizes *lk_runner_sizes(const lk_runner *runner);
+
+/* Makes `*value` as a port's contents are, but without them. It must be cleared or zeroed. */
+lk_status lk_runner_outline(const lk_runner *runner, const lk_type *type, lk_value *value);
+
+/* For an output with `whole_rows`: which of them it holds, rising, until the next binding. */
+const int64_t *lk_runner_touched(const lk_runner *runner, size_t port, int64_t *count);
 
 #endif

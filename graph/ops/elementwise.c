@@ -6,9 +6,22 @@ static bool is_literal(lk_var x)
     return x->node->op == &lk_op_constant && !x->node->args.size;
 }
 
+lk_status lk_refuse_rows(lk_var a, lk_var b)
+{
+    bool both = lk_is_sequence(a->graph, a->type.rows) && lk_is_sequence(a->graph, b->type.rows);
+    return lk_fail(LK_ERR_SHAPE, "%s is %s, but %s is %s; %s", lk_var_phrase(a).text,
+                   lk_rows_phrase(a->graph, a->type.rows).text, lk_var_phrase(b).text,
+                   lk_rows_phrase(a->graph, b->type.rows).text,
+                   both ? "if their lengths are equal, sequence_broadcast_as puts one on the other's axis"
+                        : "take one step with sequence_last, or repeat one with sequence_broadcast_as");
+}
+
 static lk_status broadcast_into(lk_type *type, const lk_var inputs[], int index)
 {
     const lk_type *next = &inputs[index]->type;
+    for (int i = 0; next->rows && i < index; i++)
+        if (inputs[i]->type.rows && inputs[i]->type.rows != next->rows)
+            return lk_refuse_rows(inputs[i], inputs[index]);
     lk_shape merged = {.rank = (int)lk_max(type->shape.rank, next->shape.rank)};
     for (int back = 1; back <= merged.rank; back++) {
         lk_dim a = back <= type->shape.rank ? type->shape.dims[type->shape.rank - back] : 1;
@@ -187,7 +200,7 @@ static void sigmoid_gradient(const lk_node *node, const lk_var dy[], lk_var dx[]
                           .doc = (text),               \
                           .min_inputs = (arity),       \
                           .max_inputs = (arity),       \
-                          .compose = compose_formula,  \
+                          .free_axes = true, .compose = compose_formula, \
                           .lowering = LK_LOWER_MAP,    \
                           .formula = LK_MAP_##FORMULA, \
                           .gradient = (rule)}
@@ -215,6 +228,7 @@ const lk_op_def lk_op_add = {
     .doc = "The sum of two or more inputs.",
     .min_inputs = 2,
     .max_inputs = SIZE_MAX,
+    .free_axes = true,
     .compose = compose_chain,
     .formula = LK_MAP_ADD,
 };
@@ -224,6 +238,7 @@ const lk_op_def lk_op_multiply = {
     .doc = "The product of two or more inputs.",
     .min_inputs = 2,
     .max_inputs = SIZE_MAX,
+    .free_axes = true,
     .compose = compose_chain,
     .formula = LK_MAP_MULTIPLY,
 };

@@ -1,5 +1,5 @@
 /* Softmax, losses and metrics. A loss or a metric gives one number for each sample. */
-#include "graph/build.h"
+#include "graph/ops/move.h"
 
 /* The greatest value cancels out of a softmax, so no gradient need pass through it. */
 static lk_var greatest(lk_var x, lk_axes axes)
@@ -29,7 +29,23 @@ const lk_op_def lk_op_softmax = {
     .min_inputs = 1,
     .max_inputs = 1,
     .attributes = (const lk_option[]){{"axis", LK_OPTION_INT, "-1", "along which it adds up"}, {0}},
-    .compose = softmax_compose,
+    .free_axes = true,
+.compose = softmax_compose, };
+
+static lk_var hardmax_compose(const lk_op_call *call)
+{
+    lk_var x = call->inputs[0];
+    lk_var winner = lk_reduce_axes(lk_flatten(x), LK_REDUCE_ARGMAX, LK_ALL_AXES);
+    lk_var places = lk_count_up(call->graph, LK_INT64, lk_shape_count(&x->type.shape));
+    return lk_reshape(lk_cast(LK_EACH(EQUAL, winner, places), x->type.dtype), &x->type.shape);
+}
+
+const lk_op_def lk_op_hardmax = {
+    .name = "hardmax",
+    .doc = "1 at the sample's first maximum, and 0 elsewhere. It passes no gradient.",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .compose = hardmax_compose,
 };
 
 /* Gives the target in the prediction's shape. Broadcasting here would hide a wrong last layer. */
@@ -41,6 +57,8 @@ static lk_var matched_target(const lk_op_call *call, bool of_classes)
     lk_status status = lk_check_real(prediction);
     if (status != LK_OK)
         return lk_poison(call->graph, status);
+    if (prediction->type.rows && target->type.rows && prediction->type.rows != target->type.rows)
+        return lk_poison(call->graph, lk_refuse_rows(prediction, target));
     if (!lk_shape_equal(&have, &want))
         return lk_reject(call->graph, LK_ERR_SHAPE, "%s and %s must have the same shape; %s",
                          lk_var_phrase(prediction).text, lk_var_phrase(target).text,

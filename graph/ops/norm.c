@@ -142,7 +142,7 @@ static lk_var batch_norm_compose(const lk_op_call *call)
     if (lk_poisoned(x))
         return x;
     lk_var mean = call->inputs[3], variance = call->inputs[4];
-    if (call->graph->training) {
+    if (call->graph->mode.training) {
         mean = per_channel_pair(&moments, &x, 1);
         variance = lk_sibling(mean, 1);
         status = follow_statistics(call, x, mean, variance);

@@ -1,5 +1,4 @@
-/* Random ops. Their numbers depend on the seed, the op's name, the step and the sample's place in
- * the global minibatch, and on nothing else. */
+/* Random ops. Their numbers depend on the seed, the op's name, the step, the sample's place in the global minibatch and its position in its sequence, and on nothing else. */
 #include "graph/build.h"
 
 static void uniform_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
@@ -9,7 +8,7 @@ static void uniform_describe(const lk_node *node, const lk_sizes *sizes, lk_kern
     desc->kind = LK_KERNEL_RANDOM;
     desc->dtype = type->dtype;
     desc->random =
-        (lk_random){node->args.key, samples, lk_type_count(type, sizes) / samples, type->rows != 0};
+        (lk_random){node->args.key, samples, lk_type_count(type, sizes) / samples, type->rows != 0, node->args.relation.kind == LK_PLACE};
 }
 
 static const lk_op_def uniform_op = {
@@ -21,7 +20,9 @@ static lk_var uniform(const lk_op_call *call, const lk_type *type)
     lk_var clock =
         lk_node_add(graph, &lk_op_clock, NULL, 0, NULL, &(lk_type){LK_INT64, 0, {1, {2}}}, 1);
     lk_args args = {.key = lk_random_key(graph->seed, "op", call->name)};
-    return lk_node_add(graph, &uniform_op, &clock, 1, &args, type, 1);
+    if (lk_is_sequence(graph, type->rows))
+ args.relation = (lk_relation){LK_PLACE, {LK_PACKED, type->rows}, {LK_PACKED, LK_BATCH}};
+ return lk_node_add(graph, &uniform_op, &clock, 1, &args, type, 1);
 }
 
 static lk_var dropout_compose(const lk_op_call *call)
@@ -31,7 +32,7 @@ static lk_var dropout_compose(const lk_op_call *call)
     lk_status status = lk_check_real(x);
     if (status != LK_OK)
         return lk_poison(call->graph, status);
-    if (!call->graph->training || rate == 0)
+    if (!call->graph->mode.training || rate == 0)
         return x;
     lk_var dropped = LK_EACH(LESS, uniform(call, &x->type), lk_number(x, rate));
     return LK_EACH(MULTIPLY, x,

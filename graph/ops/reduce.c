@@ -116,6 +116,16 @@ lk_status lk_read_axes(const lk_op_call *call, const char *key, lk_axes *axes)
     return lk_check_real(x);
 }
 
+static lk_var values_along(lk_var x, lk_axes axes)
+{
+    lk_shape reduced = x->type.shape;
+    for (int i = 0; i < reduced.rank; i++)
+        reduced.dims[i] = axes >> i & 1 ? reduced.dims[i] : 1;
+    lk_dim count;
+    lk_status status = lk_sample_size(x->graph, &reduced, &count);
+    return status == LK_OK ? lk_dim_number(x->graph, x->type.dtype, count) : lk_poison(x->graph, status);
+}
+
 static lk_var reduction_compose(const lk_op_call *call)
 {
     lk_var x = call->inputs[0];
@@ -127,10 +137,8 @@ static lk_var reduction_compose(const lk_op_call *call)
                       : call->op == &lk_op_reduce_max ? LK_REDUCE_MAX
                                                       : LK_REDUCE_SUM;
     lk_var y = lk_reduce_axes(x, op, axes);
-    if (call->op == &lk_op_reduce_mean && !lk_poisoned(y)) {
-        int64_t count = lk_shape_count(&x->type.shape) / lk_shape_count(&y->type.shape);
-        y = LK_EACH(DIVIDE, y, lk_number(y, (double)count));
-    }
+    if (call->op == &lk_op_reduce_mean)
+        y = LK_EACH(DIVIDE, y, values_along(x, axes));
     return lk_get_int(call->attrs, "keep_dims") ? y : lk_drop_axes(y, axes);
 }
 
@@ -154,7 +162,7 @@ static const lk_option argmax_attributes[] = {
 #define REDUCTION(op_name, table, text)                                                            \
     {                                                                                              \
         .name = (op_name), .doc = (text), .min_inputs = 1, .max_inputs = 1, .attributes = (table), \
-        .compose = reduction_compose                                                               \
+        .free_axes = true, .compose = reduction_compose                                                               \
     }
 
 const lk_op_def lk_op_reduce_sum = REDUCTION("reduce_sum", reduction_attributes, "The sum.");

@@ -33,7 +33,8 @@ const lk_op_def lk_op_cast = {
     .max_inputs = 1,
     .attributes =
         (const lk_option[]){{"type", LK_OPTION_WORD, NULL, "the new type", LK_DTYPE_WORDS}, {0}},
-    .compose = cast_compose,
+    .free_axes = true,
+.compose = cast_compose,
     .lowering = LK_LOWER_MAP,
     .formula = LK_MAP_COPY,
     .gradient = cast_gradient,
@@ -59,11 +60,16 @@ const lk_op_def lk_op_broadcast = {
     .gradient = broadcast_gradient,
 };
 
+lk_var lk_view_as(lk_var x, const lk_type *extent)
+{
+    if (lk_poisoned(x) || lk_same_extent(&x->type, extent))
+        return x;
+    return derive(x, &lk_op_view, NULL, (lk_type){x->type.dtype, extent->rows, extent->shape});
+}
+
 lk_var lk_reshape(lk_var x, const lk_shape *shape)
 {
-    if (lk_poisoned(x) || lk_shape_equal(&x->type.shape, shape))
-        return x;
-    return derive(x, &lk_op_view, NULL, (lk_type){x->type.dtype, x->type.rows, *shape});
+    return lk_poisoned(x) ? x : lk_view_as(x, &(lk_type){.rows = x->type.rows, .shape = *shape});
 }
 
 lk_var lk_flatten(lk_var x)
@@ -73,7 +79,7 @@ lk_var lk_flatten(lk_var x)
 
 static void view_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
 {
-    dx[0] = lk_reshape(dy[0], &node->inputs[0]->type.shape);
+    dx[0] = lk_view_as(dy[0], &node->inputs[0]->type);
 }
 
 const lk_op_def lk_op_view = {.name = "view", .lowering = LK_LOWER_VIEW, .gradient = view_gradient};
@@ -195,7 +201,8 @@ const lk_op_def lk_op_transpose = {
                                        "the input axis of each output axis; by default reversed",
                                        .list_limit = LK_MAX_RANK},
                                       {0}},
-    .compose = transpose_compose,
+    .free_axes = true,
+.compose = transpose_compose,
 };
 
 lk_var lk_stop_gradient(lk_var x)
@@ -213,6 +220,7 @@ const lk_op_def lk_op_stop_gradient = {
     .doc = "Its input, through which no gradient passes.",
     .min_inputs = 1,
     .max_inputs = 1,
-    .compose = stop_gradient_compose,
+    .free_axes = true,
+.compose = stop_gradient_compose,
     .lowering = LK_LOWER_VIEW,
 };

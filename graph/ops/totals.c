@@ -30,3 +30,18 @@ lk_var lk_minibatch_count(lk_var x)
     static const lk_op_def op = {.name = "minibatch_count", .compose = count_compose};
     return add_total(&op, x);
 }
+
+static lk_var products_compose(const lk_op_call *call)
+{
+    lk_var products = LK_EACH(MULTIPLY, call->inputs[0], call->inputs[1]);
+    if (lk_poisoned(products))
+        return products;
+    lk_var sum = lk_cast(lk_sum_to(products, &total_type), LK_FLOAT64);
+    return call->input_count > 2 ? LK_EACH(ADD, sum, call->inputs[2]) : sum;
+}
+
+lk_var lk_add_products(lk_var sum, lk_var a, lk_var b)
+{
+    static const lk_op_def op = {.name = "backward", .compose = products_compose};
+    return lk_node_add(a->graph, &op, (const lk_var[]){a, b, sum}, sum ? 3 : 2, NULL, &total_type, 1);
+}

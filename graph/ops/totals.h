@@ -8,4 +8,7 @@
 lk_var lk_minibatch_sum(lk_var x);
 lk_var lk_minibatch_count(lk_var x);
 
+/* `sum`, which may be NULL, plus the sum of all of a * b. */
+lk_var lk_add_products(lk_var sum, lk_var a, lk_var b);
+
 #endif

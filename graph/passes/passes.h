@@ -21,7 +21,7 @@ typedef bool lk_rule(lk_rewrite *r);
 
 /* Makes `*out` from the nodes under `roots`, which it replaces by their counterparts. The caller
  * destroys `*out`, even after a failure. */
-lk_status lk_rewrite_graph(lk_rule *rule, bool training, lk_var roots[], size_t count,
+lk_status lk_rewrite_graph(lk_rule *rule, lk_mode mode, lk_var roots[], size_t count,
                            lk_graph **out);
 
 /* Sets the one output of a node, and returns true. */
@@ -38,6 +38,10 @@ lk_rule lk_sink_transposes; /* so images stay channels-last between convolutions
 lk_rule lk_simplify;        /* folds constants, and drops or moves what is needless */
 lk_rule lk_merge_repeats;
 lk_rule lk_differentiate;  /* gradient nodes become the graphs that compute them */
+lk_rule lk_keep_sparse; /* a product with a sparse input moves rows instead */
 lk_rule lk_fuse_epilogues; /* a product or a convolution takes in its bias and ReLU */
+
+/* Makes `*out` from all nodes of the graph of `roots`, with its cycles as loops. What `first` need comes first. */
+lk_status lk_schedule(lk_var roots[], size_t count, const lk_var first[], size_t first_count, lk_graph **out);
 
 #endif

@@ -44,7 +44,7 @@ static bool prefer_views(lk_rewrite *r)
         last = node->args.order[i];
     }
     lk_var x = r->inputs[0];
-    return lk_replace(r, lk_reshape(x->node->op == &lk_op_view ? x->node->inputs[0] : x, shape));
+    return lk_replace(r, lk_view_as(x->node->op == &lk_op_view ? x->node->inputs[0] : x, &node->outputs[0].type));
 }
 
 /* max_pool(relu(x)) is relu(max_pool(x)), gradient and all, and that way the ReLU is much smaller
@@ -59,7 +59,34 @@ static bool pool_before_relu(lk_rewrite *r)
     return lk_replace(r, LK_EACH(RELU, r->outputs[0]));
 }
 
+/* The gradients of a value's parts are each padded with zeros, and then added up. Where they do not
+ * overlap, one join does it all. */
+static bool merge_joins(lk_rewrite *r)
+{
+    if (r->node->op != &lk_op_formulas[LK_MAP_ADD])
+        return false;
+    const lk_node *joins[] = {r->inputs[0]->node, r->inputs[1]->node};
+    size_t count = joins[0]->input_count + joins[1]->input_count, taken[2] = {0};
+    int axis = joins[0]->args.first_axis;
+    if (joins[0]->op != &lk_op_join || joins[1]->op != &lk_op_join || count > LK_MAX_PARTS ||
+        joins[1]->args.first_axis != axis || !lk_same_extent(&r->inputs[0]->type, &r->inputs[1]->type))
+        return false;
+    lk_var parts[LK_MAX_PARTS] = {0};
+    int64_t firsts[LK_MAX_PARTS] = {0}, end = 0;
+    for (size_t i = 0; i < count; i++) {
+        int next = taken[0] == joins[0]->input_count ||
+                   (taken[1] < joins[1]->input_count &&
+                    joins[1]->args.firsts[taken[1]] < joins[0]->args.firsts[taken[0]]);
+        firsts[i] = joins[next]->args.firsts[taken[next]];
+        parts[i] = joins[next]->inputs[taken[next]++];
+        if (firsts[i] < end)
+            return false;
+        end = firsts[i] + parts[i]->type.shape.dims[axis];
+    }
+    return lk_replace(r, lk_place_parts(parts, firsts, count, axis, &r->inputs[0]->type.shape));
+}
+
 bool lk_simplify(lk_rewrite *r)
 {
-    return fold_constants(r) || drop_factor_of_one(r) || prefer_views(r) || pool_before_relu(r);
+    return fold_constants(r) || drop_factor_of_one(r) || prefer_views(r) || pool_before_relu(r) || merge_joins(r);
 }

@@ -3,7 +3,8 @@
  * Builders return an lk_var. A failure poisons it, and all that is built from it, and the first
  * message is kept: one lk_var_status() at the end serves. A NULL variable counts as poisoned.
  *
- * Shapes leave out the batch axis. An input has one, and so has all that is computed from it.
+ * Shapes leave out the dynamic axes: the batch, and a sequence axis (docs/sequences.md). An input has
+ * them, and so has all that is computed from it.
  */
 #ifndef LOCKSTEP_GRAPH_H
 #define LOCKSTEP_GRAPH_H
@@ -28,7 +29,8 @@ typedef struct lk_variable *lk_var;
 LK_API lk_status lk_graph_create(const char *options, lk_graph **out);
 LK_API void lk_graph_destroy(lk_graph *graph);
 
-/** Declares an input. Options: `shape` or `classes` (one-hot); `type`. */
+/** Declares an input. Options: `shape` or `classes` (one-hot); `sequence` (false), true or the name
+ * of an axis; `sparse` (true for classes); `type`. */
 LK_API lk_var lk_input(lk_graph *graph, const char *name, const char *options);
 
 /** Declares a parameter. Options: `shape`; `type`; `init`, a number or glorot_uniform (the
@@ -48,6 +50,27 @@ LK_API lk_var lk_apply(const char *op, const lk_var inputs[], size_t count, cons
 LK_API lk_var lk_apply1(const char *op, lk_var x, const char *options);
 LK_API lk_var lk_apply2(const char *op, lk_var a, lk_var b, const char *options);
 
+/** Stands for a value that is built later, on the dynamic axes of `like`. Options: `shape` (like's);
+ * `type`; `name`. */
+LK_API lk_var lk_placeholder(lk_var like, const char *options);
+
+/** Says which value that is, and so closes a cycle. Do it before asking for gradients.
+ *
+ * Errors (nothing changes): LK_ERR_SHAPE if their types differ; LK_ERR_ARGUMENT, with the names of
+ * its nodes, for a cycle that has no past_value or future_value. */
+LK_API lk_status lk_replace_placeholder(lk_var placeholder, lk_var value);
+
+/** Builds one step of a recurrence from `x` and the states `before`. It sets the states `now`, and
+ * returns the step's output. */
+typedef lk_var lk_cell_fn(void *user, lk_var x, const lk_var before[], lk_var now[], bool reverse);
+
+/** Runs any cell along the sequence `x`. It calls `cell` once for each direction, before it returns.
+ *
+ * Options: `states`, a size or a shape for each, such as "states: [128, [4, 8]]"; `reverse` (false);
+ * `bidirectional` (false), which concatenates the outputs, forward first.
+ * `initial` has each state's start, as past_value takes it. It, or an entry, may be NULL for 0. */
+LK_API lk_var lk_recurrence(lk_var x, lk_cell_fn *cell, void *user, const lk_var initial[], const char *options);
+
 /** Sets `gradients[i]` to the gradient of the sum of all of `y`, over the whole minibatch, with
  * respect to `wrt[i]`, an input or a parameter. It is zero where `y` does not depend on it.
  *
@@ -57,8 +80,12 @@ LK_API lk_status lk_gradients(lk_var y, const lk_var wrt[], size_t count, lk_var
 /** LK_OK, or the failure that poisoned `var`, whose message it puts in lk_last_error(). */
 LK_API lk_status lk_var_status(lk_var var);
 
+/** The size of an axis that each minibatch decides. */
+enum { LK_FREE = -1 };
+
 /** Describes a variable. Any of the results may be NULL. */
 LK_API lk_status lk_var_type(lk_var var, lk_dtype *dtype, lk_shape *shape, bool *batched);
+LK_API bool lk_var_is_sequence(lk_var var);
 
 /** The variable's name, which lives as long as the graph; NULL if it has none. */
 LK_API const char *lk_var_name(lk_var var);

@@ -1,0 +1,23 @@
+/* The memory plan: every buffer gets its place in one arena, which others reuse once it is dead. */
+#ifndef LK_GRAPH_ARENA_H
+#define LK_GRAPH_ARENA_H
+
+#include "graph/plan.h"
+
+typedef struct lk_extent {
+    int64_t offset, bytes;
+} lk_extent;
+
+/* Starts zeroed. Laying out again allocates nothing. */
+typedef struct lk_arena {
+    LK_LIST(lk_extent) held; /* by buffer: its offset is the result */
+    LK_LIST(lk_extent) gaps; /* by offset; no two touch, and none touches `top` */
+    int64_t top, peak;
+} lk_arena;
+
+/* In `block_sizes`, each sequence axis has the rows of its largest step. */
+lk_status lk_arena_lay_out(lk_arena *arena, const lk_plan *plan, const lk_sizes *sizes,
+                           const lk_sizes *block_sizes);
+void lk_arena_free(lk_arena *arena);
+
+#endif

@@ -1,0 +1,47 @@
+/* A product with a sparse input reads, and its gradient writes, only the rows that the input names.
+ * This runs after differentiation, so the input itself can still have a gradient. */
+#include "graph/passes/passes.h"
+#include "graph/ops/move.h"
+
+/* The relation of the sparse input that `x` is, or NULL. */
+static const lk_relation *entries_of(lk_var x)
+{
+    lk_var stored = x->node->op == &lk_op_view ? x->node->inputs[0] : x;
+    bool fits = stored->node->op == &lk_op_expand && stored->type.rows == x->type.rows;
+    return fits ? &stored->node->args.relation : NULL;
+}
+
+static lk_var transposed(lk_var matrix)
+{
+    return lk_permute(matrix, (const uint8_t[]){1, 0});
+}
+
+/* x dense, or with `back` x' dense, by way of the rows that x touches. */
+static lk_var product(const lk_relation *entries, lk_var dense, int64_t columns, bool back)
+{
+    lk_side touched = {LK_FLAT, entries->along};
+    lk_relation pick = {LK_TOUCHED, touched, entries->from, entries->along, .transposed = back};
+    lk_relation weigh = {LK_TOUCHED_ENTRIES, entries->to, touched, entries->along,
+                         .transposed = back};
+    lk_shape row = {1, {columns}};
+    lk_var rows = lk_move(dense, back ? weigh : pick, entries->along, &row);
+    return back ? lk_move(rows, pick, 0, &(lk_shape){2, {entries->from.dim, columns}})
+                : lk_move(rows, weigh, entries->to.dim, &row);
+}
+
+bool lk_keep_sparse(lk_rewrite *r)
+{
+    if (r->node->op != &lk_op_matmul)
+        return false;
+    lk_var a = r->inputs[0], b = r->inputs[1];
+    bool ta = r->node->args.transpose_a, tb = r->node->args.transpose_b;
+    const lk_shape *result = &r->node->outputs[0].type.shape;
+    if (entries_of(a) && !ta && !b->type.rows)
+        return lk_replace(r, product(entries_of(a), tb ? transposed(b) : b, result->dims[0], false));
+    if (!ta || tb || a->type.rows != b->type.rows)
+        return false;
+    if (entries_of(a))
+        return lk_replace(r, product(entries_of(a), b, result->dims[1], true));
+    return entries_of(b) &&
+           lk_replace(r, transposed(product(entries_of(b), a, result->dims[0], true)));
+}
