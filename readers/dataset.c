@@ -6,44 +6,47 @@
 #include "readers/formats.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
-static const lk_option file_options[] = {
-    {"format", LK_OPTION_TEXT, NULL, "the file's format"},
-    {"path", LK_OPTION_TEXT, NULL, "the file, which may be gzipped"},
+#define FORMAT {"format", LK_OPTION_TEXT, NULL, "the source's format"}
+#define PATH {"path", LK_OPTION_TEXT, NULL, "the file, which may be gzipped"}
+
+static const lk_option array_options[] = {
+    FORMAT, PATH,
     {"input", LK_OPTION_TEXT, NULL, "the name of the input that it feeds"},
     {0},
 };
 
-static const lk_option synthetic_options[] = {
-    {"format", LK_OPTION_TEXT, NULL, "the source's format"},
-    {"count", LK_OPTION_COUNT, NULL, "the number of samples"},
+static const lk_option ctf_options[] = {
+    FORMAT, PATH,
+    {"fields", LK_OPTION_MAP, "null", "the stream of each input; by default their own names"},
     {0},
 };
 
+static const lk_option synthetic_options[] = {
+    FORMAT,
+    {"count", LK_OPTION_COUNT, NULL, "the number of samples, or of sequences"},
+    {"length", LK_OPTION_COUNT, "null", "of each sequence"},
+    {0},
+};
+
+/* A source that names no input feeds those that no other does. */
 static const struct format {
     const char *name;
     const lk_option *options;
-    lk_status (*parse)(lk_array *array); /* NULL if it has no file, and feeds what no other does */
+    lk_status (*parse)(lk_array *array); /* of a file that holds one array */
 } formats[] = {
-    {"idx", file_options, lk_idx_parse},
-    {"npy", file_options, lk_npy_parse},
-    {"synthetic", synthetic_options, NULL},
+    {"idx", array_options, lk_idx_parse},
+    {"npy", array_options, lk_npy_parse},
+    {"ctf", ctf_options},
+    {"synthetic", synthetic_options},
 };
 
-typedef struct column {
-    const lk_attr *source;
-    const struct format *format;
-    lk_array array;
-    bool holds_indices;
-} column;
-
 struct lk_dataset {
-    const lk_field *fields;
-    size_t field_count;
-    column *columns;
+    size_t count;
+    lk_column *columns;
     uint64_t hash;
+    int64_t truncation, pieces;
 };
 
 static const char *name_at(size_t index)
@@ -72,21 +75,20 @@ lk_status lk_sources_check(lk_attr *sources)
 
 int lk_dataset_field(const lk_dataset *dataset, const char *name)
 {
-    int index = (int)dataset->field_count - 1;
-    while (index >= 0 && strcmp(dataset->fields[index].name, name) != 0)
+    int index = (int)dataset->count - 1;
+    while (index >= 0 && strcmp(dataset->columns[index].field->name, name) != 0)
         index--;
     return index;
 }
 
-static lk_status assign_named(lk_dataset *dataset, column wanted)
+static lk_status assign(lk_dataset *dataset, const lk_attr *source, const char *name,
+                        const char *place)
 {
-    const char *name = lk_get_text(wanted.source, "input"),
-               *place = lk_place_of(wanted.source, "input");
     int index = lk_dataset_field(dataset, name);
     if (index < 0) {
         lk_hint hint = {.wrong = name};
-        for (size_t i = 0; i < dataset->field_count; i++)
-            lk_hint_offer(&hint, dataset->fields[i].name);
+        for (size_t i = 0; i < dataset->count; i++)
+            lk_hint_offer(&hint, dataset->columns[i].field->name);
         return lk_fail_at(LK_ERR_ARGUMENT, place, "unknown input '%s'; %s", name,
                           lk_hint_text(&hint).text);
     }
@@ -94,157 +96,145 @@ static lk_status assign_named(lk_dataset *dataset, column wanted)
         return lk_fail_at(LK_ERR_ARGUMENT, place,
                           "the input '%s' already has a source in this split; give each input one",
                           name);
-    dataset->columns[index] = wanted;
+    dataset->columns[index].source = source;
+    return LK_OK;
+}
+
+static lk_status assign_streams(lk_dataset *dataset, const lk_attr *source, const lk_attr *fields)
+{
+    for (size_t i = 0; i < fields->children.count; i++) {
+        const lk_attr *stream = fields->children.items[i];
+        if (!stream->text || stream->kind == LK_ATTR_NULL)
+            return lk_fail_at(LK_ERR_ARGUMENT, stream->place,
+                              "'%s' is %s, but must be the name of a stream in the file",
+                              stream->key, lk_attr_phrase(stream).text);
+        LK_TRY(assign(dataset, source, stream->key, stream->place));
+    }
     return LK_OK;
 }
 
 static lk_status assign_sources(lk_dataset *dataset, const lk_attr *sources)
 {
-    column rest = {0};
+    const lk_attr *rest = NULL;
     for (size_t i = 0; i < lk_attr_count(sources); i++) {
-        column next = {lk_attr_item(sources, i)};
-        LK_TRY(format_of(next.source, &next.format));
-        if (next.format->parse)
-            LK_TRY(assign_named(dataset, next));
-        else if (rest.source)
-            return lk_fail_at(LK_ERR_ARGUMENT, next.source->place,
-                              "a second synthetic source has no input left to feed; remove it");
+        const lk_attr *source = lk_attr_item(sources, i);
+        if (lk_attr_get(source, "input"))
+            LK_TRY(assign(dataset, source, lk_get_text(source, "input"), lk_place_of(source, "input")));
+        else if (lk_attr_get(source, "fields"))
+            LK_TRY(assign_streams(dataset, source, lk_attr_get(source, "fields")));
+        else if (rest)
+            return lk_fail_at(LK_ERR_ARGUMENT, source->place,
+                              "a second %s source has no input left to feed; remove it%s",
+                              lk_get_text(source, "format"),
+                              lk_attr_get(source, "path") ? ", or give each its 'fields'" : "");
         else
-            rest = next;
+            rest = source;
     }
-    for (size_t i = 0; i < dataset->field_count; i++) {
-        const char *name = dataset->fields[i].name;
-        if (!dataset->columns[i].source && !(dataset->columns[i] = rest).source)
+    for (size_t i = 0; i < dataset->count; i++) {
+        lk_column *c = &dataset->columns[i];
+        if (!c->source && !(c->source = rest))
             return lk_fail_at(LK_ERR_ARGUMENT, sources->place,
-                              "no source in data.%s feeds the input '%s'; add one with input: %s",
-                              sources->key, name, name);
+                              "no source in data.%s feeds the input '%s'; add one with input: %s, "
+                              "or list it under a source's 'fields'",
+                              sources->key, c->field->name, c->field->name);
     }
     return LK_OK;
 }
 
-/* Flat values may take any shape, and any shape may be flattened. Two shapes that differ otherwise
- * most likely order their axes differently, and reading one as the other would scramble it. */
-static lk_status check_shape(const lk_array *array, const lk_field *field)
+static lk_status read_file(lk_dataset *dataset, lk_column *c, const char *path, const lk_log *log)
 {
-    lk_shape have = lk_shape_squeezed(&array->sample), want = lk_shape_squeezed(&field->shape);
-    bool same_count = lk_shape_count(&have) == lk_shape_count(&want);
-    if (same_count && (have.rank < 2 || want.rank < 2 || lk_shape_equal(&have, &want)))
-        return LK_OK;
-    lk_phrase stored = lk_shape_text(&array->sample);
-    if (field->classes)
-        return lk_fail(LK_ERR_SHAPE,
-                       "its samples are %s, but '%s' takes a class index, or %" PRId64
-                       " one-hot values; check 'input' and 'classes'",
-                       stored.text, field->name, field->classes);
-    return lk_fail(LK_ERR_SHAPE, "its samples are %s, but '%s' has shape %s; %s", stored.text,
-                   field->name, lk_shape_text(&field->shape).text,
-                   same_count
-                       ? "give the input the file's shape, and add a transpose or reshape layer"
-                       : "change the input's shape, or the file");
+    const struct format *format;
+    LK_TRY(format_of(c->source, &format));
+    if (!format->parse)
+        return c->value ? LK_OK : lk_ctf_read(path, c->source, dataset->columns, dataset->count, log);
+    LK_TRY(lk_array_open(&c->array, path));
+    lk_status status = format->parse(&c->array);
+    if (status == LK_OK)
+        status = lk_column_adopt_array(c, path, log);
+    return status == LK_OK ? LK_OK : lk_fail_context(status, "%s", path);
 }
 
-static lk_status check_indices(const lk_array *array, const lk_field *field)
+static lk_status open_column(lk_dataset *dataset, lk_column *c, const lk_dataset_desc *desc)
 {
-    for (int64_t i = 0; i < array->count; i++) {
-        double label;
-        lk_array_convert(array, i, 1, LK_FLOAT64, &label);
-        if (label >= 0 && label < (double)field->classes && label == floor(label))
-            continue;
-        return lk_fail(LK_ERR_DATA,
-                       "sample %" PRId64 " has the label %s, but '%s' has %" PRId64
-                       " classes, numbered 0 to %" PRId64 "; %s",
-                       i, lk_real_text(label).text, field->name, field->classes, field->classes - 1,
-                       label >= (double)field->classes ? "raise 'classes', or correct the data"
-                                                       : "correct the data");
-    }
-    return LK_OK;
-}
-
-/* Soft labels pass too. */
-static lk_status check_one_hot(const lk_array *array, const lk_field *field)
-{
-    for (int64_t i = 0; i < array->count; i++) {
-        double sum = 0, value = 0;
-        for (int64_t k = 0; k < field->classes && value >= 0 && value <= 1; k++) {
-            lk_array_convert(array, i * field->classes + k, 1, LK_FLOAT64, &value);
-            sum += value;
-        }
-        bool in_range = value >= 0 && value <= 1;
-        if (!in_range || fabs(sum - 1) > 0.01)
-            return lk_fail(LK_ERR_DATA,
-                           "sample %" PRId64
-                           " %s %s, but '%s' takes one-hot rows; correct the data, or give the "
-                           "input a 'shape' instead of 'classes'",
-                           i, in_range ? "adds up to" : "holds",
-                           lk_real_text(in_range ? sum : value).text, field->name);
-    }
-    return LK_OK;
-}
-
-static lk_status read_column(column *c, const lk_field *field, const char *path, const lk_log *log)
-{
-    const lk_array *array = &c->array;
-    LK_TRY(c->format->parse(&c->array));
-    c->holds_indices = field->classes && lk_shape_count(&array->sample) == 1;
-    if (c->holds_indices)
-        return check_indices(array, field);
-    LK_TRY(check_shape(array, field));
-    if (field->classes)
-        return check_one_hot(array, field);
-    /* No error: the model may mask it, or the job skip its steps. */
-    int64_t at = lk_array_find_non_finite(array, field->dtype);
-    if (at >= 0) {
-        double value;
-        lk_array_convert(array, at, 1, LK_FLOAT64, &value);
-        lk_say(log, "warning: %s: sample %" PRId64 " holds %s, which is not finite as %s", path,
-               at / lk_shape_count(&array->sample), lk_real_text(value).text,
-               lk_dtype_name(field->dtype));
-    }
-    return LK_OK;
-}
-
-static lk_status open_column(column *c, const lk_field *field, const lk_dataset_desc *desc)
-{
-    if (!c->format->parse) {
-        c->holds_indices = field->classes;
-        return lk_synthesize(&c->array, field, lk_get_int(c->source, "count"),
-                             lk_random_key(desc->seed, desc->sources->key, field->name));
-    }
+    if (!lk_attr_get(c->source, "path"))
+        return lk_synthesize(c, lk_random_key(desc->seed, desc->sources->key, c->field->name));
     char *path = lk_path_join(desc->root, lk_get_text(c->source, "path"));
-    lk_status status = path ? lk_array_open(&c->array, path) : LK_ERR_NOMEM;
-    if (status == LK_OK && (status = read_column(c, field, path, desc->log)) != LK_OK)
-        lk_error_add_context(NULL, "%s", path);
+    lk_status status = path ? read_file(dataset, c, path, desc->log) : LK_ERR_NOMEM;
     free(path);
     return status;
 }
 
-static const char *label_of(const column *c)
+static lk_phrase label_of(const lk_column *c)
 {
-    return c->format->parse ? lk_get_text(c->source, "path") : "the synthetic source";
+    const char *path = lk_get_text(c->source, "path");
+    return !c->source ? lk_phrase_of("'%s'", c->field->name)
+                      : lk_phrase_of("%s", path ? path : "the synthetic source");
+}
+
+static lk_status check_lengths(const lk_column *a, const lk_column *b)
+{
+    if (!a->field->axis || !b->field->axis || strcmp(a->field->axis, b->field->axis) != 0)
+        return LK_OK;
+    for (int64_t i = 0; i < lk_column_count(a); i++)
+        if (lk_column_length(a, i) != lk_column_length(b, i))
+            return lk_fail(LK_ERR_DATA,
+                           "sequence %" PRId64 " has %" PRId64 " steps in '%s' and %" PRId64
+                           " in '%s', which share the axis '%s'; give one its own, as sequence: NAME",
+                           i, lk_column_length(a, i), a->field->name, lk_column_length(b, i),
+                           b->field->name, a->field->axis);
+    return LK_OK;
+}
+
+/* With the columns before it. */
+static lk_status join(lk_dataset *dataset, const lk_column *c)
+{
+    const lk_column *first = dataset->columns;
+    const char *unit = c->field->axis || first->field->axis ? "sequence" : "sample";
+    if (lk_column_count(c) != lk_column_count(first))
+        return lk_fail(LK_ERR_DATA,
+                       "%s has %" PRId64 " %ss, but %s has %" PRId64
+                       "; the sources are joined %s by %s, so they must be equally long",
+                       label_of(c).text, lk_column_count(c), unit, label_of(first).text,
+                       lk_column_count(first), unit, unit);
+    for (const lk_column *earlier = first; earlier < c; earlier++)
+        LK_TRY(check_lengths(earlier, c));
+    return LK_OK;
+}
+
+static lk_status create(const lk_field fields[], size_t count, lk_dataset **out)
+{
+    LK_TRY(LK_NEW(*out, 1));
+    LK_TRY(LK_NEW((*out)->columns, count));
+    for (; (*out)->count < count; (*out)->count++)
+        (*out)->columns[(*out)->count].field = &fields[(*out)->count];
+    return LK_OK;
 }
 
 lk_status lk_dataset_open(const lk_dataset_desc *desc, lk_dataset **out)
 {
-    LK_TRY(LK_NEW(*out, 1));
-    lk_dataset *dataset = *out;
-    LK_TRY(LK_NEW(dataset->columns, desc->field_count));
-    dataset->fields = desc->fields;
-    dataset->field_count = desc->field_count;
-    LK_TRY(assign_sources(dataset, desc->sources));
-    for (size_t i = 0; i < desc->field_count; i++) {
-        column *c = &dataset->columns[i], *first = dataset->columns;
-        const char *place = lk_place_of(c->source, c->format->parse ? "path" : "count");
-        lk_status status = open_column(c, &desc->fields[i], desc);
+    LK_TRY(create(desc->fields, desc->field_count, out));
+    LK_TRY(assign_sources(*out, desc->sources));
+    for (lk_column *c = (*out)->columns; c < (*out)->columns + desc->field_count; c++) {
+        lk_status status = open_column(*out, c, desc);
+        if (status == LK_OK)
+            status = join(*out, c);
         if (status != LK_OK)
-            return lk_fail_context_at(status, place, "data.%s", desc->sources->key);
-        if (c->array.count != first->array.count)
-            return lk_fail_at(LK_ERR_DATA, place,
-                              "%s has %" PRId64 " samples, but %s has %" PRId64
-                              "; the sources of data.%s are joined sample by sample, so they must "
-                              "be equally long",
-                              label_of(c), c->array.count, label_of(first), first->array.count,
-                              desc->sources->key);
-        dataset->hash += lk_array_hash(&c->array, lk_random_key(0, "field", desc->fields[i].name));
+            return lk_fail_context_at(
+                status, lk_place_of(c->source, lk_attr_get(c->source, "path") ? "path" : "count"),
+                "data.%s", desc->sources->key);
+    }
+    return LK_OK;
+}
+
+lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const values[], size_t count,
+                               lk_dataset **out)
+{
+    LK_TRY(create(fields, count, out));
+    for (size_t i = 0; i < count; i++) {
+        if (!((*out)->columns[i].value = values[i]))
+            return lk_fail(LK_ERR_ARGUMENT, "the value for '%s' is NULL", fields[i].name);
+        LK_TRY(lk_samples_check_fit(values[i], fields[i].name, &fields[i].shape, fields[i].axis));
+        LK_TRY(join(*out, &(*out)->columns[i]));
     }
     return LK_OK;
 }
@@ -253,38 +243,86 @@ void lk_dataset_close(lk_dataset *dataset)
 {
     if (!dataset)
         return;
-    for (size_t i = 0; i < dataset->field_count; i++)
-        lk_array_close(&dataset->columns[i].array);
+    for (size_t i = 0; i < dataset->count; i++)
+        lk_column_close(&dataset->columns[i]);
     free(dataset->columns);
     free(dataset);
 }
 
-int64_t lk_dataset_count(const lk_dataset *dataset)
+lk_status lk_dataset_truncate(lk_dataset *dataset, int64_t steps)
 {
-    return dataset->columns[0].array.count;
+    const char *axis = NULL;
+    for (size_t i = 0; i < dataset->count; i++) {
+        const char *own = dataset->columns[i].field->axis;
+        if (own && axis && strcmp(own, axis) != 0)
+            return lk_fail(LK_ERR_ARGUMENT,
+                           "truncation cuts one sequence axis, but the inputs have '%s' and '%s'",
+                           axis, own);
+        axis = own ? own : axis;
+    }
+    if (!axis)
+        return lk_fail(LK_ERR_ARGUMENT, "truncation cuts sequences, but no input is one");
+    dataset->truncation = steps;
+    dataset->pieces = 0;
+    for (int64_t i = 0; i < lk_dataset_sequences(dataset); i++)
+        dataset->pieces += lk_ceil_div(lk_dataset_longest(dataset, i), steps);
+    return LK_OK;
 }
 
+int64_t lk_dataset_truncation(const lk_dataset *dataset)
+{
+    return dataset->truncation;
+}
+
+int64_t lk_dataset_sequences(const lk_dataset *dataset)
+{
+    return lk_column_count(dataset->columns);
+}
+
+int64_t lk_dataset_count(const lk_dataset *dataset)
+{
+    return dataset->truncation ? dataset->pieces : lk_dataset_sequences(dataset);
+}
+
+/* It is worked out once, and only on request: a trainer gets a new dataset at every step. */
 uint64_t lk_dataset_hash(const lk_dataset *dataset)
 {
-    return dataset->hash;
+    uint64_t hash = dataset->hash;
+    for (size_t i = 0; !dataset->hash && i < dataset->count; i++)
+        hash += lk_column_hash(&dataset->columns[i]);
+    return ((lk_dataset *)dataset)->hash = hash;
 }
 
 lk_phrase lk_dataset_hash_text(const lk_dataset *dataset)
 {
-    return lk_phrase_of("xxh3:%016" PRIx64, dataset->hash);
+    return lk_phrase_of("xxh3:%016" PRIx64, lk_dataset_hash(dataset));
 }
 
-void lk_dataset_read(const lk_dataset *dataset, int field, int64_t sample, void *out)
+int64_t lk_dataset_length(const lk_dataset *dataset, int field, int64_t sequence)
 {
-    const column *c = &dataset->columns[field];
-    lk_dtype dtype = dataset->fields[field].dtype;
-    int64_t count = lk_shape_count(&dataset->fields[field].shape), label;
-    if (!c->holds_indices) {
-        lk_array_convert(&c->array, sample * count, count, dtype, out);
-        return;
-    }
-    lk_array_convert(&c->array, sample, 1, LK_INT64, &label);
-    memset(out, 0, (size_t)(count * lk_dtype_size(dtype)));
-    if (label >= 0 && label < count) /* a mapped file can change after it was checked */
-        lk_value_set(out, dtype, label, 1);
+    return lk_column_length(&dataset->columns[field], sequence);
+}
+
+int64_t lk_dataset_longest(const lk_dataset *dataset, int64_t sequence)
+{
+    int64_t longest = 1;
+    for (size_t i = 0; i < dataset->count; i++)
+        longest = lk_max(longest, lk_column_length(&dataset->columns[i], sequence));
+    return longest;
+}
+
+bool lk_dataset_continues(const lk_dataset *dataset, int field, int64_t sequence)
+{
+    const lk_value *value = dataset->columns[field].value;
+    return value && value->continues.count && value->continues.items[sequence];
+}
+
+void lk_dataset_read(const lk_dataset *dataset, int field, lk_steps steps, void *out)
+{
+    lk_column_read(&dataset->columns[field], steps, out);
+}
+
+lk_status lk_dataset_read_sparse(const lk_dataset *dataset, int field, lk_steps steps, lk_value *out)
+{
+    return lk_column_read_sparse(&dataset->columns[field], steps, out);
 }

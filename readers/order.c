@@ -8,9 +8,14 @@ enum { ROUNDS = 8, LEAST_HALF_BITS = 4 }; /* very narrow halves would favour som
 
 lk_order lk_order_of(int64_t count, bool shuffled, uint64_t seed, int64_t epoch)
 {
-    lk_order order = {count, shuffled,
-                      lk_hash(lk_random_key(seed, "order", ""), &epoch, sizeof epoch),
-                      LEAST_HALF_BITS};
+    uint64_t key = lk_hash(lk_random_key(seed, "order", ""), &epoch, sizeof epoch);
+    return lk_order_resized((lk_order){.shuffled = shuffled, .key = key}, count);
+}
+
+lk_order lk_order_resized(lk_order order, int64_t count)
+{
+    order.count = count;
+    order.half_bits = LEAST_HALF_BITS;
     while ((uint64_t)(count - 1) >> order.half_bits >> order.half_bits)
         order.half_bits++;
     return order;

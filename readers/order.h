@@ -15,6 +15,9 @@ typedef struct lk_order {
 
 lk_order lk_order_of(int64_t count, bool shuffled, uint64_t seed, int64_t epoch);
 
+/* The same epoch's order of so many other things. */
+lk_order lk_order_resized(lk_order order, int64_t count);
+
 /* The sample at a place of the epoch. */
 int64_t lk_order_at(const lk_order *order, int64_t place);
 

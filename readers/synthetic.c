@@ -1,8 +1,15 @@
 #include "base/philox.h"
 #include "readers/formats.h"
 
-lk_status lk_synthesize(lk_array *array, const lk_field *field, int64_t count, uint64_t key)
+lk_status lk_synthesize(lk_column *column, uint64_t key)
 {
+    const lk_field *field = column->field;
+    lk_array *array = &column->array;
+    if (field->axis && !lk_attr_get(column->source, "length"))
+        return lk_fail(LK_ERR_ARGUMENT, "'%s' is a sequence; give the synthetic source a 'length'", field->name);
+    column->length = field->axis ? lk_get_int(column->source, "length") : 1;
+    column->holds_indices = field->classes;
+    int64_t count = lk_size_mul(lk_get_int(column->source, "count"), column->length);
     array->type = field->classes ? LK_STORED_I64 : LK_STORED_F32;
     array->count = count;
     array->sample = field->classes ? (lk_shape){0} : field->shape;

@@ -5,47 +5,65 @@
 #include "device/device.h"
 #include "graph/plan.h"
 #include "learners/flat.h"
-#include "readers/dataset.h"
-#include "readers/order.h"
+#include "readers/dealer.h"
 
 /* The host queues a step while the one before still runs, so what they use comes in two lanes. */
 enum { LK_LANES = 2 };
 
 typedef struct lk_minibatch {
     lk_order order;
-    lk_range places; /* in that order */
-    int64_t step;    /* from 0; it keys the random ops */
+    lk_range places;        /* in that order */
+    int64_t step;           /* from 0; it keys the random ops */
+    const lk_dataset *data; /* if not NULL, in place of the feed's; it has the same fields */
 } lk_minibatch;
 
-typedef struct lk_feed_port {
-    size_t port;
-    int field; /* -1 for the clock */
-    int64_t offset, sample_bytes;
-} lk_feed_port;
+/* What a dataset must give for an input of a user's graph. */
+lk_field lk_field_of(lk_var input);
 
-/* Starts zeroed. Each worker has a block of its own, so its addresses are aligned on any rank. */
+/* One worker's sequences. The last three are by port. */
+typedef struct lk_feed_part {
+    LK_LIST(lk_dealt) dealt;
+    int64_t first; /* its place within the minibatch */
+    lk_value *values; /* all but what is dense */
+    const lk_value **given;
+    int64_t *offsets;
+} lk_feed_part;
+
+/* Starts zeroed, but for what comes before `plan`. */
 typedef struct lk_feed {
     const lk_dataset *data;
     int64_t workers;
     lk_range own;
-    LK_LIST(lk_feed_port) ports;
-    int64_t block_bytes;
+    int64_t slots; /* if not 0, sequences may continue, so a worker keeps its places among so many */
+
+    const lk_plan *plan;
+    lk_dealer dealer;
     lk_device *device;
-    char *staged[LK_LANES], *arrived[LK_LANES];
+    int64_t largest_bytes; /* of a part */
+    struct lk_feed_lane {
+        lk_feed_part *parts;
+        char *staged, *arrived;
+        int64_t staged_capacity, capacity;
+    } lanes[LK_LANES];
     lk_event *copied;
 } lk_feed;
 
-/* `largest_part` is the most samples that a worker will get. */
-lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_part);
+/* `*given` is a part of the longest sequences, as lk_runner_estimate() takes it, until the first is
+ * sent. It is NULL on a rank without workers. */
+lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_part,
+                          const lk_value *const **given);
 int64_t lk_feed_bytes(const lk_feed *feed); /* on the device; the host needs as much */
 lk_status lk_feed_allocate(lk_feed *feed, lk_device *device);
 void lk_feed_free(lk_feed *feed);
 
+/* The places within a minibatch of `count` sequences that a turn takes. */
+lk_range lk_feed_places(const lk_feed *feed, int64_t turn, int64_t count);
+
 /* The lane's previous step must be complete. The compute stream's later work sees the samples. */
 lk_status lk_feed_send(lk_feed *feed, int lane, const lk_minibatch *minibatch);
 
-/* Points the plan's ports at a turn's block, and returns its number of samples, which may be 0. */
-int64_t lk_feed_attach(const lk_feed *feed, int lane, int64_t turn, const lk_minibatch *minibatch,
-                       void *ports[]);
+/* Points the plan's ports at a turn's part, and returns it as lk_runner_bind() takes it, or NULL if
+ * it is empty. It stays until the lane's next minibatch. */
+const lk_value *const *lk_feed_attach(const lk_feed *feed, int lane, int64_t turn, void *ports[]);
 
 #endif

@@ -82,7 +82,7 @@ static size_t fill_call(const lk_binding *b, moment at, const lk_step *step, boo
     for (size_t i = 0; !zeroes && i < inputs; i++)
         call->buffers[next++] = locate(b, at, uses[i], has_table);
     if (has_table) {
-        struct lk_table_place place = b->tables.places.items[step->relation];
+        lk_table_place place = b->tables.places.items[step->relation];
         int64_t row = first_row(b, at, b->plan->buffers.items[uses[inputs]].type->rows);
         call->buffers[next++] = (int64_t *)(b->tables.memory + place.starts) + row;
         call->buffers[next++] = b->tables.memory + place.links;

@@ -25,7 +25,7 @@ lk_status lk_device_reserve(lk_device *device, lk_memory_kind kind, int64_t byte
 /* Sorts the ties by the row that they make, and keeps their order within it. */
 static lk_status append_table(lk_tables *t, int64_t rows, bool transposed)
 {
-    struct lk_table_place place = {(int64_t)t->made.count};
+    lk_table_place place = {(int64_t)t->made.count};
     place.links = lk_size_add(place.starts,
                               lk_round_up(lk_size_mul(rows + 2, sizeof(int64_t)), LK_ALIGNMENT));
     int64_t end = lk_size_add(

@@ -8,12 +8,17 @@
 /* The host waits only if the device is this many bindings behind. */
 enum { LK_TABLE_STAGES = 8 };
 
+/* In bytes. */
+typedef struct lk_table_place {
+ int64_t starts, links;
+} lk_table_place;
+
 /* Starts zeroed, but for `device`. */
 typedef struct lk_tables {
     lk_device *device;
     lk_ties ties;
     lk_bytes made;
-    LK_LIST(struct lk_table_place { int64_t starts, links; }) places; /* by relation, in bytes */
+    LK_LIST(lk_table_place) places; /* by relation */
     char *memory;
     int64_t capacity;
     struct lk_table_stage {
