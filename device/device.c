@@ -35,6 +35,26 @@ void lk_device_free(lk_device *device, lk_memory_kind kind, void *memory)
         device->backend->release(device, kind, memory);
 }
 
+lk_status lk_device_reserve(lk_device *device, lk_memory_kind kind, int64_t bytes, char **memory,
+                            int64_t *capacity)
+{
+    if (*memory && bytes <= *capacity)
+        return LK_OK;
+    int64_t spare = *memory ? bytes / 4 : 0;
+    lk_device_free(device, kind, *memory);
+    *memory = NULL;
+    *capacity = 0;
+    int64_t available = kind == LK_MEMORY_DEVICE ? device->backend->memory_available(device)
+                                                 : lk_memory_available();
+    if (bytes > available)
+        return lk_fail(LK_ERR_NOMEM, "needs %s of memory, and %s is free",
+                       lk_bytes_text(bytes).text, lk_bytes_text(available).text);
+    bytes += lk_min(spare, (available - bytes) / 2);
+    LK_TRY(lk_device_alloc(device, kind, bytes, memory));
+    *capacity = bytes;
+    return LK_OK;
+}
+
 void lk_event_destroy(lk_device *device, lk_event *event)
 {
     if (event)

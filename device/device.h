@@ -104,6 +104,10 @@ lk_status lk_device_alloc(lk_device *device, lk_memory_kind kind, int64_t bytes,
 void lk_device_free(lk_device *device, lk_memory_kind kind, void *memory);
 void lk_event_destroy(lk_device *device, lk_event *event);
 
+/* Makes room in memory whose contents may be lost, with some to spare if it had to grow before. */
+lk_status lk_device_reserve(lk_device *device, lk_memory_kind kind, int64_t bytes, char **memory,
+                            int64_t *capacity);
+
 /* Makes the later work of `waiter` follow the work so far of `stream`, by way of `event`. */
 lk_status lk_stream_follow(lk_device *device, lk_stream waiter, lk_stream stream, lk_event *event);
 

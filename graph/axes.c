@@ -31,6 +31,12 @@ const lk_axis *lk_axis_of(const lk_graph *graph, lk_dim dim)
     return &graph->axes.items[lk_axis_index(graph, dim)];
 }
 
+const char *lk_axis_name(lk_var input)
+{
+    const lk_attr *sequence = lk_attr_get(input->node->attrs, "sequence");
+    return sequence->kind == LK_ATTR_TEXT ? sequence->text : LK_DEFAULT_AXIS;
+}
+
 bool lk_is_sequence(const lk_graph *graph, lk_dim rows)
 {
     lk_axis_kind kind = rows ? lk_axis_of(graph, rows)->kind : LK_AXIS_BATCH;
@@ -51,7 +57,7 @@ bool lk_axis_is_computed(const lk_axis *axis)
 lk_phrase lk_rows_phrase(const lk_graph *graph, lk_dim rows)
 {
     static const char *const makers[] = {
-        [LK_AXIS_SLICE] = "sequence_slice", [LK_AXIS_WHERE] = "sequence_where or sequence_gather",
+        [LK_AXIS_SLICE] = "sequence_slice",  [LK_AXIS_WHERE] = "sequence_where or sequence_gather",
         [LK_AXIS_INDEXED] = "gather_packed", [LK_AXIS_CUT] = "to_sequence",
         [LK_AXIS_NESTED] = "sequence_nest",
     };

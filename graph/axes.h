@@ -20,6 +20,7 @@ typedef enum lk_axis_kind {
 } lk_axis_kind;
 
 enum { LK_AXIS_NAME_SIZE = 64 };
+#define LK_DEFAULT_AXIS "time"
 
 /* An axis refers only to earlier ones. */
 typedef struct lk_axis {
@@ -38,10 +39,14 @@ lk_status lk_axis_intern(lk_graph *graph, lk_axis wanted, lk_dim *dim);
 size_t lk_axis_index(const lk_graph *graph, lk_dim dim);
 const lk_axis *lk_axis_of(const lk_graph *graph, lk_dim dim);
 
+/* Of a user's input that is a sequence. It lives as long as the graph. */
+const char *lk_axis_name(lk_var input);
+
 /* True for rows that are the steps of sequences, nested or not. */
 bool lk_is_sequence(const lk_graph *graph, lk_dim rows);
 
-/* The rows that one step of a loop over `axis` takes a block of: its own, and those nested in it. */
+/* The rows that one step of a loop over `axis` takes a block of: its own, and those nested in it.
+ */
 bool lk_steps_with(const lk_graph *graph, lk_dim rows, lk_dim axis);
 
 /* Whether the values of `var` must be computed before the axis has its lengths. */

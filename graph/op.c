@@ -10,24 +10,24 @@ static const lk_op_def *const table[] = {
     &lk_op_parameter,
     &lk_op_constant,
     &lk_op_dense,
-&lk_op_embedding,
+    &lk_op_embedding,
     &lk_op_conv,
     &lk_op_max_pool,
     &lk_op_global_average_pool,
     &lk_op_batch_norm,
     &lk_op_dropout,
     &lk_op_residual_block,
-&lk_op_lstm,
-&lk_op_gru,
-&lk_op_rnn,
-&lk_op_gru_cell,
-&lk_op_rnn_stack,
-&lk_op_stabilizer,
+    &lk_op_lstm,
+    &lk_op_gru,
+    &lk_op_rnn,
+    &lk_op_gru_cell,
+    &lk_op_rnn_stack,
+    &lk_op_stabilizer,
     FORMULA(RELU),
     FORMULA(TANH),
     FORMULA(SIGMOID),
     &lk_op_softmax,
-&lk_op_hardmax,
+    &lk_op_hardmax,
     &lk_op_cross_entropy_with_softmax,
     &lk_op_squared_error,
     &lk_op_classification_error,
@@ -48,14 +48,15 @@ static const lk_op_def *const table[] = {
     &lk_op_argmax,
     &lk_op_reshape,
     &lk_op_transpose,
-&lk_op_slice,
-&lk_op_concat,
+    &lk_op_slice,
+    &lk_op_concat,
     &lk_op_cast,
     &lk_op_stop_gradient,
-&lk_op_placeholder,
-&lk_op_past_value,
-&lk_op_future_value,
-&lk_op_sequence_attention,
+    &lk_op_alias,
+    &lk_op_placeholder,
+    &lk_op_past_value,
+    &lk_op_future_value,
+    &lk_op_sequence_attention,
 };
 
 /* These follow the table. */
@@ -81,7 +82,8 @@ const lk_op_def *lk_op_at(size_t index)
     if (index < LK_COUNT(table))
         return table[index];
     size_t family = 0;
-    for (index -= LK_COUNT(table); family + 1 < LK_COUNT(families) && index >= families[family].count; family++)
+    for (index -= LK_COUNT(table);
+         family + 1 < LK_COUNT(families) && index >= families[family].count; family++)
         index -= families[family].count;
     return &families[family].ops[index];
 }
@@ -95,7 +97,7 @@ lk_status lk_op_select(const lk_attr *map, const lk_op_def **op)
 {
     size_t index;
     LK_TRY(lk_options_select(map, "op", "layer", name_at, lk_op_count(), &index));
- *op = lk_op_at(index);
+    *op = lk_op_at(index);
     return LK_OK;
 }
 
@@ -133,7 +135,9 @@ static lk_status check_axes(const lk_op_call *call)
                            "%s has a free axis, which %s does not take; reduce over it, or use "
                            "to_sequence_like",
                            lk_var_phrase(call->inputs[i]).text, op->name);
-    return op->takes == LK_ANY_ROWS ? LK_OK : lk_check_sequence(call->inputs[0], op->takes == LK_ANY_SEQUENCE);
+    return op->takes == LK_ANY_ROWS
+               ? LK_OK
+               : lk_check_sequence(call->inputs[0], op->takes == LK_ANY_SEQUENCE);
 }
 
 static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
@@ -144,9 +148,11 @@ static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
         return LK_ERR_NOMEM;
     LK_TRY(lk_options_check(attrs, op->attributes ? op->attributes : no_attributes, op->name));
     if (call->input_count >= op->min_inputs && call->input_count <= op->max_inputs)
- return check_axes(call);
+        return check_axes(call);
     lk_phrase most = lk_phrase_of(" to %zu", op->max_inputs);
-    const char *or_more = op->max_inputs == SIZE_MAX ? " or more" : op->max_inputs > op->min_inputs && !op->layer ? most.text : "";
+    const char *or_more = op->max_inputs == SIZE_MAX                      ? " or more"
+                          : op->max_inputs > op->min_inputs && !op->layer ? most.text
+                                                                          : "";
     return lk_fail(LK_ERR_ARGUMENT, "%s takes %zu%s input%s, but has %zu", op->name, op->min_inputs,
                    or_more, op->min_inputs == 1 && !*or_more ? "" : "s", call->input_count);
 }
@@ -164,9 +170,10 @@ lk_var lk_op_apply(lk_graph *graph, const lk_op_def *op, const char *name, lk_at
     lk_status status = count ? lk_vars_check(inputs, count) : LK_OK;
     if (status == LK_OK)
         status = check_call(&call, attrs);
-    lk_var result = status != LK_OK                        ? lk_poison(graph, status)
-                    : op->layer && (count == op->min_inputs || count <= op->layer_inputs) ? op->layer(&call)
-                                                           : lk_op_add_whole(&call, inputs, count);
+    lk_var result = status != LK_OK ? lk_poison(graph, status)
+                    : op->layer && (count == op->min_inputs || count <= op->layer_inputs)
+                        ? op->layer(&call)
+                        : lk_op_add_whole(&call, inputs, count);
     lk_attr_free(attrs);
     if (lk_poisoned(result)) /* a layer may have made parameters, or other layers, by then */
         lk_graph_truncate(graph, node_count);

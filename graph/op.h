@@ -41,16 +41,22 @@ struct lk_op_def {
     size_t min_inputs, max_inputs;
     const lk_option *attributes; /* NULL if it has none */
     bool needs_name;             /* for its parameters, or to key its random numbers */
-    enum { LK_ANY_ROWS, LK_A_SEQUENCE, LK_ANY_SEQUENCE } takes; /* as its first input; the last may be nested */
+    enum {
+        LK_ANY_ROWS,
+        LK_A_SEQUENCE,
+        LK_ANY_SEQUENCE
+    } takes;        /* as its first input; the last may be nested */
     bool free_axes; /* its inputs may have them */
     lk_var (*compose)(const lk_op_call *call);
-    /* Takes the place of a call with `min_inputs`, or up to `layer_inputs`: it creates parameters, or other layers, and ends in lk_op_add_whole() or in a layer with the call's name. */
+    /* Takes the place of a call with `min_inputs`, or up to `layer_inputs`: it creates parameters,
+     * or other layers, and ends in lk_op_add_whole() or in a layer with the call's name. */
     lk_var (*layer)(const lk_op_call *call);
- size_t layer_inputs;
+    size_t layer_inputs;
 
     lk_lowering lowering;
     lk_map_op formula;
-    /* The kernel's buffers are the node's inputs, its relation's table if it has one, and its outputs. `desc` comes zeroed. */
+    /* The kernel's buffers are the node's inputs, its relation's table if it has one, and its
+     * outputs. `desc` comes zeroed. */
     void (*describe)(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc);
     /* Sets dx[i] for the inputs that get a gradient. It may have the shape that the input was
      * broadcast to. dy[i] is NULL for an output that gets none, but never for all. */
@@ -82,10 +88,14 @@ extern const lk_op_def lk_op_input, lk_op_parameter, lk_op_constant, lk_op_clock
     lk_op_reduce_max, lk_op_argmax, lk_op_dense, lk_op_matmul, lk_op_conv, lk_op_conv_forward,
     lk_op_max_pool, lk_op_pool_forward, lk_op_global_average_pool, lk_op_batch_norm,
     lk_op_residual_block, lk_op_dropout, lk_op_softmax, lk_op_cross_entropy_with_softmax,
-    lk_op_squared_error, lk_op_classification_error, lk_op_hardmax, lk_op_embedding, lk_op_slice, lk_op_concat, lk_op_part, lk_op_join, lk_op_expand, lk_op_placeholder, lk_op_past_value, lk_op_future_value, lk_op_sequence_attention, lk_op_stabilizer, lk_op_lstm, lk_op_gru, lk_op_rnn, lk_op_gru_cell, lk_op_rnn_stack, lk_op_seed;
+    lk_op_squared_error, lk_op_classification_error, lk_op_hardmax, lk_op_embedding, lk_op_slice,
+    lk_op_concat, lk_op_part, lk_op_join, lk_op_expand, lk_op_placeholder, lk_op_past_value,
+    lk_op_future_value, lk_op_sequence_attention, lk_op_stabilizer, lk_op_lstm, lk_op_gru,
+    lk_op_rnn, lk_op_gru_cell, lk_op_rnn_stack, lk_op_seed, lk_op_alias;
 
 enum { LK_OPS_ALONG_SEQUENCES = 9, LK_OPS_BETWEEN_AXES = 10, LK_OPS_WITH_PADDING = 6 };
-extern const lk_op_def lk_ops_along_sequences[LK_OPS_ALONG_SEQUENCES], lk_ops_between_axes[LK_OPS_BETWEEN_AXES], lk_ops_with_padding[LK_OPS_WITH_PADDING];
+extern const lk_op_def lk_ops_along_sequences[LK_OPS_ALONG_SEQUENCES],
+    lk_ops_between_axes[LK_OPS_BETWEEN_AXES], lk_ops_with_padding[LK_OPS_WITH_PADDING];
 
 bool lk_input_is_sparse(const lk_node *input);
 

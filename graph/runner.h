@@ -21,6 +21,9 @@ lk_status lk_runner_bind(lk_runner *runner, const lk_value *const given[], void 
 /* The arena that a minibatch would need, if every computed sequence kept all its steps. */
 lk_status lk_runner_estimate(lk_runner *runner, const lk_value *const given[], int64_t *bytes);
 
+/* Makes the arena and the kernels for such a minibatch, ahead of the first binding. */
+lk_status lk_runner_prepare(lk_runner *runner, const lk_value *const given[]);
+
 /* Queues steps [first, end), which start and end at some port's `steps_before`, or at an end. */
 lk_status lk_runner_run(lk_runner *runner, void *const ports[], size_t first, size_t end);
 

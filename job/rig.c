@@ -48,11 +48,25 @@ static lk_status open_split(const lk_rig *rig, const char *split, lk_dataset **o
     return lk_attr_count(desc.sources) ? lk_dataset_open(&desc, out) : LK_OK;
 }
 
+static lk_status truncate_sequences(const lk_rig *rig)
+{
+    const lk_attr *steps = lk_attr_get(lk_attr_get(rig->settings, "data"), "truncate");
+    if (!steps)
+        return LK_OK;
+    lk_status status =
+        lk_attr_get(lk_attr_get(rig->settings, "training"), "minibatch")->kind == LK_ATTR_INT
+            ? lk_dataset_truncate(rig->train, steps->integer)
+            : lk_fail(LK_ERR_ARGUMENT, "a sequence keeps its place in the minibatch, so "
+                                       "training.minibatch must be one number");
+    return status == LK_OK ? LK_OK : lk_fail_context_at(status, steps->place, "data.truncate");
+}
+
 static lk_status open_model_and_data(lk_rig *rig, bool training)
 {
     LK_TRY(lk_network_build(&rig->network, rig->settings, lk_budget_available(rig->transport)));
     if (training) {
         LK_TRY(open_split(rig, "train", &rig->train));
+        LK_TRY(truncate_sequences(rig));
         LK_TRY(open_split(rig, "validation", &rig->validation));
         LK_TRY(lk_timetable_make(&rig->timetable, lk_attr_get(rig->settings, "training"),
                                  lk_attr_get(rig->settings, "learner"),

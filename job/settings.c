@@ -28,6 +28,7 @@ static const lk_option job_options[] = {
 static const lk_option data_options[] = {
     {"root", LK_OPTION_TEXT, ".", "the folder of the sources' paths"},
     {"shuffle", LK_OPTION_BOOL, "true", "whether each epoch has a new order"},
+    {"truncate", LK_OPTION_COUNT, "null", "the steps of a sequence that one training step takes"},
     {"train", LK_OPTION_MAP, "null", "sources to train on", .list_limit = LK_ANY_LENGTH},
     {"validation", LK_OPTION_MAP, "null", "sources to validate on, while training",
      .list_limit = LK_ANY_LENGTH},

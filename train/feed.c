@@ -33,7 +33,8 @@ static lk_steps steps_of(const lk_feed *feed, size_t port, int field, lk_steps d
 {
     if (!has_steps(feed, port))
         return (lk_steps){dealt.sequence, 0, 1};
-    dealt.count = lk_min(dealt.count, lk_dataset_length(feed->data, field, dealt.sequence) - dealt.first);
+    dealt.count =
+        lk_min(dealt.count, lk_dataset_length(feed->data, field, dealt.sequence) - dealt.first);
     return dealt;
 }
 
@@ -53,7 +54,8 @@ static lk_status outline_input(const lk_feed *feed, lk_feed_part *part, size_t p
             continue;
         bool continues = dealt.continues || lk_dataset_continues(feed->data, field, steps.sequence);
         if (continues && !feed->slots)
-            return lk_fail(LK_ERR_ARGUMENT, "a sequence of '%s' continues, but no state is carried here",
+            return lk_fail(LK_ERR_ARGUMENT,
+                           "a sequence of '%s' continues, but no state is carried here",
                            feed->plan->ports.items[port].leaf->name);
         LK_TRY(lk_samples_end_sequence(value));
         LK_TRY(LK_PUSH(value->continues, continues));
@@ -89,7 +91,8 @@ static lk_status create_part(const lk_feed *feed, lk_feed_part *part)
     for (size_t port = 0; port < ports; port++) {
         const lk_port *own = &feed->plan->ports.items[port];
         if (is_input(feed, port))
-            part->values[port] = (lk_value){own->type->dtype, own->type->shape, lk_input_is_sparse(own->leaf)};
+            part->values[port] =
+                (lk_value){own->type->dtype, own->type->shape, lk_input_is_sparse(own->leaf)};
         part->given[port] = &part->values[port];
     }
     return LK_OK;
@@ -104,10 +107,12 @@ static int by_falling_length(const void *a, const void *b)
 /* It sorts a list twice the part's size whenever that is full. */
 static lk_status deal_longest(const lk_feed *feed, lk_feed_part *part, size_t count)
 {
-    int64_t limit = lk_dataset_truncation(feed->data) ? lk_dataset_truncation(feed->data) : LK_TOO_LARGE;
+    int64_t limit =
+        lk_dataset_truncation(feed->data) ? lk_dataset_truncation(feed->data) : LK_TOO_LARGE;
     int64_t sequences = lk_dataset_sequences(feed->data), shortest = 0;
     for (int64_t i = 0; i < lk_max(sequences, (int64_t)count); i++) {
-        lk_steps whole = {i % sequences, 0, lk_min(limit, lk_dataset_longest(feed->data, i % sequences))};
+        lk_steps whole = {i % sequences, 0,
+                          lk_min(limit, lk_dataset_longest(feed->data, i % sequences))};
         if (whole.count > shortest)
             LK_TRY(LK_PUSH(part->dealt, (lk_dealt){whole}));
         if (part->dealt.count == 2 * count || i + 1 == lk_max(sequences, (int64_t)count)) {
@@ -126,7 +131,7 @@ lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_pa
     feed->plan = plan;
     *given = NULL;
     for (size_t port = 0; port < plan->ports.count; port++)
-        if (is_input(feed, port) && field_of(feed, port) < 0)
+        if (feed->data && is_input(feed, port) && field_of(feed, port) < 0)
             return lk_fail(LK_ERR_ARGUMENT,
                            "the model needs the input %s; add it to inputs, with a source",
                            lk_var_phrase(plan->ports.items[port].leaf->outputs).text);
@@ -135,7 +140,7 @@ lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_pa
         for (int64_t turn = 0; turn < turns; turn++)
             LK_TRY(create_part(feed, &feed->lanes[lane].parts[turn]));
     }
-    if (!turns)
+    if (!turns || !feed->data)
         return LK_OK;
     lk_feed_part *part = feed->lanes[0].parts;
     *given = part->given;
@@ -153,9 +158,11 @@ static lk_status reserve(lk_feed *feed, struct lk_feed_lane *lane, int64_t bytes
     lk_device *device = feed->device;
     if (lane->staged && lane->arrived && bytes <= lk_min(lane->capacity, lane->staged_capacity))
         return LK_OK;
-    lk_status status = lk_device_reserve(device, LK_MEMORY_DEVICE, bytes, &lane->arrived, &lane->capacity);
+    lk_status status =
+        lk_device_reserve(device, LK_MEMORY_DEVICE, bytes, &lane->arrived, &lane->capacity);
     if (status == LK_OK)
-        status = lk_device_reserve(device, LK_MEMORY_PINNED, lane->capacity, &lane->staged, &lane->staged_capacity);
+        status = lk_device_reserve(device, LK_MEMORY_PINNED, lane->capacity, &lane->staged,
+                                   &lane->staged_capacity);
     if (status != LK_OK)
         return lk_fail_context(status, "a rank's part of a minibatch");
     /* The compute stream zeroes new memory, and must not do that over the minibatch. */
@@ -201,7 +208,8 @@ lk_range lk_feed_places(const lk_feed *feed, int64_t turn, int64_t count)
                       lk_min(count, lk_part_start(all, feed->workers, worker + 1))};
 }
 
-static lk_status deal_part(lk_feed *feed, lk_feed_part *part, int64_t turn, const lk_minibatch *minibatch)
+static lk_status deal_part(lk_feed *feed, lk_feed_part *part, int64_t turn,
+                           const lk_minibatch *minibatch)
 {
     lk_range places = lk_feed_places(feed, turn, lk_range_size(minibatch->places));
     part->first = places.first;
@@ -247,7 +255,8 @@ lk_status lk_feed_send(lk_feed *feed, int lane, const lk_minibatch *minibatch)
     for (int64_t turn = 0; turn < turns; turn++)
         stage_part(feed, &own->parts[turn], minibatch->step, own->staged);
     lk_device *device = feed->device;
-    LK_TRY(device->backend->copy(device, LK_STREAM_FEED, LK_TO_DEVICE, own->arrived, own->staged, bytes));
+    LK_TRY(device->backend->copy(device, LK_STREAM_FEED, LK_TO_DEVICE, own->arrived, own->staged,
+                                 bytes));
     return lk_stream_follow(device, LK_STREAM_COMPUTE, LK_STREAM_FEED, feed->copied);
 }
 

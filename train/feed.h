@@ -23,7 +23,7 @@ lk_field lk_field_of(lk_var input);
 /* One worker's sequences. The last three are by port. */
 typedef struct lk_feed_part {
     LK_LIST(lk_dealt) dealt;
-    int64_t first; /* its place within the minibatch */
+    int64_t first;    /* its place within the minibatch */
     lk_value *values; /* all but what is dense */
     const lk_value **given;
     int64_t *offsets;
@@ -34,7 +34,8 @@ typedef struct lk_feed {
     const lk_dataset *data;
     int64_t workers;
     lk_range own;
-    int64_t slots; /* if not 0, sequences may continue, so a worker keeps its places among so many */
+    int64_t
+        slots; /* if not 0, sequences may continue, so a worker keeps its places among so many */
 
     const lk_plan *plan;
     lk_dealer dealer;
@@ -49,7 +50,7 @@ typedef struct lk_feed {
 } lk_feed;
 
 /* `*given` is a part of the longest sequences, as lk_runner_estimate() takes it, until the first is
- * sent. It is NULL on a rank without workers. */
+ * sent. It is NULL on a rank without workers, and if there is no `data` yet. */
 lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_part,
                           const lk_value *const **given);
 int64_t lk_feed_bytes(const lk_feed *feed); /* on the device; the host needs as much */

@@ -4,6 +4,7 @@
 #include "graph/op.h"
 #include "graph/ops/totals.h"
 #include "graph/runner.h"
+#include "train/carried.h"
 
 /* What the host knows of a step, and the device needs. */
 typedef struct step_facts {
@@ -24,6 +25,8 @@ struct lk_stepper {
     void **ports;
 
     lk_feed feed;
+    const lk_value *const *longest; /* a worker's largest part, until the first step */
+    lk_carried carried;
     lk_totals totals;
     lk_ballot *ballot;
     const lk_strategy_def *strategy_def;
@@ -57,7 +60,9 @@ static lk_status compile(lk_stepper *s)
     lk_status status = list_outputs(s, &outputs);
     if (status == LK_OK)
         status = lk_plan_compile(outputs.items, outputs.count,
-                                 (lk_compile_options){.training = training, .averages = training},
+                                 (lk_compile_options){.training = training,
+                                                      .averages = training,
+                                                      .carries = s->feed.slots},
                                  &s->plan);
     free(outputs.items);
     return status;
@@ -85,8 +90,13 @@ lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out)
     s->device = desc->transport->device;
     s->feed = (lk_feed){desc->data, workers,
                         lk_hosted(workers, lk_comm_size(comm), (lk_range){rank, rank + 1})};
+    if (desc->carries || (desc->data && lk_dataset_truncation(desc->data)))
+        s->feed.slots = desc->minibatch;
     s->turns = lk_max(1, lk_range_size(s->feed.own));
-    s->largest_part = lk_ceil_div(lk_min(desc->minibatch, lk_dataset_count(desc->data)), workers);
+    int64_t count = desc->data ? lk_dataset_count(desc->data) : desc->minibatch;
+    s->largest_part =
+        lk_min(count, lk_ceil_div(s->feed.slots ? s->feed.slots : lk_min(desc->minibatch, count),
+                                  workers));
     if (desc->learner) {
         s->strategy_def = lk_strategy_of(desc->distributed);
         s->gradient_count = desc->replica->trained.count;
@@ -95,10 +105,9 @@ lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out)
     LK_TRY(compile(s));
     s->totals = (lk_totals){s->plan, s->gradient_count, desc->objective->metric_count};
     LK_TRY(schedule_buckets(s));
-    LK_TRY(lk_feed_lay_out(&s->feed, s->plan, s->largest_part));
-    return lk_range_size(s->feed.own)
-               ? lk_plan_arena_bytes(s->plan, &s->largest_part, &s->arena_bytes)
-               : LK_OK;
+    LK_TRY(lk_feed_lay_out(&s->feed, s->plan, s->largest_part, &s->longest));
+    LK_TRY(lk_runner_create(s->plan, s->device, &s->runner));
+    return s->longest ? lk_runner_estimate(s->runner, s->longest, &s->arena_bytes) : LK_OK;
 }
 
 bool lk_stepper_reaches(const lk_stepper *s, size_t index)
@@ -132,8 +141,9 @@ lk_memory_need lk_stepper_need(const lk_stepper *s)
     if (s->strategy_def && is_host)
         copies += 2 + need.saved * (lk_comm_size(desc->transport->comm) > 1 ? 2 : 1);
     int64_t feed = lk_size_mul(lk_feed_bytes(&s->feed), is_host ? 2 : 1);
-    return (lk_memory_need){(int64_t)fmin(copies * (double)flat_bytes(s), (double)LK_TOO_LARGE),
-                            lk_size_add(s->arena_bytes, feed)};
+    return (lk_memory_need){
+        (int64_t)fmin(copies * (double)flat_bytes(s), (double)LK_TOO_LARGE),
+        lk_size_add(lk_size_add(s->arena_bytes, feed), lk_carried_bytes(&s->feed))};
 }
 
 static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
@@ -172,10 +182,11 @@ lk_status lk_stepper_allocate(lk_stepper *s, lk_registry *registry)
                             !s->desc.skip_non_finite, &s->ballot));
     if (s->strategy_def)
         LK_TRY(allocate_learning(s, registry));
-    LK_TRY(lk_runner_create(s->plan, s->device, &s->runner));
-    if (lk_range_size(s->feed.own))
-        LK_TRY(lk_runner_bind(s->runner, &s->largest_part));
-    return lk_feed_allocate(&s->feed, s->device);
+    if (s->longest)
+        LK_TRY(lk_runner_prepare(s->runner, s->longest));
+    LK_TRY(lk_feed_allocate(&s->feed, s->device));
+    return lk_carried_allocate(&s->carried, &s->feed,
+                               s->strategy ? lk_ballot_accepted(s->ballot) : NULL, registry);
 }
 
 void lk_stepper_destroy(lk_stepper *s)
@@ -186,6 +197,7 @@ void lk_stepper_destroy(lk_stepper *s)
         s->strategy_def->destroy(s->strategy);
     lk_ballot_destroy(s->ballot);
     lk_totals_free(&s->totals);
+    lk_carried_free(&s->carried);
     lk_feed_free(&s->feed);
     lk_runner_destroy(s->runner);
     lk_plan_destroy(s->plan);
@@ -210,9 +222,9 @@ lk_status lk_stepper_agree(lk_stepper *s)
 }
 
 /* A rank that has failed computes nothing more, but still sends what its peers wait for. */
-static void run_steps(lk_stepper *s, int64_t samples, size_t first, size_t end)
+static void run_steps(lk_stepper *s, bool has_samples, size_t first, size_t end)
 {
-    if (samples && s->failure.status == LK_OK)
+    if (has_samples && s->failure.status == LK_OK)
         lk_stepper_fail(s, lk_runner_run(s->runner, s->ports, first, end));
 }
 
@@ -229,15 +241,17 @@ static void attach_parameters(lk_stepper *s, const lk_turn *own)
     }
 }
 
-static lk_status run_turn(lk_stepper *s, int lane, int64_t turn, const lk_minibatch *minibatch)
+static lk_status run_turn(lk_stepper *s, int lane, int64_t turn)
 {
     const lk_backend *backend = s->device->backend;
-    int64_t samples = lk_feed_attach(&s->feed, lane, turn, minibatch, s->ports);
+    const lk_value *const *given =
+        s->failure.status == LK_OK ? lk_feed_attach(&s->feed, lane, turn, s->ports) : NULL;
     double *totals = lk_totals_attach(&s->totals, turn, s->ports);
     lk_turn own = s->strategy ? s->strategy_def->turn_at(s->strategy, turn) : (lk_turn){0};
     attach_parameters(s, &own);
-    if (samples) {
-        lk_stepper_fail(s, lk_runner_bind(s->runner, &samples));
+    if (given) {
+        lk_carried_attach(&s->carried, turn, s->ports);
+        lk_stepper_fail(s, lk_runner_bind(s->runner, given, s->ports));
     } else {
         LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, totals,
                              s->totals.size * (int64_t)sizeof *totals));
@@ -246,10 +260,10 @@ static lk_status run_turn(lk_stepper *s, int lane, int64_t turn, const lk_miniba
     }
     size_t done = 0;
     for (size_t bucket = 0; bucket < s->bucket_count; done = s->steps_before[bucket++]) {
-        run_steps(s, samples, done, s->steps_before[bucket]);
+        run_steps(s, given, done, s->steps_before[bucket]);
         LK_TRY(s->strategy_def->ready(s->strategy, turn, bucket));
     }
-    run_steps(s, samples, done, s->plan->steps.count);
+    run_steps(s, given, done, s->plan->steps.count);
     if (own.samples)
         LK_TRY(backend->copy(s->device, LK_STREAM_COMPUTE, LK_ON_DEVICE, own.samples,
                              lk_totals_samples_in(totals), sizeof *totals));
@@ -276,13 +290,14 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
     if (s->strategy)
         LK_TRY(begin_learning(s, lane, step));
     for (int64_t turn = 0; turn < s->turns; turn++)
-        LK_TRY(run_turn(s, lane, turn, minibatch));
+        LK_TRY(run_turn(s, lane, turn));
     votes.failed = s->failure.status != LK_OK;
     LK_TRY(lk_ballot_open(s->ballot, lane, votes));
     if (s->strategy)
         LK_TRY(s->strategy_def->combine(s->strategy));
     LK_TRY(lk_totals_finish(&s->totals, lane));
     LK_TRY(lk_ballot_count(s->ballot, lane));
+    LK_TRY(lk_program_run(&s->carried.keep));
     if (s->strategy) {
         LK_TRY(lk_program_run(&s->totals.follow));
         LK_TRY(s->strategy_def->apply(s->strategy));

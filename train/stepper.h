@@ -23,11 +23,12 @@ typedef struct lk_stepper_desc {
     lk_transport *transport;
     lk_replica *replica; /* laid out; it is loaded between create() and allocate() */
     const lk_objective *objective;
-    const lk_dataset *data;
+    const lk_dataset *data;               /* may be NULL, if every minibatch brings its own */
     int64_t minibatch;                    /* the largest */
     const lk_attr *distributed, *learner; /* checked, with `workers`; `learner` may be NULL */
     lk_learner_host *host;
     bool skip_non_finite;
+    bool carries; /* sequences may continue; so they do if the data are truncated */
 } lk_stepper_desc;
 
 /* Compiles, and allocates nothing on the device. The caller destroys `*out`, even after a failure.

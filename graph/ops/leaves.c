@@ -11,13 +11,15 @@ static lk_dtype declared_dtype(const lk_op_call *call)
 static lk_status declared_rows(const lk_op_call *call, lk_dim *rows)
 {
     const lk_attr *sequence = lk_attr_get(call->attrs, "sequence");
-    const char *name = sequence->kind == LK_ATTR_TEXT ? sequence->text : "time";
+    const char *name = sequence->kind == LK_ATTR_TEXT ? sequence->text : LK_DEFAULT_AXIS;
     lk_axis axis = {LK_AXIS_NAMED};
     *rows = LK_BATCH;
     if (sequence->kind == LK_ATTR_BOOL && !sequence->integer)
         return LK_OK;
-    if ((sequence->kind != LK_ATTR_BOOL && sequence->kind != LK_ATTR_TEXT) || !*name || strlen(name) >= sizeof axis.name)
-        return lk_fail(LK_ERR_ARGUMENT, "'sequence' is %s, but must be true, false, or a name of up to %zu bytes",
+    if ((sequence->kind != LK_ATTR_BOOL && sequence->kind != LK_ATTR_TEXT) || !*name ||
+        strlen(name) >= sizeof axis.name)
+        return lk_fail(LK_ERR_ARGUMENT,
+                       "'sequence' is %s, but must be true, false, or a name of up to %zu bytes",
                        lk_attr_phrase(sequence).text, sizeof axis.name - 1);
     memcpy(axis.name, name, strlen(name));
     return lk_axis_intern(call->graph, axis, rows);
@@ -68,9 +70,16 @@ const lk_op_def lk_op_input = {
             {"shape", LK_OPTION_COUNT, "null", "of a sample", .list_limit = LK_MAX_RANK},
             {"classes", LK_OPTION_COUNT, "null",
              "instead of a shape: the length of a one-hot vector"},
-            {"sequence", LK_OPTION_ANY, "false", "true for a sequence on the axis `time`, or the name of another axis"},
- {"sparse", LK_OPTION_BOOL, "null", "whether only its entries are kept; by default, if it has classes"},
- LK_TYPE_OPTION, {0}, }, .needs_name = true, .compose = supplied_compose, .layer = input_layer,
+            {"sequence", LK_OPTION_ANY, "false",
+             "true for a sequence on the axis `time`, or the name of another axis"},
+            {"sparse", LK_OPTION_BOOL, "null",
+             "whether only its entries are kept; by default, if it has classes"},
+            LK_TYPE_OPTION,
+            {0},
+        },
+    .needs_name = true,
+    .compose = supplied_compose,
+    .layer = input_layer,
     .lowering = LK_LOWER_LEAF,
 };
 
@@ -175,7 +184,8 @@ const lk_op_def lk_op_constant = {
 };
 
 /* The gradient that a caller gives for an output. */
-const lk_op_def lk_op_seed = {.name = "root gradient", .compose = supplied_compose, .lowering = LK_LOWER_LEAF};
+const lk_op_def lk_op_seed = {
+    .name = "root gradient", .compose = supplied_compose, .lowering = LK_LOWER_LEAF};
 
 /* An lk_clock. */
 const lk_op_def lk_op_clock = {.name = "clock", .lowering = LK_LOWER_LEAF};

@@ -34,7 +34,7 @@ const lk_op_def lk_op_cast = {
     .attributes =
         (const lk_option[]){{"type", LK_OPTION_WORD, NULL, "the new type", LK_DTYPE_WORDS}, {0}},
     .free_axes = true,
-.compose = cast_compose,
+    .compose = cast_compose,
     .lowering = LK_LOWER_MAP,
     .formula = LK_MAP_COPY,
     .gradient = cast_gradient,
@@ -202,7 +202,7 @@ const lk_op_def lk_op_transpose = {
                                        .list_limit = LK_MAX_RANK},
                                       {0}},
     .free_axes = true,
-.compose = transpose_compose,
+    .compose = transpose_compose,
 };
 
 lk_var lk_stop_gradient(lk_var x)
@@ -221,6 +221,20 @@ const lk_op_def lk_op_stop_gradient = {
     .min_inputs = 1,
     .max_inputs = 1,
     .free_axes = true,
-.compose = stop_gradient_compose,
+    .compose = stop_gradient_compose,
     .lowering = LK_LOWER_VIEW,
+};
+
+static lk_var alias_compose(const lk_op_call *call)
+{
+    return call->inputs[0];
+}
+
+const lk_op_def lk_op_alias = {
+    .name = "alias",
+    .doc = "Its input, under another name.",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .free_axes = true,
+    .compose = alias_compose,
 };

@@ -133,7 +133,7 @@ lk_status lk_binding_walk(lk_binding *b, void *const ports[], size_t first, size
     return LK_OK;
 }
 
-lk_status lk_binding_update(lk_binding *b)
+lk_status lk_binding_prepare(lk_binding *b)
 {
     LK_TRY(lk_binding_measure(b));
     lk_status status =
@@ -141,9 +141,15 @@ lk_status lk_binding_update(lk_binding *b)
     if (status == LK_ERR_NOMEM)
         return lk_fail_context(status, "use fewer samples at a time: the arena of the activations");
     LK_TRY(status);
-    LK_TRY(lk_tables_send(&b->tables, b->plan, b->packings, &b->sizes));
+
     lk_kernels_next_round(&b->kernels);
     return lk_binding_walk(b, NULL, 0, b->plan->steps.count, NULL, NULL);
+}
+
+lk_status lk_binding_update(lk_binding *b)
+{
+    LK_TRY(lk_binding_prepare(b));
+    return lk_tables_send(&b->tables, b->plan, b->packings, &b->sizes);
 }
 
 static lk_status launch(lk_binding *b)

@@ -30,7 +30,8 @@ void lk_binding_free(lk_binding *binding);
 /* Follows the packings as far as the sizes and the arena's layout. It needs no device. */
 lk_status lk_binding_measure(lk_binding *binding);
 
-/* Likewise, and makes the arena, the tables and the kernels ready. */
+/* Likewise, and makes the arena and the kernels ready; and the tables too. */
+lk_status lk_binding_prepare(lk_binding *binding);
 lk_status lk_binding_update(lk_binding *binding);
 
 /* Sees each call in turn. The first buffer of the step's results is at `result`. */

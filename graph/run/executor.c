@@ -1,9 +1,8 @@
 #include "graph/run/executor.h"
 
-#include "graph/ops/totals.h"
 #include "graph/op.h"
+#include "graph/ops/totals.h"
 #include "graph/parameter.h"
-#include "graph/run/tables.h"
 
 #include <inttypes.h>
 
@@ -128,9 +127,10 @@ lk_status lk_executor_reserve(lk_executor *e, size_t port, int64_t bytes)
     lk_status status =
         lk_device_reserve(e->device, LK_MEMORY_DEVICE, bytes, &memory, &e->states[port].capacity);
     e->memory[port] = memory;
-    return status == LK_OK ? LK_OK
-                           : lk_fail_context(status, "a value of shape %s",
-                                             lk_shape_text(&e->plan->ports.items[port].type->shape).text);
+    return status == LK_OK
+               ? LK_OK
+               : lk_fail_context(status, "a value of shape %s",
+                                 lk_shape_text(&e->plan->ports.items[port].type->shape).text);
 }
 
 static lk_status write_port(lk_executor *e, size_t port, const void *values, int64_t bytes)
@@ -159,7 +159,8 @@ static lk_status check_input(const lk_executor *e, size_t port)
     const char *name = e->plan->ports.items[port].leaf->name;
     if (!value)
         return lk_fail(LK_ERR_ARGUMENT, "the input '%s' has not been fed", name);
-    for (size_t i = (size_t)e->carried_sequences; e->plan->carries.count && i < value->continues.count; i++)
+    for (size_t i = (size_t)e->carried_sequences;
+         e->plan->carries.count && i < value->continues.count; i++)
         if (value->continues.items[i])
             return lk_fail(LK_ERR_SHAPE,
                            "sequence %zu of '%s' continues, but the run before had %" PRId64
@@ -180,7 +181,8 @@ static lk_status prepare_leaf(lk_executor *e, size_t port)
         return lk_executor_reserve(e, port, 0);
     if (e->states[port].revision == leaf->revision + 1)
         return LK_OK;
-    LK_TRY(lk_executor_reserve(e, port, lk_parameter_bytes(leaf))); /* so one too large is never made */
+    LK_TRY(lk_executor_reserve(e, port,
+                               lk_parameter_bytes(leaf))); /* so one too large is never made */
     LK_TRY(lk_parameter_realize(leaf));
     LK_TRY(write_port(e, port, leaf->values, lk_parameter_bytes(leaf)));
     e->states[port].revision = leaf->revision + 1;
@@ -258,8 +260,9 @@ static lk_status write_seed(lk_executor *e, size_t output, const lk_value *given
     if (!given) {
         int64_t bytes = lk_type_bytes(&seed->type, lk_runner_sizes(e->runner));
         LK_TRY(lk_executor_reserve(e, port, bytes));
-        return bytes ? e->device->backend->zero(e->device, LK_STREAM_COMPUTE, e->memory[port], bytes)
-                     : LK_OK;
+        return bytes
+                   ? e->device->backend->zero(e->device, LK_STREAM_COMPUTE, e->memory[port], bytes)
+                   : LK_OK;
     }
     lk_value wanted = {0};
     lk_status status = lk_runner_outline(e->runner, &seed->type, &wanted);

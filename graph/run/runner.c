@@ -102,7 +102,8 @@ static lk_status pack(lk_runner *r, const lk_value *const given[], void *const p
         if (computes)
             LK_TRY(run_probe(r, &r->probes[i], ports));
         if (r->plan->axes.items[i].needed)
-            LK_TRY(lk_pack_axis(&r->packings, r->plan, i, given, computes ? &r->probes[i].value : NULL));
+            LK_TRY(lk_pack_axis(&r->packings, r->plan, i, given,
+                                computes ? &r->probes[i].value : NULL));
     }
     return LK_OK;
 }
@@ -119,6 +120,12 @@ lk_status lk_runner_estimate(lk_runner *r, const lk_value *const given[], int64_
     LK_TRY(lk_binding_measure(&r->binding));
     *bytes = r->binding.arena.peak;
     return LK_OK;
+}
+
+lk_status lk_runner_prepare(lk_runner *r, const lk_value *const given[])
+{
+    LK_TRY(pack(r, given, NULL));
+    return lk_binding_prepare(&r->binding);
 }
 
 lk_status lk_runner_run(lk_runner *r, void *const ports[], size_t first, size_t end)

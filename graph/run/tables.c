@@ -2,26 +2,6 @@
 
 #include "graph/cycles.h"
 
-lk_status lk_device_reserve(lk_device *device, lk_memory_kind kind, int64_t bytes, char **memory,
-                            int64_t *capacity)
-{
-    if (*memory && bytes <= *capacity)
-        return LK_OK;
-    int64_t spare = *memory ? bytes / 4 : 0;
-    lk_device_free(device, kind, *memory);
-    *memory = NULL;
-    *capacity = 0;
-    int64_t available = kind == LK_MEMORY_DEVICE ? device->backend->memory_available(device)
-                                                 : lk_memory_available();
-    if (bytes > available)
-        return lk_fail(LK_ERR_NOMEM, "needs %s of memory, and %s is free", lk_bytes_text(bytes).text,
-                       lk_bytes_text(available).text);
-    bytes += lk_min(spare, (available - bytes) / 2);
-    LK_TRY(lk_device_alloc(device, kind, bytes, memory));
-    *capacity = bytes;
-    return LK_OK;
-}
-
 /* Sorts the ties by the row that they make, and keeps their order within it. */
 static lk_status append_table(lk_tables *t, int64_t rows, bool transposed)
 {
@@ -64,7 +44,8 @@ static lk_status send(lk_tables *t)
     if (!stage->sent)
         LK_TRY(device->backend->event_create(device, &stage->sent));
     LK_TRY(lk_device_wait(device, stage->sent, "the device to take a minibatch's lengths"));
-    LK_TRY(lk_device_reserve(device, LK_MEMORY_PINNED, t->capacity, &stage->pinned, &stage->capacity));
+    LK_TRY(
+        lk_device_reserve(device, LK_MEMORY_PINNED, t->capacity, &stage->pinned, &stage->capacity));
     memcpy(stage->pinned, t->made.items, (size_t)bytes);
     LK_TRY(device->backend->copy(device, LK_STREAM_COMPUTE, LK_TO_DEVICE, t->memory, stage->pinned,
                                  bytes));
@@ -80,8 +61,9 @@ lk_status lk_tables_send(lk_tables *t, const lk_plan *plan, const lk_packings *p
         lk_status status = lk_relation_ties(relation, packings, &t->ties);
         if (status != LK_OK)
             return blame(plan, i, status);
-        LK_TRY(append_table(t, lk_side_rows(relation->transposed ? relation->from : relation->to, sizes),
-                            relation->transposed));
+        LK_TRY(append_table(
+            t, lk_side_rows(relation->transposed ? relation->from : relation->to, sizes),
+            relation->transposed));
     }
     lk_status status = plan->relations.count ? send(t) : LK_OK;
     return status == LK_OK ? LK_OK : lk_fail_context(status, "the table of a minibatch's steps");

@@ -10,7 +10,7 @@ enum { LK_TABLE_STAGES = 8 };
 
 /* In bytes. */
 typedef struct lk_table_place {
- int64_t starts, links;
+    int64_t starts, links;
 } lk_table_place;
 
 /* Starts zeroed, but for `device`. */
@@ -33,9 +33,5 @@ typedef struct lk_tables {
 lk_status lk_tables_send(lk_tables *tables, const lk_plan *plan, const lk_packings *packings,
                          const lk_sizes *sizes);
 void lk_tables_free(lk_tables *tables);
-
-/* Makes room in memory whose contents may be lost, with some to spare if it had to grow before. */
-lk_status lk_device_reserve(lk_device *device, lk_memory_kind kind, int64_t bytes, char **memory,
-                            int64_t *capacity);
 
 #endif

@@ -1,4 +1,5 @@
 /* What the compiler makes of a graph: its steps, its arena and its symbolic sizes. */
+#include "graph/arena.h"
 #include "graph/op.h"
 #include "graph/runner.h"
 #include "tests/unit/support/nets.h"
@@ -166,21 +167,23 @@ typedef struct tenancy {
 static tenancy *tenancies_of(const lk_plan *plan, int64_t samples, int64_t *arena_bytes)
 {
     lk_sizes sizes = {0};
-    int64_t *offsets = new_array((int64_t)plan->buffers.count, sizeof *offsets);
+    lk_arena arena = {0};
     tenancy *all = new_array((int64_t)plan->buffers.count, sizeof *all);
     expect_ok(lk_sizes_bind(&plan->graph->terms, &samples, &sizes));
-    expect_ok(lk_plan_lay_out(plan, &sizes, offsets, arena_bytes));
+    expect_ok(lk_arena_lay_out(&arena, plan, &sizes, &sizes));
+    *arena_bytes = arena.peak;
     for (size_t s = 0; s < plan->steps.count; s++) {
         for (size_t i = 0; i < plan->steps.items[s].use_count; i++) {
             size_t b = plan->uses.items[plan->steps.items[s].first_use + i];
             const lk_buffer *buffer = &plan->buffers.items[b];
+            int64_t offset = arena.held.items[b].offset;
             if (buffer->port == LK_NONE && !all[b].end)
-                all[b] = (tenancy){offsets[b], offsets[b] + lk_type_bytes(buffer->type, &sizes), s};
+                all[b] = (tenancy){offset, offset + lk_type_bytes(buffer->type, &sizes), s};
             all[b].last_step = s;
         }
     }
     free(sizes.items);
-    free(offsets);
+    lk_arena_free(&arena);
     return all;
 }
 
@@ -240,7 +243,7 @@ static void a_long_chain_fills_its_maps_and_runs_in_place(void **state)
         y = lk_apply1("tanh", y, NULL);
     lk_plan *plan = compile(&y, 1, (lk_compile_options){0});
     int64_t samples = 10, bytes;
-    expect_ok(lk_plan_arena_bytes(plan, &samples, &bytes));
+    free(tenancies_of(plan, samples, &bytes));
     expect_true(bytes == samples * SAMPLE_BYTES);
     /* A load and a store take two of a map's steps. */
     expect_true((int64_t)plan->steps.count == lk_ceil_div(LENGTH, LK_MAP_MAX_STEPS - 2));
@@ -254,14 +257,16 @@ static void run_on_host(const lk_plan *plan, const tensor *x, double memory[][8]
     lk_device *device;
     lk_runner *runner;
     void *ports[16] = {0};
+    const lk_value samples = {.rows = x->samples}, *given[16] = {0};
     expect_true(plan->ports.count <= LK_COUNT(ports));
     for (size_t i = 0; i < plan->ports.count; i++) {
         const lk_node *leaf = plan->ports.items[i].leaf;
         ports[i] = leaf && leaf->op == &lk_op_input ? x->values : memory[i];
+        given[i] = &samples;
     }
     expect_ok(lk_device_open(&(lk_device_request){"cpu", 1}, &device));
     expect_ok(lk_runner_create(plan, device, &runner));
-    expect_ok(lk_runner_bind(runner, &x->samples));
+    expect_ok(lk_runner_bind(runner, given, ports));
     expect_ok(lk_runner_run(runner, ports, 0, plan->steps.count));
     lk_runner_destroy(runner);
     lk_device_close(device);
