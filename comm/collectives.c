@@ -4,9 +4,12 @@
 
 #include <string.h>
 
+/* A heartbeat queues behind a piece, so between hosts each must itself be a timely sign of life. */
+enum { NETWORK_PIECE = 1 << 19 };
+
 static size_t piece_at(const lk_comm *comm, size_t done, size_t size)
 {
-    size_t most = comm->spans_hosts ? LK_NETWORK_PIECE : LK_MPI_PIECE;
+    size_t most = comm->spans_hosts ? NETWORK_PIECE : LK_MPI_PIECE;
     return size - done < most ? size - done : most;
 }
 

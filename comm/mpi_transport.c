@@ -11,11 +11,18 @@ static const double POLL_SECONDS = 500e-6;
 
 enum { TAGS = 32000 }; /* MPI promises 32,767 */
 
+/* A long transfer between hosts goes in pieces below Open MPI's eager limit for TCP, with a window
+ * of them on the way to each peer. Larger ones wait for a reply that queues behind the data coming
+ * the other way, which leaves the link idle half the time. And the window bounds what a heartbeat
+ * can queue behind. */
+enum { PACED_PIECE = 60 << 10, WINDOW = 16 };
+
 typedef struct message {
     lk_transfer transfer; /* its peer is -1 for an all-reduce */
     char *host;           /* what MPI sees: the data, or their stage */
     size_t whole;         /* the index of the transfer that it is a piece of */
     int64_t offset, most; /* its place in that, and its size before any resizing */
+    bool is_paced, is_posted;
     int64_t stage_offset;
     const struct message *twin; /* an earlier one that sends the same data, from the same stage */
 } message;
@@ -32,6 +39,7 @@ struct mpi_exchange {
     char *stage;
     lk_event *staged;
     enum { IDLE, STAGING, POSTED } phase;
+    size_t unposted;
     mpi_exchange *next; /* among those under way */
 };
 
@@ -43,6 +51,7 @@ typedef struct mpi_transport {
     pthread_mutex_t lock; /* of all below, and of the exchanges under way */
     pthread_cond_t wake;
     mpi_exchange *under_way; /* in the order of their start */
+    int *on_the_way;         /* paced pieces, by peer */
     bool closing;
     lk_error failure;
 } mpi_transport;
@@ -52,60 +61,81 @@ static bool goes_out(const message *m)
     return !m->transfer.incoming || m->transfer.peer < 0;
 }
 
-static lk_status post(mpi_exchange *x)
+static int post_one(const mpi_exchange *x, const message *m, MPI_Request *request)
 {
     MPI_Comm mpi = x->exchange.transport->comm->mpi;
-    for (size_t i = 0; i < x->messages.count; i++) {
-        const message *m = &x->messages.items[i];
-        int bytes = (int)m->transfer.bytes, peer = m->transfer.peer, result = MPI_SUCCESS;
-        if (!bytes)
-            x->requests[i] = MPI_REQUEST_NULL;
-        else if (peer < 0)
-            result = MPI_Iallreduce(MPI_IN_PLACE, m->host, bytes / (int)lk_dtype_size(x->sum_dtype),
-                                    x->sum_dtype == LK_FLOAT64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM,
-                                    mpi, &x->requests[i]);
-        else if (m->transfer.incoming)
-            result = MPI_Irecv(m->host, bytes, MPI_BYTE, peer, x->tag, mpi, &x->requests[i]);
-        else
-            result = MPI_Isend(m->host, bytes, MPI_BYTE, peer, x->tag, mpi, &x->requests[i]);
-        LK_TRY(lk_mpi_status(result));
+    int bytes = (int)m->transfer.bytes, peer = m->transfer.peer;
+    if (peer < 0)
+        return MPI_Iallreduce(MPI_IN_PLACE, m->host, bytes / (int)lk_dtype_size(x->sum_dtype),
+                              x->sum_dtype == LK_FLOAT64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, mpi,
+                              request);
+    if (m->transfer.incoming)
+        return MPI_Irecv(m->host, bytes, MPI_BYTE, peer, x->tag, mpi, request);
+    return (m->is_paced ? MPI_Issend : MPI_Isend)(m->host, bytes, MPI_BYTE, peer, x->tag, mpi,
+                                                  request);
+}
+
+/* A full window holds back all later sends to that peer, since they match by their order. */
+static lk_status post(mpi_transport *self, mpi_exchange *x)
+{
+    for (size_t i = 0; x->unposted && i < x->messages.count; i++) {
+        message *m = &x->messages.items[i];
+        int peer = m->transfer.peer;
+        if (m->is_posted || (!m->transfer.incoming && self->on_the_way[peer] >= WINDOW))
+            continue;
+        m->is_posted = true;
+        x->unposted--;
+        if (m->transfer.bytes)
+            LK_TRY(lk_mpi_status(post_one(x, m, &x->requests[i])));
+        if (m->transfer.bytes && m->is_paced)
+            self->on_the_way[peer]++;
     }
-    x->phase = POSTED;
+    return LK_OK;
+}
+
+/* In the order of their start: collectives match by it, and a peer may finish one exchange before
+ * it starts the next, which therefore must not take the window first. */
+static lk_status post_all(mpi_transport *self)
+{
+    lk_device *device = self->transport.device;
+    for (mpi_exchange *x = self->under_way; x; x = x->next) {
+        bool staged = x->phase == POSTED || !x->staged;
+        if (!staged)
+            LK_TRY(device->backend->event_query(device, x->staged, &staged));
+        if (!staged)
+            break;
+        x->phase = POSTED;
+        LK_TRY(post(self, x));
+    }
     return LK_OK;
 }
 
 /* Every piece is progress, so a slow link is not taken for a stall. */
-static lk_status test(mpi_exchange *x, bool *done)
+static lk_status test(mpi_transport *self, mpi_exchange *x, bool *done)
 {
     int count;
     do {
         LK_TRY(lk_mpi_status(MPI_Testsome((int)x->messages.count, x->requests, &count, x->finished,
                                           MPI_STATUSES_IGNORE)));
         for (int i = 0; i < count; i++) {
-            const lk_transfer *piece = &x->messages.items[x->finished[i]].transfer;
-            if (piece->incoming)
-                lk_heartbeat_note(x->exchange.transport->comm, piece->peer);
+            const message *m = &x->messages.items[x->finished[i]];
+            if (m->is_paced)
+                self->on_the_way[m->transfer.peer]--;
+            if (m->is_paced || m->transfer.incoming)
+                lk_heartbeat_note(self->transport.comm, m->transfer.peer);
             lk_pulse();
         }
     } while (count > 0);
-    *done = count == MPI_UNDEFINED;
+    *done = count == MPI_UNDEFINED && !x->unposted;
     return LK_OK;
 }
 
 static lk_status advance_all(mpi_transport *self)
 {
-    lk_device *device = self->transport.device;
-    for (mpi_exchange **link = &self->under_way, *x; (x = *link);) {
-        if (x->phase == STAGING) {
-            bool staged = !x->staged;
-            if (!staged)
-                LK_TRY(device->backend->event_query(device, x->staged, &staged));
-            if (!staged) /* nor may a later one be posted: collectives match by their order */
-                return LK_OK;
-            LK_TRY(post(x));
-        }
+    LK_TRY(post_all(self));
+    for (mpi_exchange **link = &self->under_way, *x; (x = *link) && x->phase == POSTED;) {
         bool done;
-        LK_TRY(test(x, &done));
+        LK_TRY(test(self, x, &done));
         if (done) {
             x->phase = IDLE;
             *link = x->next;
@@ -113,7 +143,7 @@ static lk_status advance_all(mpi_transport *self)
             link = &x->next;
         }
     }
-    return LK_OK;
+    return post_all(self);
 }
 
 /* Call with the lock held. */
@@ -168,6 +198,11 @@ static lk_status start(lk_exchange *exchange)
     *link = x;
     x->next = NULL;
     x->phase = STAGING;
+    x->unposted = x->messages.count;
+    for (size_t i = 0; i < x->messages.count; i++) {
+        x->messages.items[i].is_posted = false;
+        x->requests[i] = MPI_REQUEST_NULL;
+    }
     lk_status status = advance(self);
     pthread_mutex_unlock(&self->lock);
     pthread_cond_signal(&self->wake);
@@ -240,11 +275,13 @@ static lk_status add_messages(mpi_exchange *x, lk_transfer whole, size_t index)
 {
     const lk_comm *comm = x->exchange.transport->comm;
     bool is_remote = whole.peer >= 0 && !lk_share_a_host(comm, comm->rank, whole.peer);
-    int64_t most = is_remote ? LK_NETWORK_PIECE : LK_MPI_PIECE;
+    int64_t most = is_remote ? PACED_PIECE : LK_MPI_PIECE;
+    bool is_paced = is_remote && !whole.incoming && whole.bytes > most;
     for (int64_t done = 0; done < whole.bytes; done += most) {
         lk_transfer piece = {whole.peer, whole.incoming, (char *)whole.data + done,
                              lk_min(most, whole.bytes - done)};
-        LK_TRY(LK_PUSH(x->messages, (message){piece, piece.data, index, done, piece.bytes}));
+        LK_TRY(
+            LK_PUSH(x->messages, (message){piece, piece.data, index, done, piece.bytes, is_paced}));
     }
     return LK_OK;
 }
@@ -275,8 +312,9 @@ static lk_status set_up(mpi_exchange *x, const lk_exchange_desc *desc)
     for (size_t i = 0; i < desc->transfer_count; i++)
         LK_TRY(add_messages(x, desc->transfers[i], i));
     if (desc->sum && transport->comm->size > 1)
-        LK_TRY(add_messages(x, (lk_transfer){-1, true, desc->sum,
-                                             desc->sum_count * lk_dtype_size(desc->sum_dtype)}, 0));
+        LK_TRY(add_messages(
+            x, (lk_transfer){-1, true, desc->sum, desc->sum_count * lk_dtype_size(desc->sum_dtype)},
+            0));
     LK_TRY(LK_NEW(x->requests, x->messages.count));
     LK_TRY(LK_NEW(x->finished, x->messages.count));
     return x->messages.count && !transport->device->backend->is_host ? add_stage(x) : LK_OK;
@@ -309,6 +347,7 @@ static void close_transport(lk_transport *transport)
         pthread_join(self->thread, NULL);
     pthread_cond_destroy(&self->wake);
     pthread_mutex_destroy(&self->lock);
+    free(self->on_the_way);
     free(self);
 }
 
@@ -331,7 +370,9 @@ lk_status lk_mpi_transport_open(lk_comm *comm, lk_device *device, lk_transport *
     self->transport = (lk_transport){.ops = &ops, .comm = comm, .device = device};
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->wake, NULL);
-    lk_status status = comm->size > 1 ? lk_thread_start(&self->thread, keep_moving, self) : LK_OK;
+    lk_status status = LK_NEW(self->on_the_way, comm->size);
+    if (status == LK_OK && comm->size > 1)
+        status = lk_thread_start(&self->thread, keep_moving, self);
     self->has_thread = comm->size > 1 && status == LK_OK;
     if (status == LK_OK)
         *out = &self->transport;

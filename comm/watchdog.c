@@ -19,7 +19,7 @@ static const double ABANDON_AFTER = 1;
 
 /* For the caller's thread to come and take a verdict. The others leave the spokesman time to speak,
  * since the launcher ends all ranks at the first exit. */
-static const double SPOKESMANS_GRACE = 1, OTHERS_GRACE = 5;
+static const double SPOKESMANS_GRACE = 1, OTHERS_GRACE = 5, TURN = 3;
 
 static struct {
     lk_hang_fn *call;
@@ -99,8 +99,8 @@ static lk_status find_trouble(const lk_watchdog *self, const lk_phase *phase, co
         return lk_fail(LK_ERR_TIMEOUT, "%s; " LK_RAISE_TIMEOUT,
                        lk_stuck_text(comm, comm->rank, phase->doing, phase->step).text);
     if (self->stalled > timeout + lk_heartbeat_delay(comm))
-        return lk_fail(LK_ERR_TIMEOUT, "%s waited %g s for %s",
-                       lk_rank_text(comm, comm->rank).text, timeout, awaited);
+        return lk_fail(LK_ERR_TIMEOUT, "%s waited %g s for %s", lk_rank_text(comm, comm->rank).text,
+                       timeout, awaited);
     return LK_OK;
 }
 
@@ -109,7 +109,7 @@ static double grace_for(const lk_comm *comm)
     if (comm->alarm.verdict.message[0] || comm->alarm.cause.status != LK_ERR_TIMEOUT)
         return comm->alarm.spokesman == comm->rank ? SPOKESMANS_GRACE : OTHERS_GRACE;
     /* Without a roll call each rank speaks for itself, so they take turns. */
-    return fmin(SPOKESMANS_GRACE + 2 * comm->rank, OTHERS_GRACE);
+    return SPOKESMANS_GRACE + TURN * fmin(comm->rank, 2);
 }
 
 static void follow_alarm(lk_watchdog *self, const lk_phase *phase, bool waiting, double elapsed)

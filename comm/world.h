@@ -30,9 +30,8 @@ struct lk_comm {
     struct lk_heartbeat *_Atomic heartbeat;
 };
 
-/* MPI counts in int, so long messages go in pieces. Between hosts the pieces are small: a heartbeat
- * queues behind them, so each must itself be a timely sign of life, even on a slow link. */
-enum { LK_MPI_PIECE = 1 << 28, LK_NETWORK_PIECE = 1 << 19 };
+/* MPI counts in int, so long messages go in pieces. */
+enum { LK_MPI_PIECE = 1 << 28 };
 
 enum { LK_TAG_GATHER, LK_TAG_HEARTBEAT, LK_TAG_ROLL_CALL, LK_TAG_FIRST_EXCHANGE };
 
