@@ -1,10 +1,14 @@
 #include "train/stepper.h"
 
+#include "base/pulse.h"
 #include "distributed/strategy.h"
+#include "graph/diagnose.h"
 #include "graph/op.h"
 #include "graph/ops/totals.h"
 #include "graph/runner.h"
 #include "train/carried.h"
+
+#include <inttypes.h>
 
 /* What the host knows of a step, and the device needs. */
 typedef struct step_facts {
@@ -18,7 +22,8 @@ struct lk_stepper {
     int64_t turns, largest_part;
     size_t gradient_count, bucket_count; /* 0 in an evaluator */
 
-    lk_plan *plan; /* its outputs are the gradients, in the flat order, and then the totals */
+    lk_vars outputs; /* the gradients, in the flat order, and then the totals */
+    lk_plan *plan;
     int64_t arena_bytes;
     size_t *steps_before; /* each bucket is complete after so many steps of the plan */
     lk_runner *runner;
@@ -36,6 +41,8 @@ struct lk_stepper {
     lk_event *done[LK_LANES];
     int64_t submitted, collected;
     lk_error failure;
+    int64_t non_finite_steps;
+    lk_phrase culprit;
 };
 
 static lk_status list_outputs(const lk_stepper *s, lk_vars *outputs)
@@ -53,19 +60,17 @@ static lk_status list_outputs(const lk_stepper *s, lk_vars *outputs)
     return LK_OK;
 }
 
-static lk_status compile(lk_stepper *s)
+static lk_compile_options options_of(const lk_stepper *s)
 {
     bool training = s->desc.learner;
-    lk_vars outputs = {0};
-    lk_status status = list_outputs(s, &outputs);
-    if (status == LK_OK)
-        status = lk_plan_compile(outputs.items, outputs.count,
-                                 (lk_compile_options){.training = training,
-                                                      .averages = training,
-                                                      .carries = s->feed.slots},
-                                 &s->plan);
-    free(outputs.items);
-    return status;
+    return (lk_compile_options){
+        .training = training, .averages = training, .carries = s->feed.slots};
+}
+
+static lk_status compile(lk_stepper *s)
+{
+    LK_TRY(list_outputs(s, &s->outputs));
+    return lk_plan_compile(s->outputs.items, s->outputs.count, options_of(s), &s->plan);
 }
 
 static lk_status schedule_buckets(lk_stepper *s)
@@ -205,6 +210,7 @@ void lk_stepper_destroy(lk_stepper *s)
         lk_event_destroy(s->device, s->done[lane]);
     lk_device_free(s->device, LK_MEMORY_DEVICE, s->facts);
     lk_device_free(s->device, LK_MEMORY_PINNED, s->staged_facts);
+    free(s->outputs.items);
     free(s->steps_before);
     free(s->ports);
     free(s);
@@ -286,7 +292,9 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
     const lk_backend *backend = s->device->backend;
     const lk_minibatch *minibatch = step->minibatch;
     lk_votes votes = step->votes;
+    lk_phase outer = lk_phase_begin("reading samples");
     lk_stepper_fail(s, lk_feed_send(&s->feed, lane, minibatch));
+    lk_phase_end(outer);
     if (s->strategy)
         LK_TRY(begin_learning(s, lane, step));
     for (int64_t turn = 0; turn < s->turns; turn++)
@@ -323,22 +331,69 @@ static lk_status await_oldest(lk_stepper *s, int *lane)
     return lk_transport_await(s->desc.transport, s->done[*lane], "the device to finish a step");
 }
 
+/* The search is a courtesy, so its own failure, such as a lack of memory, only leaves it blank. */
+static lk_phrase search_own_turns(lk_stepper *s, int lane)
+{
+    lk_phrase op = {""};
+    for (int64_t turn = 0; s->failure.status == LK_OK && turn < s->turns; turn++) {
+        const lk_value *const *given = lk_feed_attach(&s->feed, lane, turn, s->ports);
+        if (!given)
+            continue;
+        lk_turn own = s->strategy_def->turn_at(s->strategy, turn);
+        attach_parameters(s, &own);
+        lk_carried_attach(&s->carried, turn, s->ports);
+        if (lk_find_non_finite(s->outputs.items, s->outputs.count, options_of(s), s->plan,
+                               s->device, given, s->ports, &op) == LK_OK &&
+            op.text[0])
+            return lk_phrase_of("it starts at %s, in the samples of worker %" PRId64, op.text,
+                                s->feed.own.first + turn);
+    }
+    return (lk_phrase){""};
+}
+
+/* Collective. Runs the lane's step again, op by op. The lowest worker with a finding speaks. */
+static lk_status find_culprit(lk_stepper *s, int lane)
+{
+    lk_comm *comm = s->desc.transport->comm;
+    lk_phase outer = lk_phase_begin("tracing a non-finite value");
+    s->culprit = search_own_turns(s, lane);
+    lk_phase_end(outer);
+    int64_t finder = s->culprit.text[0] ? lk_comm_rank(comm) : INT64_MAX;
+    LK_TRY(lk_comm_least(comm, &finder, 1));
+    if (finder != INT64_MAX)
+        return lk_comm_broadcast_from(comm, (int)finder, &s->culprit, sizeof s->culprit);
+    s->culprit =
+        lk_phrase_of("no op gave such a value when run again, so a sum may have overflowed");
+    return LK_OK;
+}
+
+const char *lk_stepper_culprit(const lk_stepper *s)
+{
+    return s->culprit.text;
+}
+
 lk_status lk_stepper_collect(lk_stepper *s, lk_scores *scores, lk_votes *votes)
 {
-    int lane;
+    int lane, later;
     LK_TRY(await_oldest(s, &lane));
     *scores = s->totals.arrived[lane];
     *votes = lk_ballot_outcome(s->ballot, lane);
-    if (!votes->failed && (!votes->non_finite || s->desc.skip_non_finite))
+    if (!votes->failed && !votes->non_finite)
         return LK_OK;
+    if (!votes->failed && s->desc.skip_non_finite) {
+        int64_t count = ++s->non_finite_steps;
+        return count & (count - 1) ? LK_OK : find_culprit(s, lane);
+    }
     while (lk_stepper_pending(s))
-        LK_TRY(await_oldest(s, &lane));
+        LK_TRY(await_oldest(s, &later));
     if (votes->failed)
         return lk_stepper_agree(s);
+    LK_TRY(find_culprit(s, lane));
     return lk_fail(LK_ERR_NON_FINITE,
-                   "%s is not finite; check the data, train into a new folder at a lower "
-                   "learner.rate, or set training.on_non_finite to skip",
-                   isfinite(scores->loss.sum) ? "a gradient or a batch statistic" : "the loss");
+                   "%s is not finite: %s; check the data, lower learner.rate (a resume then needs "
+                   "--allow-changes), or set training.on_non_finite to skip",
+                   isfinite(scores->loss.sum) ? "a gradient or a batch statistic" : "the loss",
+                   s->culprit.text);
 }
 
 static lk_status queue_publication(lk_stepper *s)

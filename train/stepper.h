@@ -72,6 +72,10 @@ int lk_stepper_pending(const lk_stepper *stepper);
 /* After a failure, no step is left under way. */
 lk_status lk_stepper_collect(lk_stepper *stepper, lk_scores *scores, lk_votes *votes);
 
+/* Which op first made a value that was not finite, as a clause. Of skipped steps, only the first,
+ * the second, the fourth and so on are traced, and with any update that the next step has made. */
+const char *lk_stepper_culprit(const lk_stepper *stepper);
+
 /* Collective, with no step under way. Makes the replica the model of all steps so far, even inside
  * a block. Later steps are not affected. */
 lk_status lk_stepper_publish(lk_stepper *stepper);

@@ -45,6 +45,45 @@ def test_a_long_run_of_skips_ends_the_job(tmp_path, most, status):
     assert ("3 steps in a row were skipped" in result.expect(status).stderr) == bool(status)
 
 
+CULPRITS = {
+    "forward": ("log", -1, "the loss is not finite: it starts at 'odd' (log)"),
+    "backward": ("sqrt", 0, "statistic is not finite: it starts at 'odd' (sqrt)"),
+    "data": ("tanh", np.nan, "the loss is not finite: it starts at 'scaled' (dense)"),
+}
+
+
+@pytest.mark.parametrize(
+    ("case", "ranks", "settings"),
+    [
+        ("forward", 2, {"device": "strict"}),
+        ("backward", None, {"distributed.strategy": "block_momentum", "distributed.block": 2}),
+        ("data", None, {"distributed.strategy": "quantized"}),
+    ],
+)
+def test_the_first_op_with_a_non_finite_value_is_named(tmp_path, case, ranks, settings):
+    op, poison, says = CULPRITS[case]
+    inputs = np.ones((8, 1))
+    inputs[6] = poison
+    layers = [
+        {"op": "dense", "in": "x", "units": 1, "name": "scaled", "bias": False},
+        {"op": "multiply", "in": ["scaled", "scaled"]},
+        {"op": "multiply", "in": ["multiply_1", "x"]},
+        {"op": op, "name": "odd"},
+        {"op": "dense", "units": 1, "name": "y"},
+    ]
+    job = jobs.regression(
+        tmp_path,
+        inputs,
+        np.ones((8, 1)),
+        layers,
+        learner={"type": "sgd", "rate": 1e-6},
+        training={"minibatch": 4, "epochs": 2},
+        distributed={"workers": 4},
+    )
+    result = lockstep("train", job, "--out", tmp_path / "run", ranks=ranks, settings=settings)
+    assert f"{says}, in the samples of worker 2;" in result.error(1)
+
+
 def test_an_overflowed_parameter_reaches_no_checkpoint(tmp_path):
     job = jobs.regression(
         tmp_path,
