@@ -38,7 +38,7 @@ void lk_report_start(lk_reporter *reporter, const char *why_workers)
     lk_say(log,
            "%s parameters, %s samples; %" PRId64 " worker%s on %" PRId64
            " rank%s; %s: %s, %d thread%s a rank",
-           lk_count_text(parameter_count(rig->network.graph)).text,
+           lk_count_text(parameter_count(rig->network.objective.loss->graph)).text,
            lk_count_text(lk_dataset_count(rig->train)).text, workers, plural(workers), ranks,
            plural(ranks), rig->device->backend->name, rig->device->hardware.text, rig->threads,
            plural(rig->threads));
@@ -140,9 +140,8 @@ static lk_status write_metrics(lk_reporter *self, const lk_step_report *step)
     return lk_folder_add_metrics(self->folder, line->items);
 }
 
-lk_status lk_report_step(void *reporter, const lk_step_report *step)
+lk_status lk_report_step(lk_reporter *self, const lk_step_report *step)
 {
-    lk_reporter *self = reporter;
     if (lk_comm_rank(self->rig->job->comm) == 0)
         say_progress(self, step);
     return self->folder ? write_metrics(self, step) : LK_OK;
@@ -194,7 +193,7 @@ static lk_status describe_training(const lk_reporter *self, int64_t bytes_sent, 
         {"ranks", lk_comm_size(rig->job->comm)},
         {"workers", workers_of(rig)},
         {"threads", rig->threads},
-        {"parameters", parameter_count(rig->network.graph)},
+        {"parameters", parameter_count(rig->network.objective.loss->graph)},
         {"bytes_sent", bytes_sent},
     };
     for (size_t i = 0; i < LK_COUNT(counts); i++)
@@ -276,15 +275,15 @@ lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, in
     lk_attr *summary = lk_attr_new(LK_ATTR_MAP);
     lk_status status = describe(reporter, outcome, bytes_sent, test, summary);
     lk_attr_free(summary);
-    if (status != LK_OK || !reporter->folder)
-        return status;
-    LK_TRY(lk_folder_write_summary(reporter->folder, job->result.items));
+    LK_TRY(status);
+    if (reporter->folder)
+        LK_TRY(lk_folder_write_summary(reporter->folder, job->result.items));
     if (outcome->status == LK_OK)
         say_outcome(reporter->rig);
     if (test)
         lk_say(&job->log, "test: %s, over %s samples", scores_text(test).text,
                lk_count_text((int64_t)test->loss.samples).text);
-    if (outcome->status == LK_OK)
+    if (outcome->status == LK_OK && reporter->folder)
         lk_say(&job->log, "the model is in %s", reporter->folder->model);
     return LK_OK;
 }

@@ -7,7 +7,7 @@
 
 typedef struct lk_reporter {
     const lk_rig *rig;
-    lk_folder *folder;      /* NULL except on rank 0 */
+    lk_folder *folder;      /* NULL except on rank 0, and if there is none */
     const lk_attr *changes; /* of the job, that resumes went on with */
     int64_t first_step;
     double said_at;
@@ -19,8 +19,7 @@ void lk_reporter_free(lk_reporter *reporter);
 /* `why_workers` is NULL if the job sets them. */
 void lk_report_start(lk_reporter *reporter, const char *why_workers);
 
-/* A training's callback, on an lk_reporter. */
-lk_status lk_report_step(void *reporter, const lk_step_report *step);
+lk_status lk_report_step(lk_reporter *reporter, const lk_step_report *step);
 
 /* Makes the summary the job's result, and writes it. `test` may be NULL. */
 lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, int64_t bytes_sent,

@@ -66,13 +66,21 @@ static lk_status open_model_and_data(lk_rig *rig, bool training)
     LK_TRY(lk_network_build(&rig->network, rig->settings, lk_budget_available(rig->transport)));
     if (training) {
         LK_TRY(open_split(rig, "train", &rig->train));
-        LK_TRY(truncate_sequences(rig));
         LK_TRY(open_split(rig, "validation", &rig->validation));
-        LK_TRY(lk_timetable_make(&rig->timetable, lk_attr_get(rig->settings, "training"),
-                                 lk_attr_get(rig->settings, "learner"),
-                                 lk_dataset_count(rig->train)));
     }
     return open_split(rig, "test", &rig->test);
+}
+
+static lk_status plan_training(lk_rig *rig)
+{
+    lk_attr *settings = rig->settings;
+    if (rig->validation && !lk_attr_get(settings, "validation")) {
+        LK_TRY(lk_attr_put(settings, "validation", lk_attr_new(LK_ATTR_MAP)));
+        LK_TRY(lk_validation_check(lk_attr_get(settings, "validation")));
+    }
+    LK_TRY(truncate_sequences(rig));
+    return lk_timetable_make(&rig->timetable, lk_attr_get(settings, "training"),
+                             lk_attr_get(settings, "learner"), lk_dataset_count(rig->train));
 }
 
 /* Each rank reads the data for itself, and copies on different hosts can differ. */
@@ -109,9 +117,13 @@ lk_status lk_rig_open(lk_rig *rig, bool training)
 {
     LK_TRY(lk_rig_connect(rig));
     lk_phase outer = lk_phase_begin("loading the data");
-    lk_status status = lk_comm_agree(rig->job->comm, open_model_and_data(rig, training));
+    lk_status status = rig->borrows ? LK_OK : open_model_and_data(rig, training);
+    status =
+        lk_comm_agree(rig->job->comm, status == LK_OK && training ? plan_training(rig) : status);
+    if (status == LK_OK)
+        status = check_same_data(rig);
     lk_phase_end(outer);
-    return status == LK_OK ? check_same_data(rig) : status;
+    return status;
 }
 
 lk_status lk_rig_default_workers(lk_rig *rig, int64_t workers)
@@ -137,7 +149,8 @@ lk_training_desc lk_rig_training_desc(lk_rig *rig)
         .distributed = lk_attr_get(rig->settings, "distributed"),
         .checkpoint = lk_attr_get(rig->settings, "checkpoint"),
         .validation = rig->validation ? lk_attr_get(rig->settings, "validation") : NULL,
-        .host = &rig->host,
+        .host = rig->host,
+        .keeps_values = rig->borrows,
         .stop = &rig->job->stop,
         .started_at = rig->job->loaded_at,
         .killed_at = rig->job->killed_at,
@@ -164,10 +177,11 @@ lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_at
 void lk_rig_close(lk_rig *rig)
 {
     lk_training_destroy(rig->training);
-    lk_dataset_close(rig->train);
-    lk_dataset_close(rig->validation);
-    lk_dataset_close(rig->test);
-    free(rig->host.rules.items);
+    if (!rig->borrows) {
+        lk_dataset_close(rig->train);
+        lk_dataset_close(rig->validation);
+        lk_dataset_close(rig->test);
+    }
     lk_network_free(&rig->network);
     lk_transport_close(rig->transport);
     lk_device_close(rig->device);

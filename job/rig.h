@@ -6,7 +6,8 @@
 #include "job/network.h"
 #include "train/training.h"
 
-/* Starts zeroed, except for `job`, and for a loaded model in `network.graph`. */
+/* Starts zeroed, except for `job`, `host` and what it borrows, or a loaded model in
+ * `network.graph`. */
 typedef struct lk_rig {
     lk_job *job;
     lk_attr *settings; /* the job's, with what this start decides: the workers */
@@ -16,7 +17,8 @@ typedef struct lk_rig {
     lk_network network;
     lk_dataset *train, *validation, *test;
     lk_timetable timetable;
-    lk_learner_host host;
+    lk_learner_host *host;
+    bool borrows; /* a program's graph and data, which are there from the start */
     lk_training *training;
 } lk_rig;
 

@@ -1,7 +1,7 @@
 /* The keys of a job. Each room checks its own section. */
 #include "base/file.h"
 #include "distributed/strategy.h"
-#include "job/job.h"
+#include "job/given.h"
 #include "job/network.h"
 #include "train/training.h"
 
@@ -51,7 +51,7 @@ static lk_status check_data(lk_attr *data, const char *folder)
     return LK_OK;
 }
 
-lk_status lk_job_check(lk_attr *settings, const char *folder)
+static lk_status check_sections(lk_attr *settings)
 {
     static const struct {
         const char *key;
@@ -61,16 +61,10 @@ lk_status lk_job_check(lk_attr *settings, const char *folder)
         {"validation", lk_validation_check}, {"distributed", lk_distributed_check},
         {"checkpoint", lk_checkpoint_check},
     };
-    if (lk_attr_count(lk_attr_get(lk_attr_get(settings, "data"), "validation")) &&
-        !lk_attr_get(settings, "validation"))
-        LK_TRY(lk_attr_put(settings, "validation", lk_attr_new(LK_ATTR_MAP)));
-    LK_TRY(lk_options_check(settings, job_options, "the job"));
     if (lk_get_int(settings, "threads") > LK_MAX_THREADS)
         return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(settings, "threads"),
                           "'threads' is %s, but the limit is %d",
                           lk_attr_phrase(lk_attr_get(settings, "threads")).text, LK_MAX_THREADS);
-    LK_TRY(lk_network_check(settings));
-    LK_TRY(check_data(lk_attr_get(settings, "data"), folder));
     for (size_t i = 0; i < LK_COUNT(sections); i++) {
         lk_attr *section = lk_attr_get(settings, sections[i].key);
         if (section)
@@ -79,15 +73,42 @@ lk_status lk_job_check(lk_attr *settings, const char *folder)
     return LK_OK;
 }
 
+lk_status lk_job_check(lk_attr *settings, const char *folder)
+{
+    LK_TRY(lk_options_check(settings, job_options, "the job"));
+    LK_TRY(lk_network_check(settings));
+    LK_TRY(check_data(lk_attr_get(settings, "data"), folder));
+    return check_sections(settings);
+}
+
+static const lk_option *option_named(const lk_option *table, const char *key)
+{
+    while (strcmp(table->name, key) != 0)
+        table++;
+    return table;
+}
+
+lk_status lk_job_check_part(lk_attr *settings, const char *const keys[], const lk_option *more,
+                            const char *owner)
+{
+    lk_option part[LK_COUNT(job_options)] = {{0}};
+    for (size_t i = 0; keys[i]; i++)
+        part[i] = *option_named(job_options, keys[i]);
+    LK_TRY(lk_options_check_all(settings, (const lk_option *const[]){part, more, NULL}, owner));
+    const lk_option order[] = {
+        *option_named(data_options, "shuffle"), *option_named(data_options, "truncate"), {0}};
+    if (lk_attr_get(settings, "data"))
+        LK_TRY(lk_options_check(lk_attr_get(settings, "data"), order, "data"));
+    return check_sections(settings);
+}
+
 lk_status lk_job_require(const lk_attr *settings, const char *section, const char *key,
                          const char *command)
 {
     const lk_attr *map = section ? lk_attr_get(settings, section) : settings;
     if (lk_attr_count(lk_attr_get(map, key)))
         return LK_OK;
-    const lk_option *option = section ? data_options : job_options;
-    while (strcmp(option->name, key) != 0)
-        option++;
+    const lk_option *option = option_named(section ? data_options : job_options, key);
     return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(map, key), "to %s, the job needs '%s%s%s': %s",
                       command, section ? section : "", section ? "." : "", key, option->doc);
 }

@@ -1,11 +1,14 @@
-/* Training a job into a run's folder. */
+/* Running a session, into a run's folder. */
+#include "base/clock.h"
 #include "base/pulse.h"
 #include "distributed/tree.h"
 #include "formats/model.h"
 #include "job/identity.h"
 #include "job/reporter.h"
+#include "job/session.h"
 
 typedef struct run {
+    lk_session *session;
     lk_rig rig;
     lk_folder folder;
     lk_reporter reporter;
@@ -13,32 +16,52 @@ typedef struct run {
     const char *why_workers;
 } run;
 
-static lk_status check_complete(const lk_attr *settings)
+static lk_status check_job(const lk_attr *settings)
 {
     static const char *const needed[] = {"model", "loss", "learner", "training"};
     for (size_t i = 0; i < LK_COUNT(needed); i++)
         LK_TRY(lk_job_require(settings, NULL, needed[i], "train"));
-    const lk_attr *training = lk_attr_get(settings, "training");
-    if (!lk_attr_get(training, "epochs") && !lk_attr_get(training, "steps"))
-        return lk_fail_at(LK_ERR_ARGUMENT, training->place,
-                          "training needs 'epochs' or 'steps', to know when to end");
     if (lk_attr_get(settings, "validation"))
         LK_TRY(lk_job_require(settings, "data", "validation", "validate"));
     return lk_job_require(settings, "data", "train", "train");
 }
 
-static lk_status open_folder(run *r, const char *path)
+static lk_status lend_graph_and_data(lk_rig *rig, const lk_session *session)
 {
+    rig->borrows = true;
+    rig->job->loaded_at = lk_now();
+    rig->network.objective = session->given.objective;
+    rig->train = session->data[LK_TRAIN].dataset;
+    rig->validation = session->data[LK_VALIDATION].dataset;
+    rig->test = session->data[LK_TEST].dataset;
+    if (!rig->train || (!rig->validation && lk_attr_get(session->job->settings, "validation")))
+        return lk_fail(LK_ERR_ARGUMENT, "the session needs lk_session_set_data() for \"%s\"",
+                       rig->train ? "validation" : "train");
+    return LK_PUSH(rig->network.layers, session->output);
+}
+
+static lk_status prepare(run *r)
+{
+    const lk_attr *settings = r->rig.job->settings, *training = lk_attr_get(settings, "training");
+    LK_TRY(r->session->given.job ? lend_graph_and_data(&r->rig, r->session) : check_job(settings));
+    if (lk_attr_get(training, "epochs") || lk_attr_get(training, "steps"))
+        return LK_OK;
+    return lk_fail_at(LK_ERR_ARGUMENT, training->place,
+                      "training needs 'epochs' or 'steps', to know when to end");
+}
+
+/* Only rank 0's path counts. */
+static lk_status open_folder(run *r, const char *path, bool *has_folder)
+{
+    lk_comm *comm = r->rig.job->comm;
+    *has_folder = path;
+    LK_TRY(lk_comm_broadcast_value(comm, has_folder, sizeof *has_folder));
+    if (!path || lk_comm_rank(comm) != 0)
+        return lk_comm_agree(comm, LK_OK);
     r->reporter.folder = &r->folder;
-    if (path)
-        return lk_folder_open(&r->folder, path);
-    const char *job = r->rig.job->path, *slash = strrchr(job, '/');
-    const char *name = slash ? slash + 1 : job, *dot = strrchr(name, '.');
-    char *usual = lk_format("runs/%.*s",
-                            (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name)), name);
-    lk_status status = usual ? lk_folder_open(&r->folder, usual) : LK_ERR_NOMEM;
-    free(usual);
-    return status;
+    return lk_comm_agree(comm,
+                         *path ? lk_folder_open(&r->folder, path)
+                               : lk_fail(LK_ERR_ARGUMENT, "the run's folder has an empty name"));
 }
 
 static lk_status decide_workers(run *r)
@@ -54,20 +77,31 @@ static lk_status decide_workers(run *r)
         comm, lk_rig_default_workers(&r->rig, remembered ? earlier : lk_comm_size(comm)));
 }
 
+/* The listeners come first, since another rank's may wait for them in a collective. */
+static lk_status on_step(void *user, const lk_step_report *step)
+{
+    run *r = user;
+    LK_TRY(lk_session_tell_step(r->session, step, r->rig.network.objective.metric_count));
+    return lk_report_step(&r->reporter, step);
+}
+
 /* Nothing in the folder changes until all has been checked. */
 static lk_status start(run *r, const char *folder)
 {
     lk_rig *rig = &r->rig;
     lk_comm *comm = rig->job->comm;
-    bool leads = lk_comm_rank(comm) == 0;
-    LK_TRY(check_complete(rig->job->settings));
+    bool has_folder, has_callbacks;
+    LK_TRY(lk_comm_agree(comm, prepare(r)));
+    LK_TRY(lk_session_has_callbacks(r->session, &has_callbacks));
     LK_TRY(lk_rig_open(rig, true));
-    LK_TRY(lk_comm_agree(comm, leads ? open_folder(r, folder) : LK_OK));
+    if (rig->borrows)
+        LK_TRY(lk_given_share_parameters(&r->session->given));
+    LK_TRY(open_folder(r, folder, &has_folder));
     LK_TRY(decide_workers(r));
     LK_TRY(lk_identity_describe(&r->identity, rig));
 
     lk_training_desc desc = lk_rig_training_desc(rig);
-    desc.checkpoints = (lk_checkpoints){
+    lk_checkpoints checkpoints = {
         .comm = comm,
         .folder = r->folder.checkpoints,
         .keep = lk_get_int(desc.checkpoint, "keep"),
@@ -79,29 +113,40 @@ static lk_status start(run *r, const char *folder)
         .sync = lk_folder_sync_metrics,
         .sync_user = &r->folder,
     };
-    desc.user = &r->reporter;
-    desc.on_step = lk_report_step;
+    if (has_folder)
+        desc.checkpoints = checkpoints;
+    desc.user = r;
+    desc.on_step = on_step;
+    desc.finish = has_callbacks ? &r->session->finish : NULL;
     LK_TRY(lk_training_create(&desc, &rig->training));
     LK_TRY(lk_training_resume(rig->training));
     r->reporter.changes = r->identity.changes;
     lk_report_start(&r->reporter, r->why_workers);
-    return lk_comm_agree(
-        comm, leads ? lk_folder_begin(&r->folder, rig->settings, r->reporter.first_step) : LK_OK);
+    return lk_comm_agree(comm, r->reporter.folder ? lk_folder_begin(&r->folder, rig->settings,
+                                                                    r->reporter.first_step)
+                                                  : LK_OK);
 }
 
-static lk_status write_model(run *r)
+static lk_status deliver_model(run *r)
 {
     const lk_vars *layers = &r->rig.network.layers;
-    LK_TRY(lk_training_store(r->rig.training));
-    return lk_model_write(layers->items, layers->count, 1, r->folder.model);
+    if (r->reporter.folder || r->rig.borrows)
+        LK_TRY(lk_training_store(r->rig.training));
+    return r->reporter.folder ? lk_model_write(layers->items, layers->count, 1, r->folder.model)
+                              : LK_OK;
 }
 
 static lk_status train_and_test(run *r, lk_scores *scores)
 {
     lk_comm *comm = r->rig.job->comm;
     LK_TRY(lk_training_train(r->rig.training));
-    LK_TRY(lk_comm_agree(comm, r->reporter.folder ? write_model(r) : LK_OK));
-    return r->rig.test ? lk_training_test(r->rig.training, scores) : LK_OK;
+    LK_TRY(lk_comm_agree(comm, deliver_model(r)));
+    if (!r->rig.test)
+        return LK_OK;
+    LK_TRY(lk_training_test(r->rig.training, scores));
+    const lk_position *at = &lk_training_progress(r->rig.training)->at;
+    return lk_comm_agree(
+        comm, lk_session_tell_test(r->session, at, scores, r->rig.network.objective.metric_count));
 }
 
 /* The summary is written whatever the outcome, and a failure to write it hides no earlier one. */
@@ -121,12 +166,14 @@ static lk_status finish(run *r)
     return outcome.status == LK_OK ? written : lk_error_raise(&outcome);
 }
 
-lk_status lk_job_train(lk_job *job, const char *folder)
+lk_status lk_session_run(lk_session *session, const char *folder)
 {
-    if (!job || (folder && !*folder))
-        return lk_fail(LK_ERR_ARGUMENT, job ? "the run's folder has an empty name"
-                                            : "lk_job_train: the job is NULL");
-    run r = {.rig.job = job};
+    LK_TRY(lk_session_check_idle(session, __func__));
+    lk_job *job = session->job;
+    run r = {session, .rig = {.job = job, .host = &session->host}};
+    session->is_running = true;
+    session->finish = false;
+    session->host.failure.status = LK_OK;
     r.reporter.rig = &r.rig;
     job->result.count = 0;
     lk_phase outer = lk_phase_begin("working on the run's folder");
@@ -142,5 +189,21 @@ lk_status lk_job_train(lk_job *job, const char *folder)
     lk_folder_close(&r.folder);
     lk_identity_free(&r.identity);
     lk_phase_end(outer);
+    session->is_running = false;
     return lk_error_raise(&outcome);
+}
+
+lk_status lk_job_train(lk_job *job, const char *folder)
+{
+    if (!job)
+        return lk_fail(LK_ERR_ARGUMENT, "lk_job_train: the job is NULL");
+    const char *slash = strrchr(job->path, '/'), *name = slash ? slash + 1 : job->path;
+    const char *dot = strrchr(name, '.');
+    char *usual = lk_format("runs/%.*s",
+                            (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name)), name);
+    lk_status status = lk_comm_agree(job->comm, usual ? LK_OK : LK_ERR_NOMEM);
+    if (status == LK_OK)
+        status = lk_session_run(&(lk_session){job}, folder ? folder : usual);
+    free(usual);
+    return status;
 }

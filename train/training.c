@@ -103,20 +103,27 @@ static lk_status check_budget(const lk_training *s)
                      : LK_OK;
 }
 
-static lk_status register_progress(lk_training *s, const char *name, lk_dtype dtype, void *values,
-                                   size_t bytes)
+static lk_status register_progress(lk_registry *registry, const char *name, lk_dtype dtype,
+                                   void *values, size_t bytes)
 {
     lk_shape shape = {1, {(int64_t)bytes / lk_dtype_size(dtype)}};
-    return lk_registry_add_shared(&s->registry, name, dtype, &shape, NULL, values);
+    return lk_registry_add_shared(registry, name, dtype, &shape, NULL, values);
+}
+
+lk_status lk_position_register(lk_position *at, lk_registry *registry)
+{
+    return register_progress(registry, POSITION, LK_INT64, at, sizeof *at);
 }
 
 static lk_status allocate(lk_training *s)
 {
     lk_progress *p = &s->progress;
     LK_TRY(lk_replica_load(&s->replica, s->desc.transport->device, &s->registry));
-    LK_TRY(register_progress(s, POSITION, LK_INT64, &p->at, sizeof p->at));
-    LK_TRY(register_progress(s, "progress/epoch_totals", LK_FLOAT64, &p->epoch, sizeof p->epoch));
-    LK_TRY(register_progress(s, "progress/finished", LK_INT64, &p->finished, sizeof p->finished));
+    LK_TRY(lk_position_register(&p->at, &s->registry));
+    LK_TRY(register_progress(&s->registry, "progress/epoch_totals", LK_FLOAT64, &p->epoch,
+                             sizeof p->epoch));
+    LK_TRY(register_progress(&s->registry, "progress/finished", LK_INT64, &p->finished,
+                             sizeof p->finished));
     s->validation = (lk_validation){s->desc.validation, s->desc.objective, &s->replica};
     LK_TRY(lk_validation_open(&s->validation, &s->registry));
     if (s->validator)
@@ -131,7 +138,7 @@ lk_status lk_training_create(const lk_training_desc *desc, lk_training **out)
     lk_training *s = *out;
     if (status != LK_OK)
         return lk_comm_agree(comm, status);
-    *s = (lk_training){.desc = *desc, .comm = comm};
+    *s = (lk_training){.desc = *desc, .comm = comm, .replica.keeps_values = desc->keeps_values};
     lk_phase outer = lk_phase_begin("compiling");
     status = compile(s);
     status = lk_comm_agree(comm, status == LK_OK ? check_budget(s) : status);
@@ -162,7 +169,8 @@ bool lk_training_is_over(const lk_training *s)
 
 lk_status lk_training_resume(lk_training *s)
 {
-    LK_TRY(lk_checkpoint_restore(&s->desc.checkpoints, &s->registry));
+    if (s->desc.checkpoints.comm)
+        LK_TRY(lk_checkpoint_restore(&s->desc.checkpoints, &s->registry));
     return lk_timetable_resume(s->desc.timetable, s->desc.training, &s->progress.at);
 }
 
@@ -276,6 +284,7 @@ static lk_status settle_step(lk_training *s, lk_votes *wishes)
         lk_scores_add(&progress->epoch, &scores);
     if (step.is_validated)
         LK_TRY(validate(s, step.ends_period));
+    double best;
     lk_step_report report = {
         .progress = progress,
         .epoch = epoch + 1,
@@ -285,6 +294,8 @@ static lk_status settle_step(lk_training *s, lk_votes *wishes)
         .validation = step.is_validated ? &s->validation.state.latest : NULL,
         .skipped = votes.non_finite,
         .ends_epoch = step.ends_epoch,
+        .improved =
+            step.is_validated && lk_validation_best(&s->validation, &best) == progress->at.steps,
     };
     return report_step(s, &report);
 }

@@ -24,7 +24,7 @@ typedef struct lk_step_report {
     const lk_scores *scores;
     const lk_scheduled *scheduled;
     const lk_scores *validation; /* if one followed the step; else NULL */
-    bool skipped, ends_epoch;
+    bool skipped, ends_epoch, improved;
 } lk_step_report;
 
 /* The training borrows all of it. The mappings are a job's, checked. */
@@ -34,6 +34,7 @@ typedef struct lk_training_desc {
     const lk_dataset *train, *validation_data, *test; /* any may be NULL */
     lk_timetable *timetable;                          /* with `train` */
     bool shuffle;
+    bool keeps_values; /* as in lk_replica */
     const lk_attr *training, *learner, *distributed, *checkpoint;
     const lk_attr *validation; /* with its data */
     lk_learner_host *host;
@@ -63,6 +64,8 @@ void lk_training_destroy(lk_training *training);
 
 /* Goes on from the newest checkpoint, if there is one. */
 lk_status lk_training_resume(lk_training *training);
+
+lk_status lk_position_register(lk_position *at, lk_registry *registry);
 
 /* Where a checkpoint's training stands. Not collective. */
 lk_status lk_training_stored_position(const lk_tensor_file *file, lk_position *at);

@@ -47,7 +47,8 @@ LK_API lk_status lk_executor_run(lk_executor *executor);
  *
  * Errors: LK_ERR_ARGUMENT if the executor has no gradients, or if an input was fed or a parameter
  * written since the run; LK_ERR_SHAPE. */
-LK_API lk_status lk_executor_backward(lk_executor *executor, const lk_value *const root_gradients[]);
+LK_API lk_status lk_executor_backward(lk_executor *executor,
+                                      const lk_value *const root_gradients[]);
 
 /** Gives the output at `index`, from the latest run, with its lengths. The gradient of an embedding
  * is sparse, and holds only the rows that the run touched.

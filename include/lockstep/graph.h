@@ -3,8 +3,8 @@
  * Builders return an lk_var. A failure poisons it, and all that is built from it, and the first
  * message is kept: one lk_var_status() at the end serves. A NULL variable counts as poisoned.
  *
- * Shapes leave out the dynamic axes: the batch, and a sequence axis (docs/sequences.md). An input has
- * them, and so has all that is computed from it.
+ * Shapes leave out the dynamic axes: the batch, and a sequence axis (docs/sequences.md). An input
+ * has them, and so has all that is computed from it.
  */
 #ifndef LOCKSTEP_GRAPH_H
 #define LOCKSTEP_GRAPH_H
@@ -50,8 +50,8 @@ LK_API lk_var lk_apply(const char *op, const lk_var inputs[], size_t count, cons
 LK_API lk_var lk_apply1(const char *op, lk_var x, const char *options);
 LK_API lk_var lk_apply2(const char *op, lk_var a, lk_var b, const char *options);
 
-/** Stands for a value that is built later, on the dynamic axes of `like`. Options: `shape` (like's);
- * `type`; `name`. */
+/** Stands for a value that is built later, on the dynamic axes of `like`. Options: `shape`
+ * (like's); `type`; `name`. */
 LK_API lk_var lk_placeholder(lk_var like, const char *options);
 
 /** Says which value that is, and so closes a cycle. Do it before asking for gradients.
@@ -64,12 +64,14 @@ LK_API lk_status lk_replace_placeholder(lk_var placeholder, lk_var value);
  * returns the step's output. */
 typedef lk_var lk_cell_fn(void *user, lk_var x, const lk_var before[], lk_var now[], bool reverse);
 
-/** Runs any cell along the sequence `x`. It calls `cell` once for each direction, before it returns.
+/** Runs any cell along the sequence `x`. It calls `cell` once for each direction, before it
+ * returns.
  *
- * Options: `states`, a size or a shape for each, such as "states: [128, [4, 8]]"; `reverse` (false);
- * `bidirectional` (false), which concatenates the outputs, forward first.
- * `initial` has each state's start, as past_value takes it. It, or an entry, may be NULL for 0. */
-LK_API lk_var lk_recurrence(lk_var x, lk_cell_fn *cell, void *user, const lk_var initial[], const char *options);
+ * Options: `states`, a size or a shape for each, such as "states: [128, [4, 8]]"; `reverse`
+ * (false); `bidirectional` (false), which concatenates the outputs, forward first. `initial` has
+ * each state's start, as past_value takes it. It, or an entry, may be NULL for 0. */
+LK_API lk_var lk_recurrence(lk_var x, lk_cell_fn *cell, void *user, const lk_var initial[],
+                            const char *options);
 
 /** Sets `gradients[i]` to the gradient of the sum of all of `y`, over the whole minibatch, with
  * respect to `wrt[i]`, an input or a parameter. It is zero where `y` does not depend on it.

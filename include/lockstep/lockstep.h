@@ -18,8 +18,12 @@
 #include "lockstep/executor.h"
 #include "lockstep/graph.h"
 #include "lockstep/job.h"
+#include "lockstep/learner.h"
 #include "lockstep/model.h"
+#include "lockstep/report.h"
+#include "lockstep/session.h"
 #include "lockstep/status.h"
+#include "lockstep/trainer.h"
 #include "lockstep/types.h"
 #include "lockstep/value.h"
 

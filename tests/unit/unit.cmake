@@ -52,8 +52,20 @@ add_test(NAME unit.three_ranks
 set_tests_properties(unit.three_ranks PROPERTIES
   LABELS unit TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 
-# As a user builds it: on the shared library alone.
+foreach(name collectives trainer session)
+  add_test(NAME unit.${name}.3_ranks
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun-local 3 $<TARGET_FILE:test_${name}>)
+  set_tests_properties(unit.${name}.3_ranks PROPERTIES
+    LABELS unit TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
+endforeach()
+
+# As a user builds them: on the shared library alone.
 add_executable(fit_line ${PROJECT_SOURCE_DIR}/examples/fit_line.c)
 target_link_libraries(fit_line PRIVATE Lockstep::lockstep lockstep_flags)
 lockstep_add_unit_test(example fit_line)
 set_tests_properties(unit.example PROPERTIES PASS_REGULAR_EXPRESSION "^weight 3.000, bias -1.000\n$")
+add_executable(train_spiral ${PROJECT_SOURCE_DIR}/examples/train_spiral.c)
+target_link_libraries(train_spiral PRIVATE Lockstep::lockstep lockstep_flags m)
+lockstep_add_unit_test(example.spiral train_spiral)
+set_tests_properties(unit.example.spiral PROPERTIES
+  PASS_REGULAR_EXPRESSION "no validation errors after epoch [0-9]+\n$")
