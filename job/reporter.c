@@ -76,13 +76,13 @@ static void say_progress(lk_reporter *self, const lk_step_report *step)
 {
     const lk_progress *progress = step->progress;
     const lk_log *log = &self->rig->job->log;
-    int64_t skipped = progress->at.skipped_steps;
+    int64_t skipped = self->skips += step->skipped;
     if (step->skipped &&
         (skipped & (skipped - 1)) == 0) /* the first, the second, the fourth, ... */
         lk_say(log,
                "warning: step %" PRId64
-               " is skipped, as its loss or a gradient is not finite (%" PRId64 " so far)",
-               progress->at.steps, skipped);
+               " is skipped, as its loss or a gradient is not finite (%" PRId64 " so far): %s",
+               progress->at.steps, progress->at.skipped_steps, step->culprit);
     double quiet = lk_now() - self->said_at;
     if (quiet < SECONDS_BETWEEN_LINES / (step->ends_epoch || step->validation ? 10 : 1) &&
         !lk_training_is_over(self->rig->training))

@@ -7,9 +7,9 @@
 
 typedef struct lk_reporter {
     const lk_rig *rig;
-    lk_folder *folder;      /* NULL except on rank 0, and if there is none */
-    const lk_attr *changes; /* of the job, that resumes went on with */
-    int64_t first_step;
+    lk_folder *folder;         /* NULL except on rank 0, and if there is none */
+    const lk_attr *changes;    /* of the job, that resumes went on with */
+    int64_t first_step, skips; /* of this start */
     double said_at;
     lk_bytes line;
 } lk_reporter;

@@ -6,6 +6,7 @@
 #include "train/budget.h"
 #include "train/curfew.h"
 #include "train/learning.h"
+#include "train/replica_check.h"
 
 #include <inttypes.h>
 
@@ -293,6 +294,7 @@ static lk_status settle_step(lk_training *s, lk_votes *wishes)
         .scheduled = &step.scheduled,
         .validation = step.is_validated ? &s->validation.state.latest : NULL,
         .skipped = votes.non_finite,
+        .culprit = lk_stepper_culprit(s->trainer),
         .ends_epoch = step.ends_epoch,
         .improved =
             step.is_validated && lk_validation_best(&s->validation, &best) == progress->at.steps,
@@ -344,9 +346,10 @@ static lk_status train_a_stretch(lk_training *s, lk_votes *wishes)
     if (!skips_too_long(s))
         return LK_OK;
     return lk_fail(LK_ERR_NON_FINITE,
-                   "step %" PRId64 ": %" PRId64 " steps in a row were skipped as not finite; check "
+                   "step %" PRId64 ": %" PRId64
+                   " steps in a row were skipped as not finite: %s; check "
                    "the data and the rate, or raise training.max_skips",
-                   s->progress.at.steps, s->skips_in_a_row);
+                   s->progress.at.steps, s->skips_in_a_row, lk_stepper_culprit(s->trainer));
 }
 
 /* Training goes on while it is written, unless it is the last. */
@@ -356,6 +359,8 @@ static lk_status save(lk_training *s, bool is_last)
     if (s->desc.checkpoints.comm)
         LK_TRY(lk_checkpoint_begin(&s->desc.checkpoints, &s->registry, s->progress.at.steps,
                                    &s->writer));
+    else
+        LK_TRY(lk_replicas_check(s->comm, &s->registry));
     s->saved_at = lk_now();
     return is_last ? lk_checkpoint_finish(s->writer) : LK_OK;
 }

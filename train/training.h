@@ -25,6 +25,7 @@ typedef struct lk_step_report {
     const lk_scheduled *scheduled;
     const lk_scores *validation; /* if one followed the step; else NULL */
     bool skipped, ends_epoch, improved;
+    const char *culprit; /* of a skipped step, as lk_stepper_culprit() gives it */
 } lk_step_report;
 
 /* The training borrows all of it. The mappings are a job's, checked. */
