@@ -18,6 +18,7 @@ static const char *const harmless[] = {
     "training.max_skips",
     "training.time_limit",
     "distributed.fan_in",
+    "distributed.sparse",
     "distributed.transport",
     "distributed.timeout",
     "checkpoint",
@@ -179,13 +180,14 @@ static void find_stale_state(const lk_attr *differences, lk_leniency *leniency)
         {{"distributed.*"}, {"strategy/", "worker/"}},
         {{"validation", "validation.watch", "data.validation", "metric*"},
          {"progress/validation", "best/"}},
+        {{"seed", "data.*", "training.minibatch*"}, {"carried/"}},
     };
     leniency->job_changed = true;
     for (size_t i = 0; i < LK_COUNT(ties); i++) {
         bool changed = false;
         for (size_t k = 0; k < LK_COUNT(ties[i].settings) && ties[i].settings[k]; k++)
             changed = changed || is_among(differences, ties[i].settings[k]);
-        for (size_t k = 0; changed && k < LK_COUNT(ties[i].tensors); k++)
+        for (size_t k = 0; changed && k < LK_COUNT(ties[i].tensors) && ties[i].tensors[k]; k++)
             leniency->stale[leniency->stale_count++] = ties[i].tensors[k];
     }
 }

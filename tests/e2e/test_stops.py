@@ -43,6 +43,7 @@ def test_a_long_run_of_skips_ends_the_job(tmp_path, most, status):
     )
     result = lockstep("train", job, "--out", tmp_path / "run", ranks=2 if status else None)
     assert ("3 steps in a row were skipped" in result.expect(status).stderr) == bool(status)
+    assert "(1 so far): it starts at 'loss' (squared_error)" in result.stderr
 
 
 CULPRITS = {
