@@ -8,3 +8,4 @@ endif()
 
 include(unit/unit.cmake)
 add_subdirectory(gpu)
+add_subdirectory(graphs)

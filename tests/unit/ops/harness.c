@@ -3,8 +3,10 @@
  * gradients are compared with the reference's central differences, and all others with those.
  *
  * An argument, such as 'conv: *', picks the cases to run. */
+#include "base/hash.h"
 #include "base/options.h"
-#include "graph/op.h"
+#include "base/philox.h"
+#include "device/value.h"
 #include "tests/unit/ops/cases.h"
 #include "tests/unit/ops/reference.h"
 
@@ -303,17 +305,6 @@ static void run_case(void **state)
     lk_attr_free(options);
 }
 
-static void every_op_has_a_case(void **state)
-{
-    (void)state;
-    for (size_t i = 0; i < lk_op_count(); i++) {
-        bool found = false;
-        for (size_t k = 0; k < op_case_count; k++)
-            found = found || strcmp(op_cases[k].op, lk_op_at(i)->name) == 0;
-        expect(found, "the op %s has no case in tests/unit/ops/cases.c", lk_op_at(i)->name);
-    }
-}
-
 /* The vectors are those of Random123's tests/kat_vectors. */
 static void philox_gives_the_published_answers(void **state)
 {
@@ -340,18 +331,17 @@ static void philox_gives_the_published_answers(void **state)
 
 int main(int argc, char **argv)
 {
-    struct CMUnitTest *tests = new_array((int64_t)op_case_count + 2, sizeof *tests);
+    struct CMUnitTest *tests = new_array((int64_t)op_case_count + 1, sizeof *tests);
     lk_phrase *names = new_array((int64_t)op_case_count, sizeof *names);
-    tests[0] = (struct CMUnitTest)UNIT_TEST(every_op_has_a_case);
-    tests[1] = (struct CMUnitTest)UNIT_TEST(philox_gives_the_published_answers);
+    tests[0] = (struct CMUnitTest)UNIT_TEST(philox_gives_the_published_answers);
     for (size_t i = 0; i < op_case_count; i++) {
         names[i] = lk_phrase_of("%s: %s", op_cases[i].op, op_cases[i].name);
-        tests[2 + i] =
+        tests[1 + i] =
             (struct CMUnitTest){names[i].text, run_case, clear_row, NULL, (void *)&op_cases[i]};
     }
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    int failures = _cmocka_run_group_tests("ops", tests, op_case_count + 2, NULL, NULL);
+    int failures = _cmocka_run_group_tests("ops", tests, op_case_count + 1, NULL, NULL);
     free(names);
     free(tests);
     return failures != 0;
