@@ -19,7 +19,7 @@ void lk_reporter_free(lk_reporter *reporter);
 /* `why_workers` is NULL if the job sets them. */
 void lk_report_start(lk_reporter *reporter, const char *why_workers);
 
-lk_status lk_report_step(lk_reporter *reporter, const lk_step_report *step);
+lk_status lk_report_step(lk_reporter *self, const lk_step_report *step);
 
 /* Makes the summary the job's result, and writes it. `test` may be NULL. */
 lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, int64_t bytes_sent,

@@ -61,10 +61,10 @@ lk_status lk_checkpoint_check(lk_attr *settings);
 /* Compiles, checks that all fits in memory, and allocates. The caller destroys `*out`, even after a
  * failure. */
 lk_status lk_training_create(const lk_training_desc *desc, lk_training **out);
-void lk_training_destroy(lk_training *training);
+void lk_training_destroy(lk_training *s);
 
 /* Goes on from the newest checkpoint, if there is one. */
-lk_status lk_training_resume(lk_training *training);
+lk_status lk_training_resume(lk_training *s);
 
 lk_status lk_position_register(lk_position *at, lk_registry *registry);
 
@@ -73,19 +73,19 @@ lk_status lk_training_stored_position(const lk_tensor_file *file, lk_position *a
 
 /* Trains to the end, or until LK_INTERRUPTED. Either way its last step is in a checkpoint. At the
  * end, the present parameters are the result: the best, if validation keeps them. */
-lk_status lk_training_train(lk_training *training);
+lk_status lk_training_train(lk_training *s);
 
 /* The last work: it first frees what training held. A request to stop gives LK_INTERRUPTED. */
-lk_status lk_training_test(lk_training *training, lk_scores *scores);
+lk_status lk_training_test(lk_training *s, lk_scores *scores);
 
 /* Puts the present parameters into the graph. Not collective. */
-lk_status lk_training_store(lk_training *training);
+lk_status lk_training_store(lk_training *s);
 
-const lk_progress *lk_training_progress(const lk_training *training);
-const lk_validation *lk_training_validation(const lk_training *training);
+const lk_progress *lk_training_progress(const lk_training *s);
+const lk_validation *lk_training_validation(const lk_training *s);
 
 /* Whether no step is left, be it by the timetable or by an early end. */
-bool lk_training_is_over(const lk_training *training);
+bool lk_training_is_over(const lk_training *s);
 
 /* Of this start's training steps, without its validations and checkpoints. */
 typedef struct lk_throughput {
@@ -93,6 +93,6 @@ typedef struct lk_throughput {
     double seconds;
 } lk_throughput;
 
-lk_throughput lk_training_throughput(const lk_training *training);
+lk_throughput lk_training_throughput(const lk_training *s);
 
 #endif
