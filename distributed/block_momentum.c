@@ -71,10 +71,11 @@ static bool needs_exact(const lk_attr *distributed)
     return lk_get_int(distributed, "warm_start") || !lk_get_int(distributed, "bits");
 }
 
-static lk_strategy_need need(const lk_comm *comm, const lk_attr *distributed,
-                             const lk_attr *learner)
+static lk_strategy_need need(const lk_strategy_desc *desc)
 {
-    double learner_states = lk_learner_state_count(learner);
+    const lk_comm *comm = desc->transport->comm;
+    const lk_attr *distributed = desc->distributed;
+    double learner_states = lk_learner_state_count(desc->learner);
     int64_t workers = lk_get_int(distributed, "workers");
     bool coded = lk_get_int(distributed, "bits");
     double held = 2 + (double)lk_turns(comm, workers) * (2 + learner_states);
@@ -242,8 +243,7 @@ static lk_status create(const lk_strategy_desc *desc, lk_strategy **out)
     block_momentum *self;
     LK_TRY(LK_NEW(self, 1));
     *out = (lk_strategy *)self;
-    self->crew = lk_crew_of(desc->transport, desc->flat, desc->registry,
-                            lk_get_int(desc->distributed, "workers"));
+    self->crew = lk_crew_for(desc);
     self->bucket_count = desc->bucket_count;
     self->block = lk_get_int(desc->distributed, "block");
     self->warm_start = lk_get_int(desc->distributed, "warm_start");
@@ -278,7 +278,8 @@ static void begin(lk_strategy *strategy, int64_t step, bool ends_epoch)
 static lk_turn turn_at(const lk_strategy *strategy, int64_t turn)
 {
     const lk_locals *locals = &((const block_momentum *)strategy)->locals;
-    return (lk_turn){locals->gradients[turn], locals->parameters[turn], locals->samples[turn]};
+    return (lk_turn){locals->gradients[turn], locals->crew->flat->count, locals->parameters[turn],
+                     locals->samples[turn]};
 }
 
 static lk_status ready(lk_strategy *strategy, int64_t turn, size_t bucket)

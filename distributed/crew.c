@@ -1,17 +1,5 @@
 #include "distributed/crew.h"
 
-lk_crew lk_crew_of(lk_transport *transport, const lk_flat *flat, lk_registry *registry,
-                   int64_t workers)
-{
-    return (lk_crew){transport,
-                     transport->device,
-                     flat,
-                     registry,
-                     workers,
-                     lk_own_workers(transport->comm, workers),
-                     lk_turns(transport->comm, workers)};
-}
-
 void lk_crew_free(lk_crew *crew)
 {
     for (size_t i = 0; i < crew->memory.count; i++)

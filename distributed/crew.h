@@ -18,8 +18,6 @@ typedef struct lk_crew {
     LK_LIST(void **) tables;
 } lk_crew;
 
-lk_crew lk_crew_of(lk_transport *transport, const lk_flat *flat, lk_registry *registry,
-                   int64_t workers);
 void lk_crew_free(lk_crew *crew);
 
 static inline bool lk_crew_is_idle(const lk_crew *crew)

@@ -17,10 +17,11 @@ static const lk_option options[] = {
     {0},
 };
 
-static lk_strategy_need need(const lk_comm *comm, const lk_attr *distributed,
-                             const lk_attr *learner)
+static lk_strategy_need need(const lk_strategy_desc *desc)
 {
-    double learner_states = lk_learner_state_count(learner);
+    const lk_comm *comm = desc->transport->comm;
+    const lk_attr *distributed = desc->distributed;
+    double learner_states = lk_learner_state_count(desc->learner);
     int64_t workers = lk_get_int(distributed, "workers");
     double turns = (double)lk_turns(comm, workers);
     double exact = lk_get_int(distributed, "warm_start") ? lk_sum_copies(comm, workers) : 0;
@@ -35,8 +36,7 @@ static lk_status create(const lk_strategy_desc *desc, lk_strategy **out)
     LK_TRY(LK_NEW(self, 1));
     *out = (lk_strategy *)self;
     const lk_flat *flat = desc->flat;
-    self->crew =
-        lk_crew_of(desc->transport, flat, desc->registry, lk_get_int(desc->distributed, "workers"));
+    self->crew = lk_crew_for(desc);
     self->warm_start = lk_get_int(desc->distributed, "warm_start");
     LK_TRY(lk_crew_allocate_each(&self->crew, flat->dtype, flat->count, &self->gradients));
     lk_merger_desc merger = {
@@ -79,7 +79,8 @@ static void begin(lk_strategy *strategy, int64_t step, bool ends_epoch)
 
 static lk_turn turn_at(const lk_strategy *strategy, int64_t turn)
 {
-    return (lk_turn){((const quantized *)strategy)->gradients[turn]};
+    const quantized *self = (const quantized *)strategy;
+    return (lk_turn){self->gradients[turn], self->crew.flat->count};
 }
 
 static lk_status ready(lk_strategy *strategy, int64_t turn, size_t bucket)

@@ -26,16 +26,16 @@ static lk_status check_range(const lk_attr *settings, const char *key, int least
 static bool has_option(const lk_strategy_def *strategy, const char *key)
 {
     const lk_option *option = strategy->options;
-    while (option && option->name && strcmp(option->name, key) != 0)
+    while (option->name && strcmp(option->name, key) != 0)
         option++;
-    return option && option->name;
+    return option->name;
 }
 
 /* A key of another strategy would do nothing. A null one is dropped, so that --set can clear it. */
 static lk_status check_foreign_keys(lk_attr *settings, const lk_strategy_def *own)
 {
     for (size_t i = 0; i < LK_COUNT(strategies); i++) {
-        for (const lk_option *option = strategies[i]->options; option && option->name; option++) {
+        for (const lk_option *option = strategies[i]->options; option->name; option++) {
             if (has_option(own, option->name))
                 continue;
             if (lk_attr_get(settings, option->name))
@@ -61,12 +61,12 @@ static lk_status check_bits(const lk_attr *settings)
 lk_status lk_distributed_check(lk_attr *settings)
 {
     const lk_strategy_def *strategy = lk_strategy_of(settings);
-    const lk_option *tables[LK_COUNT(strategies) + 1] = {options, strategy->options};
+    const lk_option *tables[LK_COUNT(strategies) + 2] = {options, strategy->options};
     if (!lk_attr_get(settings, "strategy") || lk_text_is(settings, "strategy", strategy->name)) {
         LK_TRY(check_foreign_keys(settings, strategy));
     } else { /* the mistake to report is the strategy's name, and none of its keys */
-        for (size_t i = 1; i < LK_COUNT(strategies); i++)
-            tables[i] = strategies[i]->options;
+        for (size_t i = 0; i < LK_COUNT(strategies); i++)
+            tables[i + 1] = strategies[i]->options;
     }
     LK_TRY(lk_options_check_all(settings, tables, "distributed"));
     LK_TRY(check_bits(settings));

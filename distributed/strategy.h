@@ -6,6 +6,7 @@
 #define LK_DISTRIBUTED_STRATEGY_H
 
 #include "base/options.h"
+#include "distributed/rows.h"
 #include "distributed/sum.h"
 
 typedef struct lk_strategy lk_strategy;
@@ -20,6 +21,9 @@ typedef struct lk_strategy_desc {
     void *parameters;
     const lk_range *buckets;
     size_t bucket_count;
+    const lk_table_of_rows *tables; /* in the buckets' order; none without rows_of() */
+    size_t table_count;
+    int lanes; /* how many steps may be under way */
     lk_step_scalars scalars;
     /* These too are float64 on the device. */
     double *sequences;  /* of the whole minibatch; it is there before the first turn */
@@ -27,6 +31,19 @@ typedef struct lk_strategy_desc {
     double *non_finite; /* one for each bucket: combine() sets one above 0 if it finds any */
     lk_registry *registry;
 } lk_strategy_desc;
+
+static inline lk_crew lk_crew_for(const lk_strategy_desc *desc)
+{
+    const lk_comm *comm = desc->transport->comm;
+    int64_t workers = lk_get_int(desc->distributed, "workers");
+    return (lk_crew){desc->transport,
+                     desc->transport->device,
+                     desc->flat,
+                     desc->registry,
+                     workers,
+                     lk_own_workers(comm, workers),
+                     lk_turns(comm, workers)};
+}
 
 /* Beside the parameters, as multiples of their memory. */
 typedef struct lk_strategy_need {
@@ -36,20 +53,24 @@ typedef struct lk_strategy_need {
 
 /* What a turn's worker uses, on the device. */
 typedef struct lk_turn {
-    void *gradient;   /* flat */
+    void *gradient;   /* flat, and */
+    int64_t length;   /* so long: it leaves out any tables at the end */
     void *parameters; /* flat; NULL for those of the replica */
     double *samples;  /* if not NULL, it gets the worker's count of the loss's samples */
 } lk_turn;
 
 typedef struct lk_strategy_def {
     const char *name;
-    const lk_option *options; /* beside those of all strategies; may be NULL */
+    const lk_option *options;                       /* beside those of all strategies */
     lk_status (*check)(const lk_attr *distributed); /* beyond their types; may be NULL */
-    lk_strategy_need (*need)(const lk_comm *comm, const lk_attr *distributed,
-                             const lk_attr *learner);
+    /* It reads nothing that lies on the device. */
+    lk_strategy_need (*need)(const lk_strategy_desc *desc);
     /* The caller destroys `*out` if it is not NULL, even after a failure. */
     lk_status (*create)(const lk_strategy_desc *desc, lk_strategy **out);
     void (*destroy)(lk_strategy *strategy);
+
+    /* Where each turn puts a table's rows, with lk_rows_take(). May be NULL. */
+    lk_rows *(*rows_of)(const lk_strategy *strategy, size_t table);
 
     /* `step` counts from 0. May be NULL. */
     void (*begin)(lk_strategy *strategy, int64_t step, bool ends_epoch);

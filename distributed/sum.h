@@ -18,7 +18,7 @@ typedef struct lk_sum_desc {
     int fan_in;
     bool native; /* by the transport's own all-reduce, in an order that nobody promises */
     lk_dtype dtype;
-    const lk_range *buckets; /* one after the other, from 0 */
+    const lk_range *buckets; /* in order; a slot reaches to the end of the last */
     size_t bucket_count;
     void *replica; /* as in lk_climb_desc */
 } lk_sum_desc;

@@ -2,9 +2,6 @@
 
 #include "graph/parameter.h"
 
-/* A bucket closes at the first end of a tensor past this size. */
-enum { BUCKET_BYTES = 1 << 20 };
-
 static lk_status add_trained(lk_replica *replica, lk_var parameter)
 {
     lk_flat *flat = &replica->flat;
@@ -18,10 +15,6 @@ static lk_status add_trained(lk_replica *replica, lk_var parameter)
     LK_TRY(LK_PUSH(replica->trained, parameter));
     LK_TRY(lk_flat_add(flat, parameter->node->name, &parameter->type.shape));
     replica->bytes = lk_size_mul(flat->count, size);
-    size_t count = replica->buckets.count;
-    if (!count || lk_range_size(replica->buckets.items[count - 1]) >= BUCKET_BYTES / size)
-        return LK_PUSH(replica->buckets, (lk_range){first, flat->count});
-    replica->buckets.items[count - 1].end = flat->count;
     return LK_OK;
 }
 
@@ -106,7 +99,6 @@ void lk_replica_free(lk_replica *replica)
     lk_device_free(replica->device, LK_MEMORY_DEVICE, replica->memory);
     free(replica->trained.items);
     free(replica->flat.tensors.items);
-    free(replica->buckets.items);
     free(replica->offsets);
     *replica = (lk_replica){0};
 }

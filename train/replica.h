@@ -17,7 +17,6 @@ typedef struct lk_replica {
     /* The trainable parameters under the loss, last first: about the order of their gradients. */
     lk_vars trained;
     lk_flat flat;
-    LK_LIST(lk_range) buckets;
 
     int64_t bytes;    /* of all parameters: the flat ones, then the rest */
     int64_t *offsets; /* in bytes, by the id of a parameter's node */

@@ -1,11 +1,11 @@
 #include "train/stepper.h"
 
 #include "base/pulse.h"
-#include "distributed/strategy.h"
 #include "graph/diagnose.h"
 #include "graph/op.h"
 #include "graph/ops/totals.h"
 #include "graph/runner.h"
+#include "train/buckets.h"
 #include "train/carried.h"
 
 #include <inttypes.h>
@@ -20,12 +20,12 @@ struct lk_stepper {
     lk_stepper_desc desc;
     lk_device *device;
     int64_t turns, largest_part;
-    size_t gradient_count, bucket_count; /* 0 in an evaluator */
+    size_t gradient_count; /* 0 in an evaluator */
 
     lk_vars outputs; /* the gradients, in the flat order, and then the totals */
     lk_plan *plan;
     int64_t arena_bytes;
-    size_t *steps_before; /* each bucket is complete after so many steps of the plan */
+    lk_buckets buckets;
     lk_runner *runner;
     void **ports;
 
@@ -60,29 +60,35 @@ static lk_status list_outputs(const lk_stepper *s, lk_vars *outputs)
     return LK_OK;
 }
 
-static lk_compile_options options_of(const lk_stepper *s)
+static lk_compile_options options_of(const lk_stepper *s, bool touched_rows)
 {
     bool training = s->desc.learner;
-    return (lk_compile_options){
-        .training = training, .averages = training, .carries = s->feed.slots};
+    return (lk_compile_options){.training = training,
+                                .averages = training,
+                                .carries = s->feed.slots,
+                                .touched_rows = touched_rows};
 }
 
-static lk_status compile(lk_stepper *s)
+static lk_status compile(lk_stepper *s, bool touched_rows)
 {
+    lk_plan_destroy(s->plan);
+    s->plan = NULL;
     LK_TRY(list_outputs(s, &s->outputs));
-    return lk_plan_compile(s->outputs.items, s->outputs.count, options_of(s), &s->plan);
+    return lk_plan_compile(s->outputs.items, s->outputs.count, options_of(s, touched_rows),
+                           &s->plan);
 }
 
-static lk_status schedule_buckets(lk_stepper *s)
+/* Only the plan shows which gradients can come as rows, so a second one may have to do without. */
+static lk_status compile_learning(lk_stepper *s)
 {
-    const lk_replica *replica = s->desc.replica;
-    LK_TRY(LK_NEW(s->steps_before, s->bucket_count));
-    for (size_t i = 0, bucket = 0, steps = 0; i < s->gradient_count; i++) {
-        bucket += replica->flat.tensors.items[i].range.first >= replica->buckets.items[bucket].end;
-        size_t own = s->plan->ports.items[i].steps_before;
-        s->steps_before[bucket] = steps = own > steps ? own : steps;
-    }
-    return LK_OK;
+    const lk_attr *distributed = s->desc.distributed;
+    const lk_flat *flat = &s->desc.replica->flat;
+    s->strategy_def = lk_strategy_of(distributed);
+    s->gradient_count = s->desc.replica->trained.count;
+    LK_TRY(compile(s, s->strategy_def->rows_of && !lk_text_is(distributed, "sparse", "dense")));
+    if (lk_buckets_refuse_rows(distributed, flat, s->plan))
+        LK_TRY(compile(s, false));
+    return lk_buckets_lay_out(&s->buckets, flat, s->plan);
 }
 
 lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out)
@@ -102,14 +108,8 @@ lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out)
     s->largest_part =
         lk_min(count, lk_ceil_div(s->feed.slots ? s->feed.slots : lk_min(desc->minibatch, count),
                                   workers));
-    if (desc->learner) {
-        s->strategy_def = lk_strategy_of(desc->distributed);
-        s->gradient_count = desc->replica->trained.count;
-        s->bucket_count = desc->replica->buckets.count;
-    }
-    LK_TRY(compile(s));
+    LK_TRY(desc->learner ? compile_learning(s) : compile(s, false));
     s->totals = (lk_totals){s->plan, s->gradient_count, desc->objective->metric_count};
-    LK_TRY(schedule_buckets(s));
     LK_TRY(lk_feed_lay_out(&s->feed, s->plan, s->largest_part, &s->longest));
     LK_TRY(lk_runner_create(s->plan, s->device, &s->runner));
     return s->longest ? lk_runner_estimate(s->runner, s->longest, &s->arena_bytes) : LK_OK;
@@ -134,13 +134,29 @@ static int64_t flat_bytes(const lk_stepper *s)
     return lk_size_mul(flat->count, lk_dtype_size(flat->dtype));
 }
 
+/* All but what lies on the device. */
+static lk_strategy_desc outline_strategy(const lk_stepper *s)
+{
+    return (lk_strategy_desc){
+        .distributed = s->desc.distributed,
+        .learner = s->desc.learner,
+        .transport = s->desc.transport,
+        .flat = &s->desc.replica->flat,
+        .buckets = s->buckets.ranges.items,
+        .bucket_count = s->buckets.ranges.count,
+        .tables = s->buckets.tables.items,
+        .table_count = s->buckets.tables.count,
+        .lanes = LK_LANES,
+    };
+}
+
 lk_memory_need lk_stepper_need(const lk_stepper *s)
 {
     const lk_stepper_desc *desc = &s->desc;
     bool is_host = s->device->backend->is_host;
-    lk_strategy_need need = {0};
-    if (s->strategy_def)
-        need = s->strategy_def->need(desc->transport->comm, desc->distributed, desc->learner);
+    lk_strategy_desc strategy = outline_strategy(s);
+    lk_strategy_need need =
+        s->strategy_def ? s->strategy_def->need(&strategy) : (lk_strategy_need){0};
     double copies = need.held;
     /* The model is written from two copies, and the other ranks' stripes pass through one more. */
     if (s->strategy_def && is_host)
@@ -158,21 +174,15 @@ static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
     LK_TRY(lk_device_alloc(s->device, LK_MEMORY_DEVICE, sizeof(step_facts), &s->facts));
     LK_TRY(lk_device_alloc(s->device, LK_MEMORY_PINNED, LK_LANES * sizeof(step_facts),
                            &s->staged_facts));
-    LK_TRY(lk_totals_plan_training(&s->totals, replica, flags + s->bucket_count, accepted));
-    lk_strategy_desc strategy = {
-        .distributed = s->desc.distributed,
-        .learner = s->desc.learner,
-        .transport = s->desc.transport,
-        .flat = &replica->flat,
-        .parameters = replica->memory,
-        .buckets = replica->buckets.items,
-        .bucket_count = s->bucket_count,
-        .scalars = {&s->facts->scheduled, lk_totals_samples(&s->totals), accepted, s->desc.host},
-        .sequences = &s->facts->sequences,
-        .running = lk_ballot_running(s->ballot),
-        .non_finite = flags,
-        .registry = registry,
-    };
+    LK_TRY(lk_totals_plan_training(&s->totals, replica, flags + s->buckets.ranges.count, accepted));
+    lk_strategy_desc strategy = outline_strategy(s);
+    strategy.parameters = replica->memory;
+    strategy.scalars = (lk_step_scalars){&s->facts->scheduled, lk_totals_samples(&s->totals),
+                                         accepted, s->desc.host};
+    strategy.sequences = &s->facts->sequences;
+    strategy.running = lk_ballot_running(s->ballot);
+    strategy.non_finite = flags;
+    strategy.registry = registry;
     return s->strategy_def->create(&strategy, &s->strategy);
 }
 
@@ -183,7 +193,7 @@ lk_status lk_stepper_allocate(lk_stepper *s, lk_registry *registry)
     for (int lane = 0; lane < LK_LANES; lane++)
         LK_TRY(s->device->backend->event_create(s->device, &s->done[lane]));
     LK_TRY(lk_totals_allocate(&s->totals, s->desc.transport, s->feed.workers, fan_in));
-    LK_TRY(lk_ballot_create(s->desc.transport, fan_in, s->bucket_count + 1,
+    LK_TRY(lk_ballot_create(s->desc.transport, fan_in, s->buckets.ranges.count + 1,
                             !s->desc.skip_non_finite, &s->ballot));
     if (s->strategy_def)
         LK_TRY(allocate_learning(s, registry));
@@ -211,7 +221,7 @@ void lk_stepper_destroy(lk_stepper *s)
     lk_device_free(s->device, LK_MEMORY_DEVICE, s->facts);
     lk_device_free(s->device, LK_MEMORY_PINNED, s->staged_facts);
     free(s->outputs.items);
-    free(s->steps_before);
+    lk_buckets_free(&s->buckets);
     free(s->ports);
     free(s);
 }
@@ -238,13 +248,27 @@ static void attach_parameters(lk_stepper *s, const lk_turn *own)
 {
     const lk_replica *replica = s->desc.replica;
     for (size_t i = 0; i < s->gradient_count; i++)
-        s->ports[i] = lk_element(own->gradient, replica->flat.dtype,
-                                 replica->flat.tensors.items[i].range.first);
+        if (!s->plan->ports.items[i].whole_rows)
+            s->ports[i] = lk_element(own->gradient, replica->flat.dtype,
+                                     replica->flat.tensors.items[i].range.first);
     for (size_t i = 0; i < s->plan->ports.count; i++) {
         const lk_node *leaf = s->plan->ports.items[i].leaf;
         if (leaf && leaf->op == &lk_op_parameter)
             s->ports[i] = lk_replica_values_for(replica, leaf, own->parameters);
     }
+}
+
+/* After the binding, which finds the rows. */
+static lk_status attach_rows(lk_stepper *s, int64_t turn)
+{
+    for (size_t i = 0; s->failure.status == LK_OK && i < s->buckets.tables.count; i++) {
+        size_t port = s->buckets.tables.items[i].tensor;
+        int64_t count;
+        const int64_t *numbers = lk_runner_touched(s->runner, port, &count);
+        LK_TRY(lk_rows_take(s->strategy_def->rows_of(s->strategy, i), turn, numbers, count,
+                            &s->ports[port]));
+    }
+    return LK_OK;
 }
 
 static lk_status run_turn(lk_stepper *s, int lane, int64_t turn)
@@ -258,15 +282,17 @@ static lk_status run_turn(lk_stepper *s, int lane, int64_t turn)
     if (given) {
         lk_carried_attach(&s->carried, turn, s->ports);
         lk_stepper_fail(s, lk_runner_bind(s->runner, given, s->ports));
+        lk_stepper_fail(s, attach_rows(s, turn));
     } else {
         LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, totals,
                              s->totals.size * (int64_t)sizeof *totals));
         if (own.gradient)
-            LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, own.gradient, flat_bytes(s)));
+            LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, own.gradient,
+                                 own.length * lk_dtype_size(s->desc.replica->flat.dtype)));
     }
-    size_t done = 0;
-    for (size_t bucket = 0; bucket < s->bucket_count; done = s->steps_before[bucket++]) {
-        run_steps(s, given, done, s->steps_before[bucket]);
+    size_t done = 0, *ends = s->buckets.steps_before.items;
+    for (size_t bucket = 0; bucket < s->buckets.ranges.count; done = ends[bucket++]) {
+        run_steps(s, given, done, ends[bucket]);
         LK_TRY(s->strategy_def->ready(s->strategy, turn, bucket));
     }
     run_steps(s, given, done, s->plan->steps.count);
@@ -342,7 +368,7 @@ static lk_phrase search_own_turns(lk_stepper *s, int lane)
         lk_turn own = s->strategy_def->turn_at(s->strategy, turn);
         attach_parameters(s, &own);
         lk_carried_attach(&s->carried, turn, s->ports);
-        if (lk_find_non_finite(s->outputs.items, s->outputs.count, options_of(s), s->plan,
+        if (lk_find_non_finite(s->outputs.items, s->outputs.count, options_of(s, false), s->plan,
                                s->device, given, s->ports, &op) == LK_OK &&
             op.text[0])
             return lk_phrase_of("it starts at %s, in the samples of worker %" PRId64, op.text,

@@ -1,5 +1,6 @@
 /* The workers' sum against the tree's definition, bit for bit. CTest also runs it on several ranks.
  */
+#include "distributed/rows.h"
 #include "distributed/sum.h"
 #include "tests/unit/support/check.h"
 
@@ -20,14 +21,17 @@ static float value_of(int64_t worker, int64_t index, int64_t step)
     return (float)ldexp(value, (int)next_below(&state, 12));
 }
 
-static float tree_sum(int64_t first, int64_t count, int64_t index, int64_t step)
+typedef float value_fn(int64_t worker, int64_t index, int64_t step);
+
+static float tree_sum(value_fn *value, int64_t first, int64_t count, int64_t index, int64_t step)
 {
     if (count == 1)
-        return value_of(first, index, step);
+        return value(first, index, step);
     int64_t left = 1;
     while (2 * left < count)
         left *= 2;
-    return tree_sum(first, left, index, step) + tree_sum(first + left, count - left, index, step);
+    return tree_sum(value, first, left, index, step) +
+           tree_sum(value, first + left, count - left, index, step);
 }
 
 static void take_turns(lk_sum *sum, int64_t workers, int64_t step)
@@ -74,7 +78,8 @@ static void check_sum(int64_t workers, int fan_in, bool striped)
             expect_ok(lk_sum_share(sum));
         expect_ok(lk_device_read(device, got, replica, BYTES));
         for (int64_t i = 0; i < COUNT; i += 7)
-            expect(got[i] == tree_sum(0, workers, i, step), "value %d is %a", (int)i, got[i]);
+            expect(got[i] == tree_sum(value_of, 0, workers, i, step), "value %d is %a", (int)i,
+                   got[i]);
     }
     lk_sum_destroy(sum);
     lk_device_free(device, LK_MEMORY_DEVICE, replica);
@@ -93,6 +98,81 @@ static void every_rank_gets_the_sum_of_the_tree(void **state)
     }
 }
 
+enum { TABLE_ROWS = 40, WIDTH = 131 };
+
+/* Each row has its own odds, from never to always. In even steps nobody has a row. */
+static bool is_touched(int64_t worker, int64_t row, int64_t step)
+{
+    uint64_t state = (uint64_t)((step * 1000 + worker) * TABLE_ROWS + row);
+    return step % 2 && next_below(&state, 4) < (row + step) % 5;
+}
+
+static float value_in_rows(int64_t worker, int64_t index, int64_t step)
+{
+    int64_t row = index / WIDTH;
+    return row < TABLE_ROWS && is_touched(worker, row, step) ? value_of(worker, index, step) : 0;
+}
+
+static void send_rows(lk_rows *rows, const lk_crew *crew, int64_t step)
+{
+    static float values[COUNT];
+    for (int64_t turn = 0; turn < lk_range_size(crew->own); turn++) {
+        int64_t worker = crew->own.first + turn, numbers[TABLE_ROWS] = {0}, count = 0;
+        for (int64_t row = TABLE_ROWS; row-- > 0;)
+            if (is_touched(worker, row, step))
+                numbers[count++] = row;
+        if (!count)
+            continue;
+        for (int64_t i = 0; i < count * WIDTH; i++)
+            values[i] = value_of(worker, numbers[i / WIDTH] * WIDTH + i % WIDTH, step);
+        void *slot;
+        expect_ok(lk_rows_take(rows, turn, numbers, count, &slot));
+        expect_ok(lk_device_write(device, slot, values, count * WIDTH * (int64_t)sizeof(float)));
+    }
+    expect_ok(lk_rows_start(rows));
+    expect_ok(lk_rows_finish(rows));
+}
+
+static void check_rows(int64_t workers)
+{
+    set_row("%d workers", (int)workers);
+    lk_flat flat = {LK_FLOAT32};
+    expect_ok(lk_flat_add(&flat, "table", &(lk_shape){2, {TABLE_ROWS, WIDTH}}));
+    lk_crew crew = {transport,
+                    device,
+                    &flat,
+                    NULL,
+                    workers,
+                    lk_own_workers(comm, workers),
+                    lk_turns(comm, workers)};
+    lk_rows_desc desc = {&crew, {.rows = TABLE_ROWS}, .lanes = 1};
+    expect_ok(lk_crew_allocate(&crew, LK_FLOAT32, COUNT, &desc.sums));
+    expect_ok(lk_crew_allocate(&crew, LK_FLOAT64, 1, &desc.non_finite));
+    expect_ok(lk_crew_allocate(&crew, LK_FLOAT64, 1, &desc.accepted));
+    lk_rows *rows;
+    expect_ok(lk_rows_create(&desc, &rows));
+    for (int64_t step = 0; step < 4; step++) {
+        static float got[COUNT];
+        send_rows(rows, &crew, step);
+        expect_ok(lk_device_read(device, got, desc.sums, BYTES));
+        for (int64_t i = 0; i < COUNT; i += 13)
+            expect(got[i] == tree_sum(value_in_rows, 0, workers, i, step), "value %d is %a", (int)i,
+                   got[i]);
+        expect_ok(lk_rows_clear(rows));
+    }
+    lk_rows_destroy(rows);
+    lk_crew_free(&crew);
+    free(flat.tensors.items);
+}
+
+static void rows_add_up_as_if_they_were_dense(void **state)
+{
+    (void)state;
+    static const int64_t worker_counts[] = {1, 2, 7, 13, 45};
+    for (size_t w = 0; w < LK_COUNT(worker_counts); w++)
+        check_rows(worker_counts[w]);
+}
+
 static void the_lowest_failure_reaches_every_rank(void **state)
 {
     (void)state;
@@ -108,6 +188,7 @@ static void the_lowest_failure_reaches_every_rank(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {UNIT_TEST(every_rank_gets_the_sum_of_the_tree),
+                                       UNIT_TEST(rows_add_up_as_if_they_were_dense),
                                        UNIT_TEST(the_lowest_failure_reaches_every_rank)};
     expect_ok(lk_comm_create("timeout: 60s", &comm));
     expect_ok(lk_device_open(&(lk_device_request){.kind = "strict", .threads = 1}, &device));
