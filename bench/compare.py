@@ -20,7 +20,7 @@ from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
-DEFAULT_JOBS = [BENCH / "jobs" / f"bench-{name}.yaml" for name in ("mlp", "convnet", "resnet20")]
+DEFAULT_JOBS = sorted((BENCH / "jobs").glob("bench-*.yaml"))
 DEFAULT_MODES = {"cpu": "eager,compiled", "gpu": "eager,compiled,graphed"}
 
 Record = dict[str, Any]

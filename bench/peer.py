@@ -55,8 +55,10 @@ def parts_of_minibatches(
 ) -> Iterator[dict[str, Tensor]]:
     """This rank's part of each shuffled minibatch. All are whole, so nothing compiles twice."""
     size = job["training"]["minibatch"]
-    count = max(size, job["data"]["train"][0].get("count", DEFAULT_SAMPLE_COUNT))
-    data = {k: channels_last(x.to(device)) for k, x in torch_job.random_inputs(job, count).items()}
+    source = job["data"]["train"][0]
+    count = max(size, source.get("count", DEFAULT_SAMPLE_COUNT))
+    inputs = torch_job.random_inputs(job, count, source.get("length"))
+    data = {k: channels_last(x.to(device)) for k, x in inputs.items()}
     while True:
         order = torch.randperm(count, device=device)
         for start in range(0, count - size + 1, size):

@@ -1,12 +1,14 @@
 """A job's model, loss and learner, in PyTorch: the benchmark's peer and the tests' reference.
 
-Parameters get the names that Lockstep gives them, so either side can load the other's.
+Parameters get the names that Lockstep gives them, so either side can load the other's. Sequences
+are all equally long: they come as [batch, steps, ...], and pass through the layers as time-major rows.
 """
 
 import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -16,6 +18,8 @@ from torch.nn import functional
 Job = Mapping[str, Any]
 Size = int | list[int]
 Pair = tuple[int, int]
+
+STEPS = "number of steps"  # among the layers' values
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
@@ -58,6 +62,24 @@ class Function(nn.Module):
 class Dense(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return functional.linear(input.flatten(1), self.weight, self.bias)
+
+
+class Lstm(nn.LSTM):
+    def forward(self, rows: Tensor, steps: int) -> Tensor:  # type: ignore[override]
+        output: Tensor = super().forward(rows.view(steps, -1, self.input_size))[0]
+        return output.flatten(0, 1)
+
+
+class Stabilizer(nn.Module):
+    def __init__(self, _: Tensor) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.tensor(0.99537863))
+
+    def factor(self) -> Tensor:
+        return functional.softplus(self.weight, beta=4)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.factor()
 
 
 class ResidualBlock(nn.Module):
@@ -119,6 +141,9 @@ def batch_norm(x: Tensor, eps: float = 1e-5, momentum: float = 0.1) -> nn.Module
 # Each takes an example of its input, and the layer's attributes.
 LAYERS: dict[str, Callable[..., nn.Module]] = {
     "dense": dense,
+    "embedding": lambda x, units: nn.Embedding(int(x.max()) + 1, units),
+    "lstm": lambda x, units: Lstm(x.shape[1], units),
+    "stabilizer": Stabilizer,
     "conv": conv,
     "max_pool": max_pool,
     "batch_norm": batch_norm,
@@ -127,29 +152,67 @@ LAYERS: dict[str, Callable[..., nn.Module]] = {
 }
 
 
+LSTM_DEFAULTS = {"layers": 1} | dict.fromkeys(
+    ("bidirectional", "reverse", "peepholes", "stabilizer"), False
+)
+
+
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def random_inputs(job: Job, count: int) -> dict[str, Tensor]:
-    """Values in [0, 1), and class indices."""
-    return {
-        name: torch.randint(form["classes"], (count,))
-        if "classes" in form
-        else torch.rand(count, *as_list(form["shape"]))
-        for name, form in job["inputs"].items()
-    }
+def random_inputs(job: Job, count: int, steps: int | None = None) -> dict[str, Tensor]:
+    """Values in [0, 1), and class indices. Without `steps`, a sequence is one row."""
+
+    def draw(form: Job) -> Tensor:
+        rows = (count, steps) if steps and form.get("sequence") else (count,)
+        if "classes" in form:
+            return torch.randint(form["classes"], rows)
+        return torch.rand(*rows, *as_list(form["shape"]))
+
+    return {name: draw(form) for name, form in job["inputs"].items()}
 
 
 def build_layer(layer: Job, operands: list[Any]) -> nn.Module:
     op = layer["op"]
     structural = ("op", "in", "name", "repeat", "activation")
-    attributes = {key: value for key, value in layer.items() if key not in structural}
+    attributes = {
+        key: value
+        for key, value in layer.items()
+        if key not in structural and (op != "lstm" or LSTM_DEFAULTS.get(key) != value)
+    }
     if op in FUNCTIONS:
         return Function(FUNCTIONS[op], **attributes)
     if op in LAYERS:
         return LAYERS[op](*operands, **attributes).eval()
     raise ValueError(f"the op '{op}' has no counterpart in {__file__}")
+
+
+@dataclass
+class Wire:
+    name: str
+    module: Callable[..., Tensor]
+    sources: list[str | float]
+    activation: str
+
+    def __call__(self, values: Mapping[Any, Any]) -> Tensor:
+        result = self.module(*[values[s] if isinstance(s, str) else s for s in self.sources])
+        return result if self.activation == "none" else ACTIVATIONS[self.activation](result)
+
+
+def split_at_cycle(wires: list[Wire], delays: Mapping[str, str]) -> list[list[Wire]]:
+    """Those before the loop, in it, and after it. Only the second run step by step."""
+    later, needed = set(delays), set[str | float](delays.values())
+    for wire in wires:
+        if later.intersection(wire.sources):
+            later.add(wire.name)
+    for wire in reversed(wires):
+        if wire.name in needed:
+            needed.update(wire.sources)
+    stages: list[list[Wire]] = [[], [], []]
+    for wire in wires:
+        stages[0 if wire.name not in later else 1 if wire.name in needed else 2].append(wire)
+    return stages
 
 
 class Model(nn.Module):
@@ -158,34 +221,88 @@ class Model(nn.Module):
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.criteria = {key: as_list(job[key])[0] for key in ("loss", "metric") if job.get(key)}
-        self.wiring: list[tuple[str, str, list[str | float], str]] = []
-        examples = random_inputs(job, 2)
+        self.sequences = [name for name, form in job["inputs"].items() if form.get("sequence")]
+        self.delays: dict[str, str] = {}  # what each delays by one step
+        self.shapes: dict[str, list[int]] = {}
+        self.lone: list[str] = []  # layers that are parameters
+        examples, wires = random_inputs(job, 2), list[Wire]()
+        for name, form in job["inputs"].items():
+            if "classes" in form:
+                examples[name][0] = form["classes"] - 1  # which tells an embedding its size
         previous = next(iter(examples))
         for index, layer in enumerate(job["model"]["layers"]):
-            name, repeat = layer.get("name", f"{layer['op']}_{index}"), layer.get("repeat", 1)
-            sources = as_list(layer.get("in", previous))
-            if repeat > 1:
-                self.add_module(name, nn.Sequential())
-            for copy in range(repeat):
-                operands = [examples[s] if isinstance(s, str) else s for s in sources]
-                module = build_layer(layer, operands)
-                if repeat > 1:
-                    self.get_submodule(name).add_module(str(copy), module)
-                else:
-                    self.add_module(name, module)
-                path = f"{name}.{copy}" if repeat > 1 else name
-                self.wiring.append((name, path, sources, layer.get("activation", "none")))
-                examples[name] = module(*operands)
-                sources = [name]
+            name = layer.get("name", f"{layer['op']}_{index}")
+            if layer["op"] == "parameter":
+                examples[name] = weight = nn.Parameter(0.1 * torch.randn(as_list(layer["shape"])))
+                self.register_parameter(name, weight)
+                self.lone.append(name)
+            elif layer["op"] == "past_value":
+                if (layer.get("offset", 1), layer.get("initial", 0)) != (1, 0):
+                    raise ValueError(f"{__file__} delays only by one step, from zeros")
+                self.delays[name], self.shapes[name] = layer["in"], as_list(layer["shape"])
+                examples[name] = torch.zeros(2, *self.shapes[name])
+            else:
+                wires += self.add_copies(name, layer, as_list(layer.get("in", previous)), examples)
             previous = name
-        self.chain = [self.get_submodule(path) for _, path, _, _ in self.wiring]
+        self.before, self.cycle, self.after = split_at_cycle(wires, self.delays)
         self.train()
 
+    def add_copies(
+        self, name: str, layer: Job, sources: list[str | float], examples: dict[str, Tensor]
+    ) -> list[Wire]:
+        wires, repeat = [], layer.get("repeat", 1)
+        if repeat > 1:
+            self.add_module(name, nn.Sequential())
+        for copy in range(repeat):
+            module = build_layer(layer, [examples[s] if isinstance(s, str) else s for s in sources])
+            if repeat > 1:
+                self.get_submodule(name).add_module(str(copy), module)
+            else:
+                self.add_module(name, module)
+            operands = [*sources, STEPS] if isinstance(module, Lstm) else sources
+            wires.append(Wire(name, module, operands, layer.get("activation", "none")))
+            examples[name] = wires[-1]({**examples, STEPS: 1})
+            sources = [name]
+        return wires
+
+    def run_cycle(self, values: dict[str, Any]) -> None:
+        """As one would write it by hand: all that can be is computed outside the loop."""
+        steps, rows = values[STEPS], values[self.sequences[0]]
+        cycle = [
+            replace(wire, module=functools.partial(operator.mul, wire.module.factor()))
+            if isinstance(wire.module, Stabilizer)
+            else wire
+            for wire in self.cycle
+        ]
+        read = {s for wire in cycle for s in wire.sources if s in values and s not in self.lone}
+        blocks = {name: values[str(name)].chunk(steps) for name in read}
+        now: dict[Any, Tensor] = {name: values[name] for name in self.lone}
+        for name, shape in self.shapes.items():
+            now[self.delays[name]] = next(self.parameters()).new_zeros(len(rows) // steps, *shape)
+        wanted = {s for wire in self.after for s in wire.sources} | {*self.criteria["loss"]["in"]}
+        kept: dict[str, list[Tensor]] = {
+            name: [] for name in (*self.delays, *(wire.name for wire in cycle)) if name in wanted
+        }
+        for step in range(steps):
+            now |= {name: now[source] for name, source in self.delays.items()}
+            now |= {name: parts[step] for name, parts in blocks.items()}
+            for wire in cycle:
+                now[wire.name] = wire(now)
+            for name, parts in kept.items():
+                parts.append(now[name])
+        values |= {name: torch.cat(parts) for name, parts in kept.items()}
+
     def forward(self, inputs: dict[str, Tensor], criterion: str = "loss") -> Tensor:
-        values = dict(inputs)
-        for module, (name, _, sources, activation) in zip(self.chain, self.wiring, strict=True):
-            result = module(*[values[s] if isinstance(s, str) else s for s in sources])
-            values[name] = result if activation == "none" else ACTIVATIONS[activation](result)
+        values: dict[str, Any] = inputs | {name: getattr(self, name) for name in self.lone}
+        for name in self.sequences:
+            values[STEPS] = inputs[name].shape[1]
+            values[name] = inputs[name].transpose(0, 1).flatten(0, 1)
+        for wire in self.before:
+            values[wire.name] = wire(values)
+        if self.delays:
+            self.run_cycle(values)
+        for wire in self.after:
+            values[wire.name] = wire(values)
         layer = self.criteria[criterion]
         return CRITERIA[layer["op"]](*[values[source] for source in layer["in"]])
 

@@ -16,4 +16,4 @@ foreach(source IN LISTS e2e_sources)
 endforeach()
 
 # These train full-sized models on two ranks.
-set_tests_properties(e2e.examples e2e.shared_jobs PROPERTIES LABELS "e2e;slow" PROCESSORS 2)
+set_tests_properties(e2e.examples e2e.sequence_examples e2e.shared_jobs PROPERTIES LABELS "e2e;slow" PROCESSORS 2)

@@ -14,6 +14,7 @@ import safetensors.numpy
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("LOCKSTEP_PROGRAM", ROOT / "build" / "lockstep")).resolve()
+SHARED = Path(os.environ.get("LOCKSTEP_SHARED", ROOT.parent / "shared"))
 ERROR_PREFIX = "lockstep: error:"
 TIMEOUT = 120  # seconds; it is there to end a hang, and measures nothing
 

@@ -1,14 +1,11 @@
 """The jobs that define the format, in a folder `shared` beside the repository, run unchanged."""
 
-import os
-from pathlib import Path
-
 import pytest
 
 import jobs
-from program import ROOT, train
+from program import ROOT, SHARED, train
 
-FOLDER = Path(os.environ.get("LOCKSTEP_SHARED", ROOT.parent / "shared")) / "jobs"
+FOLDER = SHARED / "jobs"
 
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=f"there is no {FOLDER}")
 
@@ -19,6 +16,8 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=f"there is no {FOLDE
         ("bench-mlp", 200, 1_863_690),
         ("bench-convnet", 60, 857_738),
         ("bench-resnet20", 30, 272_474),
+        ("bench-lstm", 200, 722_679),
+        ("bench-lstmp", 200, 477_327),
         ("fashion-mlp", 6 * 235, 235_146),
         ("fashion-convnet", 2 * 469, 857_738),
     ],
@@ -33,7 +32,7 @@ def test_runs(tmp_path, name, steps, parameters):
     assert sum(x.size for key, x in run.tensors.items() if ".running_" not in key) == parameters
 
 
-@pytest.mark.parametrize("name", ["bench-mlp", "bench-convnet", "bench-resnet20"])
+@pytest.mark.parametrize("name", [path.stem for path in ROOT.glob("bench/jobs/bench-*.yaml")])
 def test_the_benchmark_times_the_same_job(name):
     own = ROOT / "bench" / "jobs" / f"{name}.yaml"
     assert jobs.load(own) == jobs.load(FOLDER / own.name)

@@ -11,3 +11,8 @@ set_tests_properties(graphs PROPERTIES LABELS unit TIMEOUT 900
 if(NOT EXISTS ${LOCKSTEP_PYTHON})
   set_tests_properties(graphs PROPERTIES DISABLED ON)
 endif()
+
+# As a user builds it, for e2e/test_sequence_examples.py.
+add_executable(pronounce ${PROJECT_SOURCE_DIR}/examples/pronounce.c)
+target_link_libraries(pronounce PRIVATE Lockstep::lockstep lockstep_flags)
+set_target_properties(pronounce PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
