@@ -18,7 +18,8 @@ void lk_pulse(void)
 
 int64_t lk_pulse_count(void)
 {
-    return pulses_seen += atomic_exchange(&pulsed, false);
+    int64_t fresh = atomic_exchange(&pulsed, false);
+    return atomic_fetch_add(&pulses_seen, fresh) + fresh;
 }
 
 static lk_phase change_to(lk_phase phase)

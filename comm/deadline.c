@@ -34,6 +34,8 @@ lk_status lk_comm_wait(lk_comm *comm, const char *what, lk_poll_fn *poll, void *
     lk_status status = comm->size == 1 ? lk_wait(comm->timeout, what, poll, context)
                                        : lk_wait(INFINITY, what, poll_and_listen,
                                                  &(watched){comm, what, poll, context, lk_now()});
+    if (status != LK_OK && comm->alarm.judged)
+        comm->alarm.taken = true;
     comm->vitals.awaited = NULL;
     lk_pulse();
     return status;

@@ -74,7 +74,7 @@ static void plan_seat(hwloc_topology_t topology, const lk_seat seats[], int coun
     seat->cores = (int)lk_max(1, cores / lk_max(1, rivals));
     if (seat->threads > seat->cores)
         seat->bound = seat->allowed;
-    else if (rivals != alike || cores < alike)
+    else if (!rivals || rivals != alike || cores < alike)
         seat->bound = wanted;
     else
         seat->bound = common(wanted, nodes_of(topology, wanted, lk_part_start(cores, alike, place),
@@ -137,8 +137,8 @@ static lk_phrase find_idle_cores(hwloc_topology_t topology, const lk_seat seats[
     cpu_set_t used = {{0}};
     for (const lk_seat *seat = seats; seat < seats + count; seat++)
         CPU_OR(&used, &used, &seat->allowed);
-    int all = count_cores(topology,
-                          processors_of(topology, hwloc_topology_get_allowed_cpuset(topology)));
+    int all =
+        count_cores(topology, processors_of(topology, hwloc_topology_get_allowed_cpuset(topology)));
     int idle = all - count_cores(topology, used);
     if (idle <= 0 || seats->gpu[0])
         return (lk_phrase){""};

@@ -19,15 +19,15 @@ typedef struct lk_stragglers {
 } lk_stragglers;
 
 /* Starts zeroed. */
-lk_status lk_stragglers_init(lk_stragglers *stragglers, int ranks);
-void lk_stragglers_free(lk_stragglers *stragglers);
+lk_status lk_stragglers_init(lk_stragglers *self, int ranks);
+void lk_stragglers_free(lk_stragglers *self);
 
 /* For the heartbeat. */
-void lk_stragglers_note(lk_stragglers *stragglers, int rank, lk_waiting waiting,
+void lk_stragglers_note(lk_stragglers *self, int rank, lk_waiting waiting,
                         const lk_activity *activity);
-void lk_stragglers_review(lk_stragglers *stragglers, const lk_comm *comm, double elapsed);
+void lk_stragglers_review(lk_stragglers *self, const lk_comm *comm, double elapsed);
 
 /* For the caller's thread. */
-void lk_stragglers_report(lk_stragglers *stragglers, const lk_log *log);
+void lk_stragglers_report(lk_stragglers *self, const lk_log *log);
 
 #endif

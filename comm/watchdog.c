@@ -112,6 +112,15 @@ static double grace_for(const lk_comm *comm)
     return SPOKESMANS_GRACE + TURN * fmin(comm->rank, 2);
 }
 
+/* The caller has the verdict, but has not yet returned it. */
+static bool is_slow_to_end(const lk_watchdog *self, const lk_phase *phase)
+{
+    const lk_comm *comm = self->comm;
+    bool is_awaited = handler.call && comm->heartbeat && comm->alarm.spokesman == comm->rank;
+    return is_stuck(comm, phase) || self->stalled > comm->timeout + OTHERS_GRACE ||
+           (is_awaited && self->since_judged > TURN);
+}
+
 static void follow_alarm(lk_watchdog *self, const lk_phase *phase, bool waiting, double elapsed)
 {
     lk_comm *comm = self->comm;
@@ -121,12 +130,14 @@ static void follow_alarm(lk_watchdog *self, const lk_phase *phase, bool waiting,
     if (!alarm->judged)
         return;
     self->since_judged = phase->doing || waiting ? self->since_judged + elapsed : 0;
-    bool hangs = alarm->taken
-                     ? is_stuck(comm, phase) || self->stalled > comm->timeout + OTHERS_GRACE
-                     : self->since_judged > grace_for(comm);
-    const char *message = alarm->verdict.message[0] ? alarm->verdict.message : alarm->cause.message;
-    if (hangs)
-        end_process(alarm->verdict.status, alarm->spokesman == comm->rank ? message : NULL);
+    bool hangs = alarm->taken ? is_slow_to_end(self, phase) : self->since_judged > grace_for(comm);
+    if (!hangs)
+        return;
+    lk_error_raise(alarm->verdict.message[0] ? &alarm->verdict : &alarm->cause);
+    if (comm->size > 1 && alarm->cause.status != LK_ERR_TIMEOUT &&
+        alarm->cause.status != LK_INTERRUPTED)
+        lk_error_add_context(NULL, "rank %d", comm->rank);
+    end_process(alarm->verdict.status, alarm->spokesman == comm->rank ? lk_last_error() : NULL);
 }
 
 static void *watch(void *watchdog)

@@ -13,8 +13,8 @@ typedef struct lk_identity {
 } lk_identity;
 
 /* Collective. Free it even after a failure. */
-lk_status lk_identity_describe(lk_identity *identity, const lk_rig *rig);
-void lk_identity_free(lk_identity *identity);
+lk_status lk_identity_describe(lk_identity *self, const lk_rig *rig);
+void lk_identity_free(lk_identity *self);
 
 /* The judge of lk_checkpoints, on an lk_identity. */
 lk_status lk_identity_judge(void *identity, const lk_stored *stored, lk_leniency *leniency);

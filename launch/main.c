@@ -95,7 +95,7 @@ static void end_a_hang(void *user, lk_status status, const char *message)
  * whether it came. */
 static bool let_the_spokesman_finish(void)
 {
-    enum { MOST_SECONDS = 4 };
+    enum { MOST_SECONDS = 5 };
     atomic_store(&last_signal, 0);
     for (double start = lk_now();
          atomic_load(&last_signal) != SIGTERM && lk_now() - start < MOST_SECONDS;)

@@ -164,8 +164,8 @@ def test_another_job_gives_other_weights(plain, tmp_path, settings):
 
 def test_a_rank_without_workers_is_warned_of(plain, tmp_path):
     job, _ = plain("even")
-    assert "warning" not in train(job, tmp_path / "six", ranks=6).result.stderr
-    assert train(job, tmp_path / "seven", ranks=7).result.stderr.count("warning") == 1
+    assert "will idle" not in train(job, tmp_path / "six", ranks=6).result.stderr
+    assert train(job, tmp_path / "seven", ranks=7).result.stderr.count("will idle") == 1
 
 
 @pytest.mark.parametrize(("name", "ranks"), [("short-last", 7), ("many-buckets", 2)])
