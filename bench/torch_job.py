@@ -1,7 +1,8 @@
 """A job's model, loss and learner, in PyTorch: the benchmark's peer and the tests' reference.
 
 Parameters get the names that Lockstep gives them, so either side can load the other's. Sequences
-are all equally long: they come as [batch, steps, ...], and pass through the layers as time-major rows.
+are all equally long: they come as [batch, steps, ...], and pass through the layers as time-major
+rows.
 """
 
 import functools
@@ -64,10 +65,9 @@ class Dense(nn.Linear):
         return functional.linear(input.flatten(1), self.weight, self.bias)
 
 
-class Lstm(nn.LSTM):
-    def forward(self, rows: Tensor, steps: int) -> Tensor:  # type: ignore[override]
-        output: Tensor = super().forward(rows.view(steps, -1, self.input_size))[0]
-        return output.flatten(0, 1)
+def along_steps(layer: nn.LSTM, rows: Tensor, steps: int) -> Tensor:
+    output: Tensor = layer(rows.view(steps, -1, layer.input_size))[0]
+    return torch.flatten(output, 0, 1)
 
 
 class Stabilizer(nn.Module):
@@ -76,10 +76,11 @@ class Stabilizer(nn.Module):
         self.weight = nn.Parameter(torch.tensor(0.99537863))
 
     def factor(self) -> Tensor:
-        return functional.softplus(self.weight, beta=4)
+        factor: Tensor = functional.softplus(self.weight, beta=4)
+        return factor
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.factor()
+        return torch.mul(x, self.factor())
 
 
 class ResidualBlock(nn.Module):
@@ -142,7 +143,7 @@ def batch_norm(x: Tensor, eps: float = 1e-5, momentum: float = 0.1) -> nn.Module
 LAYERS: dict[str, Callable[..., nn.Module]] = {
     "dense": dense,
     "embedding": lambda x, units: nn.Embedding(int(x.max()) + 1, units),
-    "lstm": lambda x, units: Lstm(x.shape[1], units),
+    "lstm": lambda x, units: nn.LSTM(x.shape[1], units),
     "stabilizer": Stabilizer,
     "conv": conv,
     "max_pool": max_pool,
@@ -233,7 +234,7 @@ class Model(nn.Module):
         for index, layer in enumerate(job["model"]["layers"]):
             name = layer.get("name", f"{layer['op']}_{index}")
             if layer["op"] == "parameter":
-                examples[name] = weight = nn.Parameter(0.1 * torch.randn(as_list(layer["shape"])))
+                examples[name] = weight = nn.Parameter(torch.randn(as_list(layer["shape"])).div(10))
                 self.register_parameter(name, weight)
                 self.lone.append(name)
             elif layer["op"] == "past_value":
@@ -259,8 +260,10 @@ class Model(nn.Module):
                 self.get_submodule(name).add_module(str(copy), module)
             else:
                 self.add_module(name, module)
-            operands = [*sources, STEPS] if isinstance(module, Lstm) else sources
-            wires.append(Wire(name, module, operands, layer.get("activation", "none")))
+            wires.append(Wire(name, module, sources, layer.get("activation", "none")))
+            if isinstance(module, nn.LSTM):
+                wires[-1].module = functools.partial(along_steps, module)
+                wires[-1].sources = [*sources, STEPS]
             examples[name] = wires[-1]({**examples, STEPS: 1})
             sources = [name]
         return wires

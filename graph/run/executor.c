@@ -39,7 +39,7 @@ static lk_status add_gradients(lk_executor *e, lk_vars *outputs, const lk_var wr
     for (size_t i = 0; i < outputs->count; i++) {
         lk_var y = outputs->items[i], seed = NULL;
         if (lk_dtype_is_real(y->type.dtype)) {
-            seed = lk_node_add(y->graph, &lk_op_seed, NULL, 0, NULL, &y->type, 1);
+            seed = lk_node_add(y->graph, &lk_op_seed, NULL, 0, NULL, (const lk_type[]){y->type}, 1);
             sum = lk_add_products(sum, y, seed);
         }
         LK_TRY(LK_PUSH(e->seeds, seed));
