@@ -88,6 +88,11 @@ if(NOT EXISTS "${LOCKSTEP_PYTHON}")
   return()
 endif()
 add_test(NAME gpu.program WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  COMMAND ${LOCKSTEP_PYTHON} -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/test_program.py)
+  COMMAND ${LOCKSTEP_PYTHON} -m pytest ${CMAKE_CURRENT_SOURCE_DIR})
 use_doubles(gpu.program LOCKSTEP_PROGRAM=set:$<TARGET_FILE:lockstep_program>)
 set_tests_properties(gpu.program PROPERTIES LABELS "gpu;slow" TIMEOUT 600 PROCESSORS 2)
+
+add_test(NAME gpu.graphs CONFIGURATIONS Long WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMAND ${LOCKSTEP_PYTHON} -m pytest tests/graphs/test_ops.py)
+use_doubles(gpu.graphs LOCKSTEP_PROGRAM=set:$<TARGET_FILE:lockstep_program> LOCKSTEP_TEST_DEVICE=set:gpu)
+set_tests_properties(gpu.graphs PROPERTIES TIMEOUT 900)
