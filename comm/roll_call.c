@@ -84,6 +84,7 @@ static lk_status poll_answers(void *context, bool *done)
 
 static bool name_the_silent(const lk_roll *roll, const lk_comm *comm)
 {
+    const lk_activity *own = &roll->answers[comm->rank].activity;
     int found = 0;
     lk_error_set(NULL, "no answer from");
     for (int rank = 0; rank < comm->size; rank++) {
@@ -98,8 +99,8 @@ static bool name_the_silent(const lk_roll *roll, const lk_comm *comm)
     }
     if (found > MOST_NAMED)
         lk_error_set(NULL, "%s and %d more", lk_last_error(), found - MOST_NAMED);
-    lk_error_set(NULL, "%s: dead, stopped or cut off, as seen from %s", lk_last_error(),
-                 lk_rank_text(comm, comm->rank).text);
+    lk_error_set(NULL, "%s: dead, stopped or cut off, as seen from %s %s", lk_last_error(),
+                 lk_rank_text(comm, comm->rank).text, lk_activity_text(own->doing, own->step).text);
     return found;
 }
 

@@ -11,7 +11,7 @@ import pytest
 
 import faults
 import jobs
-from program import FIND_LEAKS, PROGRAM, TIMEOUT, lockstep, train
+from program import FIND_LEAKS, PROGRAM, TIMEOUT, Launch, Run, lockstep, train
 
 
 @pytest.fixture
@@ -65,6 +65,19 @@ def test_ranks_of_another_mpi_are_refused(job, tmp_path):
     foreign |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self", "LSAN_OPTIONS": "detect_leaks=0"}
     message = lockstep("train", job, "--out", tmp_path / "run", env=foreign).error(1)
     assert "2 ranks were started without a PMI" in message
+
+
+@pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="it needs processors 0 and 1")
+def test_ranks_are_bound_to_their_numa_nodes(tmp_path):
+    job, run = faults.endless_job(tmp_path), Run(tmp_path / "run")
+    two_nodes = faults.shell(
+        "export HWLOC_SYNTHETIC='package:2 [numa] core:1 pu:1' HWLOC_THISSYSTEM=1"
+    )
+    with Launch("train", job, "--out", run.folder, ranks=2, wrapper=two_nodes) as launch:
+        launch.wait_until(lambda: run.checkpoints)
+        assert [launch.rank(rank).cpu_affinity() for rank in range(2)] == [[0], [1]]
+        launch.rank(0).terminate()
+        launch.finish().expect(75)
 
 
 def test_doctor_describes_the_ranks_and_warns_of_their_seats():

@@ -98,7 +98,7 @@ def test_a_host_that_is_cut_off_is_named_from_both_sides(tmp_path):
     errors, _ = faults.cut_off(tmp_path, 1, TIMEOUT)
     (majority,), (minority,) = errors[0] + errors[2], errors[1]
     assert faults.unreachable_in(majority) == [1]
-    assert re.search(r"rank 1 on host host2 \(last heard in step \d+, \w+", majority), majority
+    assert re.search(r"rank 1 on host host2 \(last heard .* in step \d+, \w+", majority), majority
     assert faults.unreachable_in(minority) == [0, 2]
 
 

@@ -149,6 +149,14 @@ def test_a_job_too_large_for_the_card_names_its_need(tmp_path):
     assert "training.minibatch" in message
 
 
+def test_doctor_goes_through_nccl_and_warns_of_a_shared_card():
+    env = HOST | {"LK_DOUBLE_GPUS": "90"}
+    settings = {"distributed.transport": "nccl"}
+    report = lockstep("doctor", ranks=2, settings=settings, env=env).expect(0).stdout
+    for words in ("rank 0 and rank 1 share the GPU", "; gpu: ", "by nccl", "all-reduce: correct"):
+        assert words in report
+
+
 def test_devices_are_listed():
     lines = (
         lockstep("devices", env=HOST | {"LK_DOUBLE_GPUS": "90,61"}).expect(0).stdout.splitlines()
