@@ -11,8 +11,9 @@ enum { FIRST_BYTES = 64 << 10, MOST_BYTES = 16 << 20, LATENCY_ROUNDS = 20, MILLI
 /* A transfer grows until it takes so long. */
 static const double LONG_ENOUGH = 0.2;
 
-/* Bytes a second, and seconds, of the worst link. */
-static const double FAST_LINK = 1e9, USABLE_LINK = 50e6, TOLERABLE_LATENCY = 2e-3;
+/* Bytes a second of the slowest link. Latency decides nothing: every strategy votes at every step.
+ */
+static const double FAST_LINK = 1e9, USABLE_LINK = 50e6;
 
 typedef struct link_speed {
     double latency, bandwidth;
@@ -25,7 +26,7 @@ typedef struct doctor {
     lk_event *event;
     char *outgoing, *incoming; /* on the device */
     float *values;             /* on the host */
-    link_speed worst;          /* between hosts */
+    double slowest;            /* bandwidth between hosts */
 } doctor;
 
 static lk_status describe_ranks(const doctor *d)
@@ -109,8 +110,7 @@ static lk_status measure_link(doctor *d, int far_end, bool is_remote)
            far_end, is_remote ? lk_comm_host(d->comm, far_end) : "same host",
            d->rig.transport->ops->name, 1e6 * found.latency, found.bandwidth / 1e6);
     if (is_remote)
-        d->worst = (link_speed){fmax(d->worst.latency, found.latency),
-                                fmin(d->worst.bandwidth, found.bandwidth)};
+        d->slowest = fmin(d->slowest, found.bandwidth);
     return LK_OK;
 }
 
@@ -197,19 +197,16 @@ static lk_status check_all_reduce(const doctor *d, double *seconds)
 
 static void advise(const doctor *d, double seconds)
 {
-    const link_speed *worst = &d->worst;
     if (lk_comm_size(d->comm) == 1)
         lk_say(&d->out, "advice: this is one rank; start doctor by mpirun or srun to examine more");
-    else if (worst->bandwidth >= FAST_LINK && worst->latency <= TOLERABLE_LATENCY)
+    else if (d->slowest >= FAST_LINK)
         lk_say(&d->out, "advice: use the strategy all_reduce, which is exact: %s",
-               isinf(worst->bandwidth) ? "the ranks share a host" : "the links are fast");
+               isinf(d->slowest) ? "the ranks share a host" : "the links are fast");
     else
         lk_say(&d->out,
                "advice: use the strategy %s, unless a step computes for well over %.0f ms for each "
                "million parameters; then all_reduce serves",
-               worst->bandwidth >= USABLE_LINK && worst->latency <= TOLERABLE_LATENCY
-                   ? "quantized"
-                   : "block_momentum",
+               d->slowest >= USABLE_LINK ? "quantized" : "block_momentum with bits: 4",
                1e3 * seconds);
 }
 
@@ -252,7 +249,7 @@ lk_status lk_doctor(lk_comm *comm, const char *const overrides[], size_t count, 
         return lk_fail(LK_ERR_ARGUMENT, "lk_doctor: an argument is NULL");
     lk_job job = {.comm = comm};
     lk_job_set_log(&job, each, user);
-    doctor d = {{&job}, comm, job.log, .worst.bandwidth = INFINITY};
+    doctor d = {{&job}, comm, job.log, .slowest = INFINITY};
     lk_phase outer = lk_phase_begin("examining the ranks");
     lk_error outcome;
     lk_error_keep(&outcome, examine(&d, overrides, count));
