@@ -3,7 +3,9 @@
 #include <assert.h>
 #include <inttypes.h>
 
-static_assert(sizeof(lk_args) == 24 + sizeof(lk_window) + sizeof(lk_relation) + sizeof(int64_t[LK_MAX_PARTS]) + LK_MAX_RANK + 8, "lk_args has padding");
+static_assert(sizeof(lk_args) == 40 + sizeof(lk_window) + sizeof(lk_relation) +
+                                     sizeof(int64_t[LK_MAX_PARTS]) + LK_MAX_RANK + 8,
+              "lk_args has padding");
 
 lk_status lk_graph_new(uint64_t seed, lk_dtype precision, lk_graph **out)
 {
@@ -23,8 +25,8 @@ lk_status lk_graph_like(const lk_graph *model, lk_graph **out)
     LK_TRY(lk_graph_new(model->seed, model->precision, out));
     lk_graph *graph = *out;
     graph->mode = model->mode;
- for (size_t i = graph->axes.count; i < model->axes.count; i++)
- LK_TRY(LK_PUSH(graph->axes, model->axes.items[i]));
+    for (size_t i = graph->axes.count; i < model->axes.count; i++)
+        LK_TRY(LK_PUSH(graph->axes, model->axes.items[i]));
     for (size_t i = graph->terms.count; i < model->terms.count; i++)
         LK_TRY(LK_PUSH(graph->terms, model->terms.items[i]));
     return LK_OK;
@@ -73,9 +75,9 @@ void lk_graph_destroy(lk_graph *graph)
     free(graph->poisons.items);
     free(graph->outputs.items);
     free(graph->averages.items);
-free(graph->axes.items);
-free(graph->carries.items);
-free(graph->loops.items);
+    free(graph->axes.items);
+    free(graph->carries.items);
+    free(graph->loops.items);
     free(graph);
 }
 
@@ -159,9 +161,9 @@ lk_var lk_node_copy(lk_graph *graph, const lk_node *node, const lk_var inputs[])
                               node->output_count);
     free(types);
     if (!lk_poisoned(copy)) {
- copy->node->origin = node->origin;
- copy->node->source = node->source;
-}
+        copy->node->origin = node->origin;
+        copy->node->source = node->source;
+    }
     return copy;
 }
 
@@ -223,7 +225,8 @@ lk_phrase lk_var_phrase(lk_var var)
 {
     lk_phrase shape = {"["};
     for (int i = 0; i < var->type.shape.rank; i++)
-        lk_phrase_add(&shape, var->type.shape.dims[i] < 0 ? "%sfree" : "%s%" PRId64, i ? ", " : "", var->type.shape.dims[i]);
+        lk_phrase_add(&shape, var->type.shape.dims[i] < 0 ? "%sfree" : "%s%" PRId64, i ? ", " : "",
+                      var->type.shape.dims[i]);
     lk_phrase_add(&shape, "]");
     return var->node->name ? lk_phrase_of("'%s' %s", var->node->name, shape.text) : shape;
 }

@@ -34,13 +34,15 @@ struct lk_variable {
 /* What a primitive needs besides its inputs and its type. Each uses a few, and leaves the rest 0.
  * There is no padding, so that equal args are equal bytes. */
 typedef struct lk_args {
-    double value;               /* constant */
-    lk_dim size;                /* constant: if not 0, its value is this dimension's */
-    uint64_t key; /* random; of a leaf, its port */
-    lk_window window; /* convolution, pooling */
- lk_relation relation; /* of an op that needs its table */
- int64_t firsts[LK_MAX_PARTS]; /* part, join: where each lies along `first_axis` */
-    uint8_t order[LK_MAX_RANK]; /* transpose: the input axis of each output axis */
+    double value;                 /* constant */
+    lk_dim size;                  /* constant: if not 0, its value is this dimension's */
+    uint64_t key;                 /* random; of a leaf, its port */
+    const lk_node *owner;         /* on the host: the user's node */
+    int64_t stepwise;             /* on the host: it needs no lengths */
+    lk_window window;             /* convolution, pooling */
+    lk_relation relation;         /* of an op that needs its table */
+    int64_t firsts[LK_MAX_PARTS]; /* part, join: where each lies along `first_axis` */
+    uint8_t order[LK_MAX_RANK];   /* transpose: the input axis of each output axis */
     uint8_t reduce, first_axis, axis_count;
     bool over_rows; /* reduce: the batch axis too */
     bool transpose_a, transpose_b;
@@ -55,12 +57,12 @@ struct lk_node {
     lk_args args;
     size_t input_count, output_count;
     lk_var *inputs;
-    lk_var target; /* of a placeholder, once it is closed */
-    lk_node *origin; /* of a leaf in a work graph: the user's node */
+    lk_var target;         /* of a placeholder, once it is closed */
+    lk_node *origin;       /* of a leaf in a work graph: the user's node */
     const lk_node *source; /* in a work graph: the user's node that it was made for */
-    size_t loop; /* in a scheduled graph: 1 + the index of its loop, or 0 */
-    void *values;      /* of a user's parameter, once they are read or written */
-    uint64_t revision; /* of those values */
+    size_t loop;           /* in a scheduled graph: 1 + the index of its loop, or 0 */
+    void *values;          /* of a user's parameter, once they are read or written */
+    uint64_t revision;     /* of those values */
     struct lk_variable outputs[];
 };
 
@@ -95,17 +97,17 @@ struct lk_graph {
     uint64_t seed;
     lk_dtype precision;
     lk_terms terms;
- LK_LIST(lk_axis) axes;
- LK_LIST(lk_node *) nodes;
+    LK_LIST(lk_axis) axes;
+    LK_LIST(lk_node *) nodes;
     size_t variable_count;
     lk_table names;
     lk_vars parameters, poisons;
     lk_vars outputs; /* of a loaded model */
 
     lk_mode mode;
- LK_LIST(lk_average) averages;
- LK_LIST(lk_carry) carries;
- LK_LIST(lk_loop) loops;
+    LK_LIST(lk_average) averages;
+    LK_LIST(lk_carry) carries;
+    LK_LIST(lk_loop) loops;
 };
 
 lk_status lk_graph_new(uint64_t seed, lk_dtype precision, lk_graph **out);

@@ -8,8 +8,8 @@ typedef struct lowering {
     size_t *hosts;  /* of each node */
     size_t *first_member, *next_member; /* each host's nodes, as a list in graph order */
     size_t *buffer_of;                  /* each variable */
-    size_t *loop_of; /* each buffer */
- size_t *port_of;                    /* each variable that is written straight to an output */
+    size_t *loop_of;                    /* each buffer */
+    size_t *port_of;                    /* each variable that is written straight to an output */
 } lowering;
 
 void lk_step_describe(const lk_plan *plan, const lk_step *step, const lk_sizes *sizes,
@@ -87,13 +87,13 @@ static lk_status add_step(lowering *l, const lk_node *host, size_t *candidates)
     lk_step step = {.first_node = plan->members.count,
                     .first_use = plan->uses.count,
                     .output_count = host->output_count,
-.relation = LK_NONE};
+                    .relation = LK_NONE};
     for (size_t n = l->first_member[host->id]; n != LK_NONE; n = l->next_member[n])
         LK_TRY(LK_PUSH(plan->members, plan->graph->nodes.items[n]));
     step.node_count = plan->members.count - step.first_node;
     if (host->op->lowering == LK_LOWER_MAP)
         LK_TRY(add_map_operands(l, &step, candidates));
-    for (size_t i = 0; host->op->lowering == LK_LOWER_KERNEL && i < host->input_count; i++)
+    for (size_t i = 0; host->op->lowering != LK_LOWER_MAP && i < host->input_count; i++)
         LK_TRY(add_use(l, host->inputs[i]));
     for (size_t i = 0; i < host->output_count; i++)
         LK_TRY(add_use(l, lk_output(host, i)));
@@ -134,7 +134,8 @@ static void choose_heir(lk_plan *plan, size_t index, size_t candidates)
     const lk_step *step = &plan->steps.items[index];
     const size_t *uses = plan->uses.items + step->first_use;
     lk_buffer *result = &plan->buffers.items[uses[step->use_count - 1]];
-    for (size_t i = 0; result->port == LK_NONE && !lk_step_loop(plan, step) && i + 1 < step->use_count; i++) {
+    for (size_t i = 0;
+         result->port == LK_NONE && !lk_step_loop(plan, step) && i + 1 < step->use_count; i++) {
         const lk_buffer *operand = &plan->buffers.items[uses[i]];
         size_t reads = 0;
         for (size_t k = 0; k < step->use_count; k++)
@@ -152,7 +153,7 @@ static lk_status lower(lowering *l, const lk_var written[], bool fuse, size_t ca
     lk_plan *plan = l->plan;
     const lk_graph *graph = plan->graph;
     for (size_t i = 0; i < plan->result_count; i++)
- l->port_of[written[i]->id] = i;
+        l->port_of[written[i]->id] = i;
     LK_TRY(lk_fusion_group(graph, written, plan->result_count, fuse, l->hosts));
     for (size_t n = graph->nodes.count; n-- > 0;) {
         if (l->hosts[n] != LK_NONE) {
@@ -184,7 +185,7 @@ lk_status lk_plan_lower(lk_plan *plan, const lk_var results[], bool fuse)
                   .next_member = tables + 3 * size,
                   .buffer_of = tables + 4 * size,
                   .port_of = tables + 5 * size,
-.loop_of = tables + 6 * size};
+                  .loop_of = tables + 6 * size};
     lk_status status = LK_OK;
     for (size_t i = 0; status == LK_OK && i < plan->graph->terms.count; i++)
         status = LK_PUSH(l.sizes, 1);

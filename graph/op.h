@@ -33,7 +33,10 @@ typedef enum lk_lowering {
     LK_LOWER_VIEW,   /* the same memory as its input */
     LK_LOWER_MAP,    /* `formula`, in a fused map */
     LK_LOWER_KERNEL, /* `describe` */
+    LK_LOWER_HOST,   /* `run`: see graph/ops/host.h */
 } lk_lowering;
+
+typedef struct lk_host_call lk_host_call;
 
 struct lk_op_def {
     const char *name, *doc;
@@ -58,12 +61,13 @@ struct lk_op_def {
     /* The kernel's buffers are the node's inputs, its relation's table if it has one, and its
      * outputs. `desc` comes zeroed. */
     void (*describe)(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc);
+    lk_status (*run)(const lk_host_call *call);
     /* Sets dx[i] for the inputs that get a gradient. It may have the shape that the input was
      * broadcast to. dy[i] is NULL for an output that gets none, but never for all. */
     void (*gradient)(const lk_node *node, const lk_var dy[], lk_var dx[]);
 };
 
-enum { LK_MAX_PRIMITIVE_INPUTS = LK_MAX_PARTS, LK_MAX_PRIMITIVE_OUTPUTS = 2 };
+enum { LK_MAX_PRIMITIVE_INPUTS = LK_MAX_PARTS, LK_MAX_PRIMITIVE_OUTPUTS = LK_MAX_PARTS };
 
 /* The ops that users name, in the order of the manual. */
 size_t lk_op_count(void);

@@ -33,6 +33,7 @@ static lk_status check_member(const lk_graph *graph, const lk_node *node, const 
         return refuse(node, "another delay on it looks the other way; give each direction a cycle "
                             "of its own");
     bool stepwise = !relation->kind || lk_is_delay(node) || relation->kind == LK_PARENT;
+    stepwise = stepwise && (node->op->lowering != LK_LOWER_HOST || node->args.stepwise);
     for (size_t i = 0; i < node->output_count; i++)
         stepwise = stepwise && lk_steps_with(graph, node->outputs[i].type.rows, axis);
     return stepwise ? LK_OK
@@ -90,7 +91,8 @@ static lk_status sort_nodes(scheduler *s)
     return LK_OK;
 }
 
-static lk_status schedule(scheduler *s, lk_var roots[], size_t count, const lk_var early[], size_t early_count)
+static lk_status schedule(scheduler *s, lk_var roots[], size_t count, const lk_var early[],
+                          size_t early_count)
 {
     size_t nodes = s->old->nodes.count;
     LK_TRY(lk_components_find(s->old, early, early_count, false, &s->cycles));
@@ -107,7 +109,8 @@ static lk_status schedule(scheduler *s, lk_var roots[], size_t count, const lk_v
     return LK_OK;
 }
 
-lk_status lk_schedule(lk_var roots[], size_t count, const lk_var first[], size_t first_count, lk_graph **out)
+lk_status lk_schedule(lk_var roots[], size_t count, const lk_var first[], size_t first_count,
+                      lk_graph **out)
 {
     LK_TRY(lk_graph_like(roots[0]->graph, out));
     scheduler s = {roots[0]->graph, *out};

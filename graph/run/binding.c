@@ -23,6 +23,7 @@ void lk_binding_free(lk_binding *b)
     free(b->block_symbols);
     free(b->present);
     free(b->calls.items);
+    lk_host_room_free(&b->host);
 }
 
 /* Gives the axes that step with `axis`, or all if it is 0, the rows of their block at step t. */
@@ -102,7 +103,7 @@ static lk_status visit_steps(lk_binding *b, moment at, size_t first, size_t end,
         if (resized)
             LK_TRY(lk_kernels_find(&b->kernels, s, sizes, &b->present[s]));
         lk_call call = {b->present[s].kernel};
-        if (visit && call.kernel)
+        if (visit && (call.kernel || b->present[s].on_host))
             LK_TRY(visit(b, user, step, sizes, &call,
                          fill_call(b, at, step, b->present[s].zeroes, &call)));
     }
@@ -159,10 +160,21 @@ static lk_status launch(lk_binding *b)
     return count ? b->device->backend->launch(b->device, b->calls.items, count) : LK_OK;
 }
 
+lk_status lk_binding_launch(lk_binding *b, const lk_step *step, const lk_sizes *sizes,
+                            const lk_call *call)
+{
+    LK_TRY(launch(b));
+    return call->kernel ? b->device->backend->launch(b->device, call, 1)
+                        : lk_host_step_run(&b->host, lk_step_host(b->plan, step), call->buffers,
+                                           sizes, b->packings, b->device);
+}
+
 static lk_status queue(lk_binding *b, void *user, const lk_step *step, const lk_sizes *sizes,
                        const lk_call *call, size_t result)
 {
-    (void)user, (void)step, (void)sizes, (void)result;
+    (void)user, (void)result;
+    if (!call->kernel)
+        return lk_binding_launch(b, step, sizes, call);
     LK_TRY(LK_PUSH(b->calls, *call));
     return b->calls.count == CALLS_AT_ONCE ? launch(b) : LK_OK;
 }

@@ -3,6 +3,7 @@
 #define LK_GRAPH_RUN_BINDING_H
 
 #include "graph/arena.h"
+#include "graph/run/host_step.h"
 #include "graph/run/kernels.h"
 #include "graph/run/tables.h"
 
@@ -20,6 +21,7 @@ typedef struct lk_binding {
     lk_kernels kernels;
     lk_step_kernel *present; /* each step's, for the block that its loop is at */
     LK_LIST(lk_call) calls;
+    lk_host_room host;
 } lk_binding;
 
 /* Borrows all three. */
@@ -42,7 +44,11 @@ typedef lk_status lk_call_visitor(lk_binding *binding, void *user, const lk_step
 lk_status lk_binding_walk(lk_binding *binding, void *const ports[], size_t first, size_t end,
                           lk_call_visitor *visit, void *user);
 
-/* Queues them. */
+/* Queues one call, which has no kernel if its step runs on the host. */
+lk_status lk_binding_launch(lk_binding *binding, const lk_step *step, const lk_sizes *sizes,
+                            const lk_call *call);
+
+/* Queues the steps. */
 lk_status lk_binding_run(lk_binding *binding, void *const ports[], size_t first, size_t end);
 
 /* A runner's own. */

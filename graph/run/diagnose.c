@@ -20,7 +20,7 @@ static lk_status inspect(lk_binding *b, void *user, const lk_step *step, const l
     const lk_node *host = lk_step_host(b->plan, step);
     if (*q->culprit->text)
         return LK_OK;
-    LK_TRY(q->device->backend->launch(q->device, call, 1));
+    LK_TRY(lk_binding_launch(b, step, sizes, call));
     for (size_t i = 0; i < host->output_count; i++) {
         const lk_type *type = &host->outputs[i].type;
         LK_TRY(LK_RESERVE(q->values, (size_t)lk_type_bytes(type, sizes)));
@@ -52,7 +52,8 @@ static lk_status inquire(inquiry *q, const lk_plan *original, const lk_value *co
         LK_TRY(lk_device_alloc(q->device, LK_MEMORY_DEVICE,
                                lk_type_bytes(plan->ports.items[i].type, lk_runner_sizes(q->runner)),
                                &q->ports[i]));
-    return lk_binding_walk(lk_runner_binding(q->runner), q->ports, 0, plan->steps.count, inspect, q);
+    return lk_binding_walk(lk_runner_binding(q->runner), q->ports, 0, plan->steps.count, inspect,
+                           q);
 }
 
 lk_status lk_find_non_finite(const lk_var outputs[], size_t count, lk_compile_options options,

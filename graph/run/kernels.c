@@ -1,5 +1,7 @@
 #include "graph/run/kernels.h"
 
+#include "graph/op.h"
+
 enum { KERNELS_PER_STEP = 64, ROUNDS_KEPT = 8 };
 
 typedef struct lk_kernel_entry {
@@ -72,6 +74,8 @@ static lk_status create(const lk_kernels *k, const lk_step *step, const lk_sizes
 {
     const lk_node *host = lk_step_host(k->plan, step);
     if (!lk_type_count(&host->outputs[0].type, sizes))
+        return LK_OK;
+    if ((own->on_host = host->op->lowering == LK_LOWER_HOST))
         return LK_OK;
     for (size_t i = 0; step->relation == LK_NONE && i < host->input_count; i++)
         own->zeroes = own->zeroes || !lk_type_count(&host->inputs[i]->type, sizes);

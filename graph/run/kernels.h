@@ -11,6 +11,7 @@
 typedef struct lk_step_kernel {
     lk_kernel *kernel;
     bool zeroes;
+    bool on_host; /* instead */
 } lk_step_kernel;
 
 /* Starts zeroed. */

@@ -82,7 +82,8 @@ static int64_t count_without_inputs(const lk_plan *plan)
 {
     for (size_t i = 0; i < plan->relations.count; i++) {
         const lk_relation *relation = &plan->relations.items[i];
-        if (relation->kind == LK_ALIGNED && relation->from.order == LK_FLAT && relation->from.dim > 0)
+        if (relation->kind == LK_ALIGNED && relation->from.order == LK_FLAT &&
+            relation->from.dim > 0)
             return relation->from.dim;
     }
     return 1;
@@ -99,8 +100,8 @@ static lk_status count_sequences(lk_packings *p, const lk_plan *plan, const lk_v
         if (first && lk_samples_count(given[i]) != p->count)
             return lk_fail(LK_ERR_SHAPE, "'%s' has %" PRId64 " %s, but '%s' has %" PRId64,
                            first->leaf->name, p->count,
-                           first->type->rows == LK_BATCH ? "samples" : "sequences", port->leaf->name,
-                           lk_samples_count(given[i]));
+                           first->type->rows == LK_BATCH ? "samples" : "sequences",
+                           port->leaf->name, lk_samples_count(given[i]));
         first = port;
         p->count = lk_samples_count(given[i]);
     }
@@ -120,12 +121,12 @@ static lk_status measure_inputs(const lk_packings *p, lk_packing *own, const lk_
             if (!first)
                 LK_TRY(add_length(own, length));
             else if (length != lk_length(own, i))
-                return lk_fail(LK_ERR_SHAPE,
-                               "sequence %" PRId64 " has %" PRId64 " steps in '%s' and %" PRId64
-                               " in '%s', which share the axis '%s'; give one its own, as sequence: "
-                               "NAME",
-                               i, lk_length(own, i), first->leaf->name, length, port->leaf->name,
-                               axis->name);
+                return lk_fail(
+                    LK_ERR_SHAPE,
+                    "sequence %" PRId64 " has %" PRId64 " steps in '%s' and %" PRId64
+                    " in '%s', which share the axis '%s'; give one its own, as sequence: "
+                    "NAME",
+                    i, lk_length(own, i), first->leaf->name, length, port->leaf->name, axis->name);
         }
         if (!own->given || !own->given->continues.count)
             own->given = given[k];
@@ -209,7 +210,8 @@ static lk_status derive_sequence(const lk_packings *p, lk_packing *own, const lk
 
 static int by_value(const void *a, const void *b)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 static lk_status list_touched(lk_packing *own)
@@ -261,6 +263,24 @@ lk_status lk_pack_axis(lk_packings *p, const lk_plan *plan, size_t index,
     } else {
         LK_TRY(pack_steps(p, own, axis, plan, given, computed));
         p->symbols[index] = own->firsts.items[p->count];
+    }
+    return LK_OK;
+}
+
+lk_status lk_outline(const lk_packings *p, const lk_type *type, const lk_sizes *sizes,
+                     lk_value *value)
+{
+    value->dtype = type->dtype;
+    value->shape.rank = type->shape.rank;
+    for (int i = 0; i < type->shape.rank; i++)
+        value->shape.dims[i] = lk_size_of(sizes, type->shape.dims[i]);
+    value->rows = type->rows ? lk_size_of(sizes, type->rows) : 1;
+    if (!p || !lk_is_sequence(p->graph, type->rows))
+        return LK_OK;
+    const lk_packing *packing = lk_packing_of(p, type->rows);
+    for (int64_t i = 0; i < p->count; i++) {
+        LK_TRY(LK_PUSH(value->sequence_ends, packing->firsts.items[i + 1]));
+        LK_TRY(LK_PUSH(value->continues, lk_continues(packing, i)));
     }
     return LK_OK;
 }

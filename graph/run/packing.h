@@ -38,6 +38,11 @@ void lk_packings_free(lk_packings *packings);
 lk_status lk_pack_axis(lk_packings *packings, const lk_plan *plan, size_t index,
                        const lk_value *const given[], const lk_value *computed);
 
+/* Makes a cleared value as one of this type is, but for its contents. Without `packings` it has no
+ * lengths. */
+lk_status lk_outline(const lk_packings *packings, const lk_type *type, const lk_sizes *sizes,
+                     lk_value *value);
+
 static inline const lk_packing *lk_packing_of(const lk_packings *packings, lk_dim axis)
 {
     return &packings->axes[lk_axis_index(packings->graph, axis)];

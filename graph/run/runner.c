@@ -54,26 +54,9 @@ void lk_runner_destroy(lk_runner *r)
     free(r);
 }
 
-static lk_status outline(const lk_binding *b, const lk_type *type, lk_value *value)
-{
-    value->dtype = type->dtype;
-    value->shape.rank = type->shape.rank;
-    for (int i = 0; i < type->shape.rank; i++)
-        value->shape.dims[i] = lk_size_of(&b->sizes, type->shape.dims[i]);
-    value->rows = type->rows ? lk_size_of(&b->sizes, type->rows) : 1;
-    if (!lk_is_sequence(b->plan->graph, type->rows))
-        return LK_OK;
-    const lk_packing *packing = lk_packing_of(b->packings, type->rows);
-    for (int64_t i = 0; i < b->packings->count; i++) {
-        LK_TRY(LK_PUSH(value->sequence_ends, packing->firsts.items[i + 1]));
-        LK_TRY(LK_PUSH(value->continues, lk_continues(packing, i)));
-    }
-    return LK_OK;
-}
-
 lk_status lk_runner_outline(const lk_runner *r, const lk_type *type, lk_value *value)
 {
-    return outline(&r->binding, type, value);
+    return lk_outline(&r->packings, type, &r->binding.sizes, value);
 }
 
 static lk_status run_probe(const lk_runner *r, probe *p, void *const ports[])
@@ -89,7 +72,7 @@ static lk_status run_probe(const lk_runner *r, probe *p, void *const ports[])
         p->ports[i] = ports[lk_plan_find_leaf(r->plan, &plan->ports.items[i])];
     LK_TRY(lk_binding_run(b, p->ports, 0, plan->steps.count));
     lk_samples_clear(&p->value);
-    LK_TRY(outline(b, type, &p->value));
+    LK_TRY(lk_outline(b->packings, type, &b->sizes, &p->value));
     LK_TRY(LK_RESERVE(p->value.owned, (size_t)bytes + 1));
     return lk_device_read(b->device, p->value.owned.items, p->result, bytes);
 }
