@@ -63,8 +63,10 @@ static lk_strategy_need need(const lk_strategy_desc *desc)
     return (lk_strategy_need){held + dense * lk_sum_copies(comm, workers), states};
 }
 
-static lk_status add_table(all_reduce *self, const lk_strategy_desc *desc, double *non_finite)
+/* The dense buckets take the first flags, and the tables the last. */
+static lk_status add_table(all_reduce *self, const lk_strategy_desc *desc)
 {
+    double *non_finite = desc->non_finite + desc->bucket_count - 1 - self->tables.count;
     lk_rows_desc rows = {&self->crew, desc->tables[self->tables.count],
                          desc->lanes, self->shared_sums,
                          non_finite,  desc->scalars.accepted};
@@ -85,13 +87,12 @@ static lk_status add_dense(all_reduce *self, lk_range bucket)
     return LK_PUSH(self->dense, bucket);
 }
 
-/* The dense buckets take the first flags, and the tables the last. */
 static lk_status route_buckets(all_reduce *self, const lk_strategy_desc *desc)
 {
     for (size_t i = 0; i < desc->bucket_count; i++) {
         size_t table = self->tables.count;
         if (table < desc->table_count && desc->tables[table].bucket == i)
-            LK_TRY(add_table(self, desc, desc->non_finite + desc->bucket_count - 1 - table));
+            LK_TRY(add_table(self, desc));
         else
             LK_TRY(add_dense(self, desc->buckets[i]));
     }

@@ -27,21 +27,21 @@ typedef struct lk_rows_desc {
 
 /* The caller destroys `*out`, even after a failure. */
 lk_status lk_rows_create(const lk_rows_desc *desc, lk_rows **out);
-void lk_rows_destroy(lk_rows *rows);
+void lk_rows_destroy(lk_rows *self);
 
 /* The table's sums for a learner, with the spans that an accepted step has touched. */
-lk_stripe lk_rows_stripe(const lk_rows *rows);
+lk_stripe lk_rows_stripe(const lk_rows *self);
 
 /* Notes the distinct rows that a turn's worker has, and gives the place for their values on the
  * device. A turn that does not call it, or for which it fails, has none. */
-lk_status lk_rows_take(lk_rows *rows, int64_t turn, const int64_t numbers[], int64_t count,
+lk_status lk_rows_take(lk_rows *self, int64_t turn, const int64_t numbers[], int64_t count,
                        void **values);
 
 /* Then a step calls these in order, on all ranks. start() follows the last turn's gradient, and
  * waits for the other hosts' row numbers. admit() follows the vote, and clear() the update. */
-lk_status lk_rows_start(lk_rows *rows);
-lk_status lk_rows_finish(lk_rows *rows);
-lk_status lk_rows_admit(lk_rows *rows);
-lk_status lk_rows_clear(lk_rows *rows);
+lk_status lk_rows_start(lk_rows *self);
+lk_status lk_rows_finish(lk_rows *self);
+lk_status lk_rows_admit(lk_rows *self);
+lk_status lk_rows_clear(lk_rows *self);
 
 #endif

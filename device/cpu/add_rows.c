@@ -9,9 +9,9 @@ typedef struct rows_kernel {
 } rows_kernel;
 
 /* Several tasks may raise the same flag. */
-static void raise_flag(double *flag)
+static void raise_flag(void *flags, int64_t index)
 {
-    __atomic_store(flag, &(double){1}, __ATOMIC_RELAXED);
+    __atomic_store((double *)flags + index, &(double){1}, __ATOMIC_RELAXED);
 }
 
 /* Adds up `count` columns of the terms that share the first one's row. */
@@ -31,11 +31,10 @@ static void add_columns(const lk_launch *launch, const lk_row_term *term, const 
             launch->loops->formulas[LK_MAP_ADD](count, stack[held - 2], pair);
         }
     }
-    double *marks = launch->buffers[3];
-    raise_flag(marks + first / LK_CODEC_SPAN);
-    raise_flag(marks + (first + count - 1) / LK_CODEC_SPAN);
+    raise_flag(launch->buffers[3], first / LK_CODEC_SPAN);
+    raise_flag(launch->buffers[3], (first + count - 1) / LK_CODEC_SPAN);
     if (launch->loops->any_non_finite(count, stack[0], 1))
-        raise_flag(launch->buffers[4]);
+        raise_flag(launch->buffers[4], 0);
 }
 
 static lk_status add_terms(const lk_launch *launch, int64_t task, void *scratch)
