@@ -128,6 +128,16 @@ def test_far_fewer_bytes_are_sent(tmp_path, distributed, saving):
     assert saving <= exact / run.summary["bytes_sent"] < 1.3 * saving
 
 
+def test_validating_inside_blocks_changes_nothing(tmp_path):
+    """The last validation sees the model that is written, although no block ends there."""
+    job = perceptron(tmp_path, BLOCKS | {"bits": 1}, None, 7)
+    settings = {"data.validation": jobs.load(job)["data"]["test"], "validation": {"every": 1}}
+    run = train(job, tmp_path / "watched", settings=settings)
+    assert run.digest == train(job, tmp_path / "left alone").digest
+    losses = [line["validation"]["loss"] for line in run.metrics]
+    assert (len(set(losses)), losses[-1]) == (7, run.summary["test"]["loss"])
+
+
 def test_a_finished_run_gives_its_model_again(tmp_path):
     """It ends inside a block, which its checkpoint holds unfinished."""
     job = perceptron(tmp_path, BLOCKS | {"bits": 2}, None, 5)

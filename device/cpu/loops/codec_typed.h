@@ -46,8 +46,9 @@ LK_INLINE TYPED(survey) TYPED(survey_span)(bool one_bit, int count, const T *x)
     return TYPED(get)(&all, 0);
 }
 
+/* Memory would idle meanwhile, so it fetches the `next` span, and the residual that follows. */
 LK_INLINE void TYPED(pack)(bool one_bit, lk_span_code span, T weight, const T *restrict x,
-                           T *restrict residual, void *code)
+                           T *restrict residual, void *code, const T *next)
 {
     TYPED(levels) levels = TYPED(levels_of)(span, TYPED(survey_span)(one_bit, span.count, x));
     T low = levels.low, other = levels.other, top = (T)((1 << span.bits) - 1);
@@ -57,6 +58,8 @@ LK_INLINE void TYPED(pack)(bool one_bit, lk_span_code span, T weight, const T *r
     for (int row = 0; row < ROWS; row++, x += LANES, residual += LANES) {
         lk_u32 *word = words + lk_code_word(row, span.bits);
         int shift = lk_code_shift(row, span.bits);
+        __builtin_prefetch(residual + LK_CODEC_SPAN, 0, 2);
+        __builtin_prefetch(next + (ptrdiff_t)row * LANES, 0, 2);
 #pragma omp simd
         for (int lane = 0; lane < LANES; lane++) {
             int level = TYPED(code_of)(one_bit, x[lane], low, inverse_step, top);
@@ -87,9 +90,9 @@ static void TYPED(encode)(lk_span_code span, double weight, void *residual, void
         x[i] = kept[i];
     }
     if (span.bits == 1) {
-        TYPED(pack)(true, span, (T)weight, sums, kept, code);
+        TYPED(pack)(true, span, (T)weight, sums, kept, code, x + LK_CODEC_SPAN);
     } else if (span.bits) {
-        TYPED(pack)(false, span, (T)weight, sums, kept, code);
+        TYPED(pack)(false, span, (T)weight, sums, kept, code, x + LK_CODEC_SPAN);
     } else {
         for (int i = 0; i < span.count; i++)
             kept[i] = TYPED(residual_of)(sums[i], sums[i], 1);
