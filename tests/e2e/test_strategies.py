@@ -131,7 +131,7 @@ def test_far_fewer_bytes_are_sent(tmp_path, distributed, saving):
 def test_validating_inside_blocks_changes_nothing(tmp_path):
     """The last validation sees the model that is written, although no block ends there."""
     job = perceptron(tmp_path, BLOCKS | {"bits": 1}, None, 7)
-    settings = {"data.validation": jobs.load(job)["data"]["test"], "validation": {"every": 1}}
+    settings = {"data.validation": jobs.load(job)["data"]["test"], "validation.unit": "steps"}
     run = train(job, tmp_path / "watched", settings=settings)
     assert run.digest == train(job, tmp_path / "left alone").digest
     losses = [line["validation"]["loss"] for line in run.metrics]
