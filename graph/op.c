@@ -60,20 +60,18 @@ static const lk_op_def *const table[] = {
 };
 
 /* These follow the table. */
-static const struct {
-    const lk_op_def *ops;
-    size_t count;
-} families[] = {
-    {lk_ops_along_sequences, LK_OPS_ALONG_SEQUENCES},
-    {lk_ops_between_axes, LK_OPS_BETWEEN_AXES},
-    {lk_ops_with_padding, LK_OPS_WITH_PADDING},
+static const lk_op_family *const families[] = {
+    &(const lk_op_family){lk_ops_along_sequences, LK_OPS_ALONG_SEQUENCES},
+    &(const lk_op_family){lk_ops_between_axes, LK_OPS_BETWEEN_AXES},
+    &(const lk_op_family){lk_ops_with_padding, LK_OPS_WITH_PADDING},
+    &lk_ops_within_samples,
 };
 
 size_t lk_op_count(void)
 {
     size_t count = LK_COUNT(table);
     for (size_t i = 0; i < LK_COUNT(families); i++)
-        count += families[i].count;
+        count += families[i]->count;
     return count;
 }
 
@@ -83,9 +81,9 @@ const lk_op_def *lk_op_at(size_t index)
         return table[index];
     size_t family = 0;
     for (index -= LK_COUNT(table);
-         family + 1 < LK_COUNT(families) && index >= families[family].count; family++)
-        index -= families[family].count;
-    return &families[family].ops[index];
+         family + 1 < LK_COUNT(families) && index >= families[family]->count; family++)
+        index -= families[family]->count;
+    return &families[family]->ops[index];
 }
 
 static const char *name_at(size_t index)

@@ -97,6 +97,14 @@ extern const lk_op_def lk_op_input, lk_op_parameter, lk_op_constant, lk_op_clock
     lk_op_future_value, lk_op_sequence_attention, lk_op_stabilizer, lk_op_lstm, lk_op_gru,
     lk_op_rnn, lk_op_gru_cell, lk_op_rnn_stack, lk_op_seed, lk_op_alias;
 
+/* The ops of one file. */
+typedef struct lk_op_family {
+    const lk_op_def *ops;
+    size_t count;
+} lk_op_family;
+
+extern const lk_op_family lk_ops_within_samples;
+
 enum { LK_OPS_ALONG_SEQUENCES = 9, LK_OPS_BETWEEN_AXES = 10, LK_OPS_WITH_PADDING = 6 };
 extern const lk_op_def lk_ops_along_sequences[LK_OPS_ALONG_SEQUENCES],
     lk_ops_between_axes[LK_OPS_BETWEEN_AXES], lk_ops_with_padding[LK_OPS_WITH_PADDING];

@@ -1,6 +1,8 @@
 """Every op that has to do with sequences, parts or sparse values: values and gradients."""
 
+import importlib
 import re
+from pathlib import Path
 
 import pytest
 
@@ -210,6 +212,8 @@ def test_every_op_has_a_case():
     """docs/ops.md is written from the op table. The other ops' cases are in C."""
     ops = set(re.findall(r"^## `?(\w+)", (ROOT / "docs" / "ops.md").read_text(), re.MULTILINE))
     in_c = set(re.findall(r'"(\w+)"', (ROOT / "tests" / "unit" / "ops" / "cases.c").read_text()))
-    here = {node.op for one in CASES.values() for node in one.nodes}
+    files = Path(__file__).parent.glob("test_*.py")
+    tables = [getattr(importlib.import_module(file.stem), "CASES", {}) for file in files]
+    here = {node.op for table in tables for one in table.values() for node in one.nodes}
     assert "sequence_nest" in ops
     assert not ops - in_c - here
