@@ -69,18 +69,23 @@ lk_status lk_samples_add_sparse(lk_value *to, const lk_value *from, int64_t firs
     return LK_OK;
 }
 
-lk_status lk_samples_check_fit(const lk_value *value, const char *input, const lk_shape *shape, bool is_sequence)
+lk_status lk_samples_check_fit(const lk_value *value, const char *input, const lk_shape *shape,
+                               bool is_sequence)
 {
     lk_shape have = lk_shape_squeezed(&value->shape), want = lk_shape_squeezed(shape);
     if (!lk_shape_equal(&have, &want))
-        return lk_fail(LK_ERR_SHAPE, "'%s' takes samples of %s, not %s", input, lk_shape_text(shape).text, lk_shape_text(&value->shape).text);
+        return lk_fail(LK_ERR_SHAPE, "'%s' takes samples of %s, not %s", input,
+                       lk_shape_text(shape).text, lk_shape_text(&value->shape).text);
     if (!lk_samples_count(value))
         return lk_fail(LK_ERR_SHAPE, "the value for '%s' is empty", input);
     if (is_sequence && !value->sequence_ends.count)
-        return lk_fail(LK_ERR_SHAPE, "'%s' takes sequences; give it a value with lk_value_set_sequences()", input);
+        return lk_fail(LK_ERR_SHAPE,
+                       "'%s' takes sequences; give it a value with lk_value_set_sequences()",
+                       input);
     for (int64_t i = 0; !is_sequence && i < (int64_t)value->sequence_ends.count; i++)
         if (lk_samples_length(value, i) != 1)
-            return lk_fail(LK_ERR_SHAPE, "'%s' takes no sequences; declare it with sequence: true", input);
+            return lk_fail(LK_ERR_SHAPE, "'%s' takes no sequences; declare it with sequence: true",
+                           input);
     return LK_OK;
 }
 

@@ -70,7 +70,8 @@ lk_status lk_samples_end_sequence(lk_value *value);
 lk_status lk_samples_add_sparse(lk_value *to, const lk_value *from, int64_t first, int64_t count);
 
 /* Checks that a caller's value suits an input. Axes of size 1 do not matter. */
-lk_status lk_samples_check_fit(const lk_value *value, const char *input, const lk_shape *shape, bool is_sequence);
+lk_status lk_samples_check_fit(const lk_value *value, const char *input, const lk_shape *shape,
+                               bool is_sequence);
 
 /* Writes some rows of any value out, dense, as `dtype`. */
 void lk_samples_read(const lk_value *value, int64_t first, int64_t count, lk_dtype dtype,

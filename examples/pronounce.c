@@ -45,7 +45,8 @@ static lk_var decode_step(void *model, lk_var x, const lk_var before[], lk_var n
                            lk_graph_find(model, "state.bias_ih"),
                            lk_graph_find(model, "state.bias_hh")};
     now[STATE] = lk_apply("gru_cell", cell, 6, "units: 96");
-    now[CONTEXT] = lk_apply2("sequence_attention", now[STATE], lk_graph_find(model, "memory"), NULL);
+    now[CONTEXT] =
+        lk_apply2("sequence_attention", now[STATE], lk_graph_find(model, "memory"), NULL);
     const lk_var output[] = {lk_apply2("concat", now[STATE], now[CONTEXT], NULL),
                              lk_graph_find(model, "scores.weight"),
                              lk_graph_find(model, "scores.bias")};

@@ -24,8 +24,8 @@ static lk_status put_positions(lk_attr *map, const char *key, const lk_var vars[
 static lk_status describe_node(lk_attr *nodes, const lk_node *node, const size_t positions[])
 {
     LK_TRY(lk_check_closed(node));
- if (!node->attrs)
- return lk_fail(LK_ERR_ARGUMENT, "a model cannot hold a %s", node->op->name);
+    if (!node->attrs)
+        return lk_fail(LK_ERR_ARGUMENT, "a model cannot hold a %s", node->op->name);
     lk_attr *entry = lk_attr_new(LK_ATTR_MAP);
     LK_TRY(lk_attr_append(nodes, entry));
     LK_TRY(lk_attr_put(entry, "op", lk_attr_text(node->op->name)));
@@ -40,7 +40,7 @@ typedef struct writer {
     lk_attr *description, *metadata;
     lk_tensor_file file;
     LK_LIST(lk_node *) parameters;
- lk_vars placeholders;
+    lk_vars placeholders;
 } writer;
 
 static lk_status describe_graph(writer *w, const lk_graph *graph)
@@ -100,7 +100,7 @@ lk_status lk_model_write(const lk_var roots[], size_t count, size_t output_count
         status = lk_file_replace(path, w.file.bytes.items, w.file.bytes.count);
     free(w.positions);
     free(w.parameters.items);
-free(w.placeholders.items);
+    free(w.placeholders.items);
     lk_attr_free(w.description);
     lk_attr_free(w.metadata);
     lk_tensor_file_free(&w.file);
@@ -126,7 +126,7 @@ static const lk_option node_keys[] = {
     {"name", LK_OPTION_TEXT, "null", "its name"},
     {"in", LK_OPTION_WHOLE, NULL, "positions of nodes", .list_limit = LK_ANY_LENGTH},
     {"attributes", LK_OPTION_MAP, NULL, "the op's attributes"},
-{"target", LK_OPTION_WHOLE, "null", "the position of what a placeholder stands for"},
+    {"target", LK_OPTION_WHOLE, "null", "the position of what a placeholder stands for"},
     {0},
 };
 
@@ -189,7 +189,7 @@ static lk_status decode(reader *r)
     for (size_t i = 0; i < lk_attr_count(nodes); i++)
         LK_TRY(build_node(r, lk_attr_item(nodes, i)));
     LK_TRY(close_cycles(r, nodes));
-LK_TRY(resolve(r, lk_attr_get(r->description, "outputs"), &r->graph->outputs));
+    LK_TRY(resolve(r, lk_attr_get(r->description, "outputs"), &r->graph->outputs));
     if (!r->graph->outputs.count)
         return lk_fail(LK_ERR_DATA, "its graph has no output");
     for (size_t i = 0; i < r->graph->parameters.count; i++) {

@@ -33,12 +33,14 @@ lk_var lk_part(lk_var x, int axis, int64_t first, int64_t size);
 lk_var lk_concat(const lk_var parts[], size_t count, int axis);
 
 /* Up to LK_MAX_PARTS, in order along an axis of `shape`, with zeros between them. */
-lk_var lk_place_parts(const lk_var parts[], const int64_t firsts[], size_t count, int axis, const lk_shape *shape);
+lk_var lk_place_parts(const lk_var parts[], const int64_t firsts[], size_t count, int axis,
+                      const lk_shape *shape);
 
 /* The type in which a kernel other than the map moves values of this one. */
 static inline lk_dtype lk_kernel_dtype(lk_dtype dtype)
 {
-    return dtype == LK_FLOAT32 || dtype == LK_BFLOAT16 || dtype == LK_BOOL ? LK_FLOAT32 : LK_FLOAT64;
+    return dtype == LK_FLOAT32 || dtype == LK_BFLOAT16 || dtype == LK_BOOL ? LK_FLOAT32
+                                                                           : LK_FLOAT64;
 }
 
 /* The failure for two operands on different dynamic axes. */
@@ -61,8 +63,17 @@ lk_var lk_sum_to(lk_var x, const lk_type *extent);
 /* A matrix is a batch of vectors, or a lone sample of rank 2. */
 lk_var lk_matrix_product(lk_var a, bool transpose_a, lk_var b, bool transpose_b);
 
-#define LK_TYPE_OPTION {"type", LK_OPTION_WORD, "null", "by default the precision", LK_DTYPE_WORDS}
-#define LK_RANGE_OPTIONS {"begin", LK_OPTION_INT, "0", "the first; if negative, from the end"}, {"end", LK_OPTION_INT, "0", "the one after the last; if 0 or negative, from the end"}
+#define LK_TYPE_OPTION                                                             \
+    {                                                                              \
+        "type", LK_OPTION_WORD, "null", "by default the precision", LK_DTYPE_WORDS \
+    }
+#define LK_RANGE_OPTIONS                                                                    \
+    {"begin", LK_OPTION_INT, "0", "the first; if negative, from the end"},                  \
+    {                                                                                       \
+        "end", LK_OPTION_INT, "0", "the one after the last; if 0 or negative, from the end" \
+    }
+
+lk_dtype lk_declared_dtype(const lk_op_call *call); /* by that option */
 
 /* For layers. */
 #define LK_ACTIVATION_OPTION                                                                    \

@@ -7,12 +7,8 @@ static const struct {
     bool optional;
 } passes[] = {
     /* Layout comes before the gradients, which then follow it. */
-    {lk_sink_transposes, true},
-    {lk_simplify, true},
-    {lk_differentiate, false},
-    {lk_simplify, true},
-    {lk_keep_sparse, true},
-    {lk_merge_repeats, true},
+    {lk_sink_transposes, true}, {lk_simplify, true},    {lk_differentiate, false},
+    {lk_simplify, true},        {lk_keep_sparse, true}, {lk_merge_repeats, true},
     {lk_fuse_epilogues, true},
 };
 
@@ -27,7 +23,8 @@ static lk_status run_pass(lk_plan *plan, lk_rule *rule, lk_vars *roots)
 {
     lk_graph *next = NULL;
     return replace_graph(
-        plan, lk_rewrite_graph(rule, plan->inlined->mode, roots->items, roots->count, &next), &next);
+        plan, lk_rewrite_graph(rule, plan->inlined->mode, roots->items, roots->count, &next),
+        &next);
 }
 
 /* `roots` has each result twice: as it is asked for, and as it is written. */

@@ -141,5 +141,7 @@ lk_status lk_check_closed(const lk_node *node)
 {
     if (node->op != &lk_op_placeholder || node->target)
         return LK_OK;
-    return lk_fail(LK_ERR_ARGUMENT, "the placeholder %s is still open; close it with lk_replace_placeholder()", lk_var_phrase(lk_output(node, 0)).text);
+    return lk_fail(LK_ERR_ARGUMENT,
+                   "the placeholder %s is still open; close it with lk_replace_placeholder()",
+                   lk_var_phrase(lk_output(node, 0)).text);
 }

@@ -44,7 +44,8 @@ static bool try_to_join(const lk_node *node, const lk_node *host, budget *used)
     budget more = {used->steps + (int)node->input_count,
                    used->operands + (int)node->input_count - 1};
     if (more.steps > LK_MAP_MAX_STEPS || more.operands > LK_MAP_MAX_OPERANDS ||
-        node->loop != host->loop || !lk_same_extent(&node->outputs[0].type, &host->outputs[0].type) ||
+        node->loop != host->loop ||
+        !lk_same_extent(&node->outputs[0].type, &host->outputs[0].type) ||
         compute_type(node) != compute_type(host) || !is_exact_in_register(node))
         return false;
     *used = more;
@@ -120,9 +121,10 @@ static int write_load(writer *w, lk_var x, const lk_node *strided)
         strides[missing + i] = own[order ? 1 + order[i - 1] : i];
     int operand = lk_map_strided(w->map, x->type.dtype, strides);
     w->operands[operand] = x;
- if (strided && !order)
- w->map->operands[operand].offset = strided->args.firsts[0] * own[1 + strided->args.first_axis];
- if (!strided && lk_same_extent(&x->type, w->space) && x->type.dtype == w->space->dtype)
+    if (strided && !order)
+        w->map->operands[operand].offset =
+            strided->args.firsts[0] * own[1 + strided->args.first_axis];
+    if (!strided && lk_same_extent(&x->type, w->space) && x->type.dtype == w->space->dtype)
         w->in_place |= 1U << operand;
     return lk_map_load(w->map, operand);
 }
@@ -142,7 +144,7 @@ static int write_node(writer *w, const lk_node *node)
     if (is_constant(node))
         return write_constant(w, node);
     if (is_strided(node))
- return write_load(w, node->inputs[0], node);
+        return write_load(w, node->inputs[0], node);
     int args[LK_MAP_MAX_ARGS] = {0};
     for (size_t i = 0; i < node->input_count; i++)
         args[i] = value_of(w, node->inputs[i]);

@@ -79,9 +79,9 @@ typedef struct lk_plan {
 
 typedef struct lk_compile_options {
     bool training;
-    bool averages;    /* add the outputs that running statistics need, after those asked for */
-    bool unoptimized; /* only inline and differentiate, and make every primitive a kernel */
-    bool carries;     /* sequences may continue from the run before */
+    bool averages;     /* add the outputs that running statistics need, after those asked for */
+    bool unoptimized;  /* only inline and differentiate, and make every primitive a kernel */
+    bool carries;      /* sequences may continue from the run before */
     bool touched_rows; /* outputs may have `whole_rows` */
     size_t early;      /* so many outputs, and the carries, come before all other work */
 } lk_compile_options;
@@ -91,7 +91,8 @@ lk_status lk_plan_compile(const lk_var outputs[], size_t count, lk_compile_optio
                           lk_plan **out);
 void lk_plan_destroy(lk_plan *plan);
 
-/* The port of `plan` that has the same leaf as one of another plan of the same graph, or LK_NONE. */
+/* The port of `plan` that has the same leaf as one of another plan of the same graph, or LK_NONE.
+ */
 size_t lk_plan_find_leaf(const lk_plan *plan, const lk_port *like);
 
 /* Fills a plan whose graph is scheduled, and whose ports are listed. A step writes each of the

@@ -83,7 +83,8 @@ lk_status lk_ports_claim_results(lk_plan *plan, lk_vars *roots, bool touched_row
     lk_status status = LK_OK;
     for (size_t i = 0; status == LK_OK && i < plan->result_count; i++) {
         const lk_node *node = roots->items[i]->node;
-        if (touched_rows && node->args.relation.kind == LK_TOUCHED && node->args.relation.transposed) {
+        if (touched_rows && node->args.relation.kind == LK_TOUCHED &&
+            node->args.relation.transposed) {
             plan->ports.items[i].whole_rows = node->args.relation.from.dim;
             roots->items[i] = node->inputs[0];
         }

@@ -35,7 +35,8 @@ static lk_var one_direction(const recurrence *r, bool reverse)
     for (size_t i = 0; i < count; i++) {
         open[i] = open_state(r->x, lk_attr_item(r->states, i));
         const lk_var inputs[] = {open[i], r->initial ? r->initial[i] : NULL};
-        before[i] = lk_apply(reverse ? "future_value" : "past_value", inputs, inputs[1] ? 2 : 1, NULL);
+        before[i] =
+            lk_apply(reverse ? "future_value" : "past_value", inputs, inputs[1] ? 2 : 1, NULL);
         if (lk_poisoned(before[i]))
             return before[i];
     }
@@ -51,14 +52,16 @@ static lk_var one_direction(const recurrence *r, bool reverse)
 static lk_var both_directions(const recurrence *r)
 {
     lk_var forward = one_direction(r, false);
-    return lk_poisoned(forward) ? forward : lk_apply2("concat", forward, one_direction(r, true), NULL);
+    return lk_poisoned(forward) ? forward
+                                : lk_apply2("concat", forward, one_direction(r, true), NULL);
 }
 
 lk_var lk_recurrence(lk_var x, lk_cell_fn *cell, void *user, const lk_var initial[],
                      const char *options)
 {
     if (lk_poisoned(x) || !cell)
-        return cell || !x ? x : lk_reject(x->graph, LK_ERR_ARGUMENT, "lk_recurrence: the cell is NULL");
+        return cell || !x ? x
+                          : lk_reject(x->graph, LK_ERR_ARGUMENT, "lk_recurrence: the cell is NULL");
     lk_attr *settings;
     lk_status status = lk_options_read(options, options_table, "a recurrence", &settings);
     if (status != LK_OK)

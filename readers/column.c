@@ -38,7 +38,8 @@ lk_status lk_check_label(const lk_field *field, double label)
     if (label >= 0 && label < (double)field->classes && label == floor(label))
         return LK_OK;
     return lk_fail(LK_ERR_DATA,
-                   "has the label %s, but '%s' has %" PRId64 " classes, numbered 0 to %" PRId64 "; %s",
+                   "has the label %s, but '%s' has %" PRId64 " classes, numbered 0 to %" PRId64
+                   "; %s",
                    lk_real_text(label).text, field->name, field->classes, field->classes - 1,
                    label >= (double)field->classes ? "raise 'classes', or correct the data"
                                                    : "correct the data");
@@ -79,7 +80,8 @@ static lk_status check_row(const lk_column *c, int64_t row)
 
 static lk_phrase row_phrase(const lk_column *c, int64_t row)
 {
-    return c->field->axis ? lk_phrase_of("step %" PRId64 " of sequence %" PRId64, row % c->length, row / c->length)
+    return c->field->axis ? lk_phrase_of("step %" PRId64 " of sequence %" PRId64, row % c->length,
+                                         row / c->length)
                           : lk_phrase_of("sample %" PRId64, row);
 }
 
@@ -144,17 +146,21 @@ uint64_t lk_column_hash(const lk_column *c)
     const lk_value *v = c->value;
     uint64_t hash = lk_random_key(0, "field", c->field->name);
     if (!v)
-        return lk_array_hash(&c->array, c->field->axis ? lk_hash(hash, &c->length, sizeof c->length) : hash);
+        return lk_array_hash(&c->array,
+                             c->field->axis ? lk_hash(hash, &c->length, sizeof c->length) : hash);
     hash = lk_hash(hash, v->sequence_ends.items, v->sequence_ends.count * sizeof(int64_t));
     if (!v->sparse)
-        return v->rows ? lk_hash(hash, lk_samples_row(v, 0), (size_t)(v->rows * lk_samples_row_bytes(v))) : hash;
+        return v->rows ? lk_hash(hash, lk_samples_row(v, 0),
+                                 (size_t)(v->rows * lk_samples_row_bytes(v)))
+                       : hash;
     hash = lk_hash(hash, v->row_ends.items, v->row_ends.count * sizeof(int64_t));
     return lk_hash(hash, v->entries.items, v->entries.count * sizeof(lk_link));
 }
 
 static int64_t first_row(const lk_column *c, lk_steps steps)
 {
-    return steps.first + (c->value ? lk_samples_first(c->value, steps.sequence) : steps.sequence * c->length);
+    return steps.first +
+           (c->value ? lk_samples_first(c->value, steps.sequence) : steps.sequence * c->length);
 }
 
 /* -1 if it is none: a mapped file can change after it was checked. */

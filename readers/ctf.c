@@ -80,7 +80,8 @@ static lk_status parse_number(span word, double *value)
         *value = lk_parse_real(word.at, &end);
     if (end == word.end && isfinite(*value))
         return LK_OK;
-    return lk_fail(LK_ERR_DATA, "has '%.*s', which is not a finite number", length_of(word), word.at);
+    return lk_fail(LK_ERR_DATA, "has '%.*s', which is not a finite number", length_of(word),
+                   word.at);
 }
 
 static lk_status parse_entry(const lk_field *field, span word, lk_link *entry)
@@ -127,10 +128,11 @@ static lk_status check_sample(reader *r, const lk_field *field, int64_t dense)
     }
     if (dense > width)
         return lk_fail(LK_ERR_DATA,
-                       "has %" PRId64 " values, but '%s' takes %" PRId64 "; correct its '%s'", dense,
-                       field->name, width, field->classes ? "classes" : "shape");
+                       "has %" PRId64 " values, but '%s' takes %" PRId64 "; correct its '%s'",
+                       dense, field->name, width, field->classes ? "classes" : "shape");
     if (dense && dense < width && !r->warned)
-        lk_say(r->log, "warning: %s: '%s' has %" PRId64 " of its %" PRId64 " values; the rest are 0",
+        lk_say(r->log,
+               "warning: %s: '%s' has %" PRId64 " of its %" PRId64 " values; the rest are 0",
                place_of(r, r->line).text, field->name, dense, width);
     r->warned = r->warned || (dense && dense < width);
     double sum = 0;
@@ -163,7 +165,9 @@ static lk_status read_sample(reader *r, stream *s, span values)
     if (s->latest_line == r->line)
         return lk_fail(LK_ERR_DATA, "comes twice; put each of its samples on a line of its own");
     if (!field->axis && s->column->own.rows > s->first_row)
-        return lk_fail(LK_ERR_DATA, "has a second sample in this sequence; declare '%s' with sequence: true", field->name);
+        return lk_fail(LK_ERR_DATA,
+                       "has a second sample in this sequence; declare '%s' with sequence: true",
+                       field->name);
     s->latest_line = r->line;
     LK_TRY(parse_values(r, field, values, &dense));
     LK_TRY(check_sample(r, field, dense));
@@ -175,13 +179,17 @@ static lk_status read_field(reader *r, span field)
     if (field.at < field.end && *field.at == '#')
         return LK_OK;
     if (field.at == field.end || is_blank(*field.at))
-        return lk_fail_at(LK_ERR_DATA, place_of(r, r->line).text, "a '|' has no stream's name right after it");
+        return lk_fail_at(LK_ERR_DATA, place_of(r, r->line).text,
+                          "a '|' has no stream's name right after it");
     span name = next_word(&field);
     for (stream *s = r->streams.items; s < r->streams.items + r->streams.count; s++) {
-        lk_status status = is_same(name, (span){s->name, s->name + strlen(s->name)}) ? read_sample(r, s, field) : LK_OK;
+        lk_status status = is_same(name, (span){s->name, s->name + strlen(s->name)})
+                               ? read_sample(r, s, field)
+                               : LK_OK;
         if (status == LK_ERR_DATA) {
             lk_phrase flaw = lk_phrase_of("%s", lk_last_error());
-            return lk_fail_at(status, place_of(r, r->line).text, "the stream '%s' %s", s->name, flaw.text);
+            return lk_fail_at(status, place_of(r, r->line).text, "the stream '%s' %s", s->name,
+                              flaw.text);
         }
         LK_TRY(status);
     }
@@ -229,7 +237,8 @@ static bool has_a_sample(span fields)
 
 static lk_status read_line(reader *r, span line)
 {
-    span fields = line, head = next_part(&fields, '|'), id = next_word(&head), more = next_word(&head);
+    span fields = line, head = next_part(&fields, '|'), id = next_word(&head),
+         more = next_word(&head);
     bool has_id = id.at < id.end;
     if (more.at < more.end || (has_id && head.end == line.end))
         return lk_fail_at(LK_ERR_DATA, place_of(r, r->line).text,

@@ -8,17 +8,25 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define FORMAT {"format", LK_OPTION_TEXT, NULL, "the source's format"}
-#define PATH {"path", LK_OPTION_TEXT, NULL, "the file, which may be gzipped"}
+#define FORMAT                                                \
+    {                                                         \
+        "format", LK_OPTION_TEXT, NULL, "the source's format" \
+    }
+#define PATH                                                           \
+    {                                                                  \
+        "path", LK_OPTION_TEXT, NULL, "the file, which may be gzipped" \
+    }
 
 static const lk_option array_options[] = {
-    FORMAT, PATH,
+    FORMAT,
+    PATH,
     {"input", LK_OPTION_TEXT, NULL, "the name of the input that it feeds"},
     {0},
 };
 
 static const lk_option ctf_options[] = {
-    FORMAT, PATH,
+    FORMAT,
+    PATH,
     {"fields", LK_OPTION_MAP, "null", "the stream of each input; by default their own names"},
     {0},
 };
@@ -119,7 +127,8 @@ static lk_status assign_sources(lk_dataset *dataset, const lk_attr *sources)
     for (size_t i = 0; i < lk_attr_count(sources); i++) {
         const lk_attr *source = lk_attr_item(sources, i);
         if (lk_attr_get(source, "input"))
-            LK_TRY(assign(dataset, source, lk_get_text(source, "input"), lk_place_of(source, "input")));
+            LK_TRY(assign(dataset, source, lk_get_text(source, "input"),
+                          lk_place_of(source, "input")));
         else if (lk_attr_get(source, "fields"))
             LK_TRY(assign_streams(dataset, source, lk_attr_get(source, "fields")));
         else if (rest)
@@ -146,7 +155,8 @@ static lk_status read_file(lk_dataset *dataset, lk_column *c, const char *path, 
     const struct format *format;
     LK_TRY(format_of(c->source, &format));
     if (!format->parse)
-        return c->value ? LK_OK : lk_ctf_read(path, c->source, dataset->columns, dataset->count, log);
+        return c->value ? LK_OK
+                        : lk_ctf_read(path, c->source, dataset->columns, dataset->count, log);
     LK_TRY(lk_array_open(&c->array, path));
     lk_status status = format->parse(&c->array);
     if (status == LK_OK)
@@ -177,11 +187,12 @@ static lk_status check_lengths(const lk_column *a, const lk_column *b)
         return LK_OK;
     for (int64_t i = 0; i < lk_column_count(a); i++)
         if (lk_column_length(a, i) != lk_column_length(b, i))
-            return lk_fail(LK_ERR_DATA,
-                           "sequence %" PRId64 " has %" PRId64 " steps in '%s' and %" PRId64
-                           " in '%s', which share the axis '%s'; give one its own, as sequence: NAME",
-                           i, lk_column_length(a, i), a->field->name, lk_column_length(b, i),
-                           b->field->name, a->field->axis);
+            return lk_fail(
+                LK_ERR_DATA,
+                "sequence %" PRId64 " has %" PRId64 " steps in '%s' and %" PRId64
+                " in '%s', which share the axis '%s'; give one its own, as sequence: NAME",
+                i, lk_column_length(a, i), a->field->name, lk_column_length(b, i), b->field->name,
+                a->field->axis);
     return LK_OK;
 }
 
@@ -226,8 +237,8 @@ lk_status lk_dataset_open(const lk_dataset_desc *desc, lk_dataset **out)
     return LK_OK;
 }
 
-lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const values[], size_t count,
-                               lk_dataset **out)
+lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const values[],
+                               size_t count, lk_dataset **out)
 {
     LK_TRY(create(fields, count, out));
     for (size_t i = 0; i < count; i++) {
@@ -322,7 +333,8 @@ void lk_dataset_read(const lk_dataset *dataset, int field, lk_steps steps, void 
     lk_column_read(&dataset->columns[field], steps, out);
 }
 
-lk_status lk_dataset_read_sparse(const lk_dataset *dataset, int field, lk_steps steps, lk_value *out)
+lk_status lk_dataset_read_sparse(const lk_dataset *dataset, int field, lk_steps steps,
+                                 lk_value *out)
 {
     return lk_column_read_sparse(&dataset->columns[field], steps, out);
 }

@@ -36,8 +36,8 @@ typedef struct lk_dataset_desc {
 lk_status lk_dataset_open(const lk_dataset_desc *desc, lk_dataset **out);
 
 /* Likewise from a value for each field. It borrows them, and the fields. */
-lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const values[], size_t count,
-                               lk_dataset **out);
+lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const values[],
+                               size_t count, lk_dataset **out);
 void lk_dataset_close(lk_dataset *dataset);
 
 /* Has training take each sequence in pieces of up to `steps`: see readers/dealer.h. */
@@ -69,6 +69,7 @@ typedef struct lk_steps {
 
 /* Writes them out dense, in the field's type; or appends them to a sparse value. */
 void lk_dataset_read(const lk_dataset *dataset, int field, lk_steps steps, void *out);
-lk_status lk_dataset_read_sparse(const lk_dataset *dataset, int field, lk_steps steps, lk_value *out);
+lk_status lk_dataset_read_sparse(const lk_dataset *dataset, int field, lk_steps steps,
+                                 lk_value *out);
 
 #endif

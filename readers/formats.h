@@ -12,6 +12,7 @@ lk_status lk_npy_parse(lk_array *array);
 lk_status lk_synthesize(lk_column *column, uint64_t key);
 
 /* Reads a file of CNTK's text format into those columns whose source it is. */
-lk_status lk_ctf_read(const char *path, const lk_attr *source, lk_column columns[], size_t count, const lk_log *log);
+lk_status lk_ctf_read(const char *path, const lk_attr *source, lk_column columns[], size_t count,
+                      const lk_log *log);
 
 #endif

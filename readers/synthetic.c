@@ -6,7 +6,8 @@ lk_status lk_synthesize(lk_column *column, uint64_t key)
     const lk_field *field = column->field;
     lk_array *array = &column->array;
     if (field->axis && !lk_attr_get(column->source, "length"))
-        return lk_fail(LK_ERR_ARGUMENT, "'%s' is a sequence; give the synthetic source a 'length'", field->name);
+        return lk_fail(LK_ERR_ARGUMENT, "'%s' is a sequence; give the synthetic source a 'length'",
+                       field->name);
     column->length = field->axis ? lk_get_int(column->source, "length") : 1;
     column->holds_indices = field->classes;
     int64_t count = lk_size_mul(lk_get_int(column->source, "count"), column->length);

@@ -30,7 +30,8 @@ static void **pair_of(const lk_carried *c, size_t carry, int64_t turn)
     return c->memory.items + 2 * ((size_t)turn * c->feed->plan->carries.count + carry);
 }
 
-static lk_status allocate_turn(lk_carried *c, size_t carry, int64_t turn, double *accepted, lk_state *state)
+static lk_status allocate_turn(lk_carried *c, size_t carry, int64_t turn, double *accepted,
+                               lk_state *state)
 {
     lk_dtype dtype = type_of(c->feed, carry)->dtype;
     lk_piece piece = piece_of(c->feed, carry, turn);
@@ -38,7 +39,8 @@ static lk_status allocate_turn(lk_carried *c, size_t carry, int64_t turn, double
     if (!piece.count)
         return LK_OK;
     for (int i = 0; i < 2; i++)
-        LK_TRY(lk_device_alloc(c->keep.device, LK_MEMORY_DEVICE, piece.count * lk_dtype_size(dtype), &pair[i]));
+        LK_TRY(lk_device_alloc(c->keep.device, LK_MEMORY_DEVICE, piece.count * lk_dtype_size(dtype),
+                               &pair[i]));
     lk_bound_map bound;
     lk_bound_map_init(&bound, dtype, piece.count);
     int next = lk_bound_load(&bound, dtype, pair[1]);
@@ -47,7 +49,8 @@ static lk_status allocate_turn(lk_carried *c, size_t carry, int64_t turn, double
     return state ? LK_PUSH(state->pieces, piece) : LK_OK;
 }
 
-lk_status lk_carried_allocate(lk_carried *c, const lk_feed *feed, double *accepted, lk_registry *registry)
+lk_status lk_carried_allocate(lk_carried *c, const lk_feed *feed, double *accepted,
+                              lk_registry *registry)
 {
     size_t carries = feed->plan->carries.count;
     *c = (lk_carried){feed, .keep.device = feed->device};
@@ -58,7 +61,8 @@ lk_status lk_carried_allocate(lk_carried *c, const lk_feed *feed, double *accept
         lk_shape shape = {3, {feed->slots, type->shape.dims[0], type->shape.dims[1]}};
         lk_state *state = NULL;
         if (registry)
-            LK_TRY(lk_registry_add(registry, lk_phrase_of("carried/%zu", carry).text, type->dtype, &shape, feed->device, &state));
+            LK_TRY(lk_registry_add(registry, lk_phrase_of("carried/%zu", carry).text, type->dtype,
+                                   &shape, feed->device, &state));
         for (int64_t turn = 0; turn < lk_range_size(feed->own); turn++)
             LK_TRY(allocate_turn(c, carry, turn, accepted, state));
     }

@@ -45,8 +45,8 @@ const lk_op_def lk_op_sequence_attention = {
            "cycle. The values are by default the keys.",
     .min_inputs = 2,
     .max_inputs = 3,
-    .attributes = (const lk_option[]){{"scale", LK_OPTION_REAL, "null",
-                                       "by default 1 / sqrt(the query's size)"},
-                                      {0}},
+    .attributes =
+        (const lk_option[]){
+            {"scale", LK_OPTION_REAL, "null", "by default 1 / sqrt(the query's size)"}, {0}},
     .compose = attention_compose,
 };

@@ -48,7 +48,8 @@ static lk_cell_state lstm_step(const lk_cell *cell, lk_var x, lk_cell_state befo
     lk_var input = peeping(cell, gate(cell, gates, 0), 0, seen);
     lk_var forget = peeping(cell, gate(cell, gates, 1), 1, seen);
     lk_var candidate = LK_EACH(TANH, gate(cell, gates, 2));
-    lk_var c = LK_EACH(ADD, LK_EACH(MULTIPLY, forget, before.c), LK_EACH(MULTIPLY, input, candidate));
+    lk_var c =
+        LK_EACH(ADD, LK_EACH(MULTIPLY, forget, before.c), LK_EACH(MULTIPLY, input, candidate));
     lk_var output = peeping(cell, gate(cell, gates, 3), 2, stabilized(cell, c, 2));
     lk_var h = LK_EACH(MULTIPLY, output, LK_EACH(TANH, c));
     if (cell->parameters[LK_WEIGHT_HR])

@@ -145,8 +145,7 @@ lk_var lk_close(lk_var placeholder, lk_var value)
 static lk_var placeholder_compose(const lk_op_call *call)
 {
     lk_type type = call->inputs[0]->type;
-    const char *dtype = lk_get_text(call->attrs, "type");
-    type.dtype = dtype ? lk_dtype_named(dtype) : call->graph->precision;
+    type.dtype = lk_declared_dtype(call);
     if (lk_attr_get(call->attrs, "shape"))
         type.shape = lk_get_shape(call->attrs, "shape");
     return lk_open(call->graph, &type);

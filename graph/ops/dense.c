@@ -112,8 +112,12 @@ static lk_var embedding_compose(const lk_op_call *call)
     lk_shape table = table_shape(call);
     lk_status status = lk_check_weight(call, &table);
     if (status == LK_OK && table.dims[0] == 1)
-        status = lk_fail(LK_ERR_SHAPE, "%s is one number, not a one-hot vector; declare it with 'classes', and give its index", lk_var_phrase(call->inputs[0]).text);
-    return status == LK_OK ? times(call->inputs[0], call->inputs[1], false) : lk_poison(call->graph, status);
+        status = lk_fail(
+            LK_ERR_SHAPE,
+            "%s is one number, not a one-hot vector; declare it with 'classes', and give its index",
+            lk_var_phrase(call->inputs[0]).text);
+    return status == LK_OK ? times(call->inputs[0], call->inputs[1], false)
+                           : lk_poison(call->graph, status);
 }
 
 static lk_var embedding_layer(const lk_op_call *call)
@@ -124,7 +128,9 @@ static lk_var embedding_layer(const lk_op_call *call)
 
 const lk_op_def lk_op_embedding = {
     .name = "embedding",
-    .doc = "The row of `weight`, [classes, units], that a one-hot x names; of any other x, the weighted sum of the rows. For a sparse input, it and its gradient touch only those rows.",
+    .doc =
+        "The row of `weight`, [classes, units], that a one-hot x names; of any other x, the "
+        "weighted sum of the rows. For a sparse input, it and its gradient touch only those rows.",
     .min_inputs = 1,
     .max_inputs = 2,
     .attributes = (const lk_option[]){{"units", LK_OPTION_COUNT, NULL, "the size of a row"}, {0}},

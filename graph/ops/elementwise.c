@@ -9,11 +9,12 @@ static bool is_literal(lk_var x)
 lk_status lk_refuse_rows(lk_var a, lk_var b)
 {
     bool both = lk_is_sequence(a->graph, a->type.rows) && lk_is_sequence(a->graph, b->type.rows);
-    return lk_fail(LK_ERR_SHAPE, "%s is %s, but %s is %s; %s", lk_var_phrase(a).text,
-                   lk_rows_phrase(a->graph, a->type.rows).text, lk_var_phrase(b).text,
-                   lk_rows_phrase(a->graph, b->type.rows).text,
-                   both ? "if their lengths are equal, sequence_broadcast_as puts one on the other's axis"
-                        : "take one step with sequence_last, or repeat one with sequence_broadcast_as");
+    return lk_fail(
+        LK_ERR_SHAPE, "%s is %s, but %s is %s; %s", lk_var_phrase(a).text,
+        lk_rows_phrase(a->graph, a->type.rows).text, lk_var_phrase(b).text,
+        lk_rows_phrase(a->graph, b->type.rows).text,
+        both ? "if their lengths are equal, sequence_broadcast_as puts one on the other's axis"
+             : "take one step with sequence_last, or repeat one with sequence_broadcast_as");
 }
 
 static lk_status broadcast_into(lk_type *type, const lk_var inputs[], int index)
@@ -200,7 +201,8 @@ static void sigmoid_gradient(const lk_node *node, const lk_var dy[], lk_var dx[]
                           .doc = (text),               \
                           .min_inputs = (arity),       \
                           .max_inputs = (arity),       \
-                          .free_axes = true, .compose = compose_formula, \
+                          .free_axes = true,           \
+                          .compose = compose_formula,  \
                           .lowering = LK_LOWER_MAP,    \
                           .formula = LK_MAP_##FORMULA, \
                           .gradient = (rule)}

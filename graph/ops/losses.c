@@ -30,7 +30,8 @@ const lk_op_def lk_op_softmax = {
     .max_inputs = 1,
     .attributes = (const lk_option[]){{"axis", LK_OPTION_INT, "-1", "along which it adds up"}, {0}},
     .free_axes = true,
-.compose = softmax_compose, };
+    .compose = softmax_compose,
+};
 
 static lk_var hardmax_compose(const lk_op_call *call)
 {

@@ -112,9 +112,8 @@ lk_var lk_expand(lk_graph *graph, lk_var input)
     lk_type type = input->type;
     lk_args args = {
         .relation = {LK_ENTRIES, lk_packed(type.rows), {LK_FLAT, lk_shape_count(&type.shape)}}};
-    lk_status status =
-        lk_axis_intern(graph, (lk_axis){LK_AXIS_TOUCHED, .parent = type.rows, .var = input},
-                       &args.relation.along);
+    lk_status status = lk_axis_intern(
+        graph, (lk_axis){LK_AXIS_TOUCHED, .parent = type.rows, .var = input}, &args.relation.along);
     if (status != LK_OK)
         return lk_poison(graph, status);
     type.dtype = lk_kernel_dtype(type.dtype);
@@ -128,7 +127,8 @@ lk_status lk_check_sequence(lk_var x, bool nested_too)
                        "%s is not a sequence, but %s; declare its input with sequence: true",
                        lk_var_phrase(x).text, lk_rows_phrase(x->graph, x->type.rows).text);
     if (!nested_too && lk_axis_of(x->graph, x->type.rows)->kind == LK_AXIS_NESTED)
-        return lk_fail(LK_ERR_SHAPE, "%s is a nested sequence; reduce it over its inner steps first",
+        return lk_fail(LK_ERR_SHAPE,
+                       "%s is a nested sequence; reduce it over its inner steps first",
                        lk_var_phrase(x).text);
     return LK_OK;
 }

@@ -16,7 +16,8 @@ lk_var lk_move(lk_var x, lk_relation relation, lk_dim rows, const lk_shape *shap
  * are filled in, the other way round if it is transposed. */
 lk_var lk_move_rows(lk_var x, lk_relation relation, lk_dim rows);
 
-/* Between the order that callers know and the packed one. Other rows than steps stay as they are. */
+/* Between the order that callers know and the packed one. Other rows than steps stay as they are.
+ */
 lk_var lk_pack(lk_var listed);
 lk_var lk_unpack(lk_var packed);
 

@@ -117,7 +117,8 @@ const lk_op_def lk_ops_with_padding[LK_OPS_WITH_PADDING] = {
     {"sequence_unpack_mask", "Along that axis, 1 for a step and 0 for padding.", 1, 1,
      .takes = LK_A_SEQUENCE, .free_axes = true, .compose = mask_compose},
     {"to_sequence",
-     "Of (x, [lengths]): the sample's first axis becomes the steps of a new axis, cut to the lengths.",
+     "Of (x, [lengths]): the sample's first axis becomes the steps of a new axis, cut to the "
+     "lengths.",
      1, 2, .free_axes = true, .compose = to_sequence_compose},
     {"to_sequence_like", "Of (x, like): likewise, on the axis of like.", 2, 2, .free_axes = true,
      .compose = to_sequence_like_compose},

@@ -5,7 +5,8 @@
 
 static void part_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
 {
-    dx[0] = lk_place_parts(dy, node->args.firsts, 1, node->args.first_axis, &node->inputs[0]->type.shape);
+    dx[0] = lk_place_parts(dy, node->args.firsts, 1, node->args.first_axis,
+                           &node->inputs[0]->type.shape);
 }
 
 /* A map reads it where it lies. */
@@ -54,7 +55,7 @@ const lk_op_def lk_op_join = {
 };
 
 lk_var lk_place_parts(const lk_var parts[], const int64_t firsts[], size_t count, int axis,
-               const lk_shape *shape)
+                      const lk_shape *shape)
 {
     lk_args args = {.first_axis = (uint8_t)axis};
     lk_var reals[LK_MAX_PARTS] = {0};

@@ -1,4 +1,5 @@
-/* Random ops. Their numbers depend on the seed, the op's name, the step, the sample's place in the global minibatch and its position in its sequence, and on nothing else. */
+/* Random ops. Their numbers depend on the seed, the op's name, the step, the sample's place in the
+ * global minibatch and its position in its sequence, and on nothing else. */
 #include "graph/build.h"
 
 static void uniform_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
@@ -7,8 +8,8 @@ static void uniform_describe(const lk_node *node, const lk_sizes *sizes, lk_kern
     int64_t samples = type->rows ? lk_size_of(sizes, type->rows) : 1;
     desc->kind = LK_KERNEL_RANDOM;
     desc->dtype = type->dtype;
-    desc->random =
-        (lk_random){node->args.key, samples, lk_type_count(type, sizes) / samples, type->rows != 0, node->args.relation.kind == LK_PLACE};
+    desc->random = (lk_random){node->args.key, samples, lk_type_count(type, sizes) / samples,
+                               type->rows != 0, node->args.relation.kind == LK_PLACE};
 }
 
 static const lk_op_def uniform_op = {
@@ -21,8 +22,8 @@ static lk_var uniform(const lk_op_call *call, const lk_type *type)
         lk_node_add(graph, &lk_op_clock, NULL, 0, NULL, &(lk_type){LK_INT64, 0, {1, {2}}}, 1);
     lk_args args = {.key = lk_random_key(graph->seed, "op", call->name)};
     if (lk_is_sequence(graph, type->rows))
- args.relation = (lk_relation){LK_PLACE, {LK_PACKED, type->rows}, {LK_PACKED, LK_BATCH}};
- return lk_node_add(graph, &uniform_op, &clock, 1, &args, type, 1);
+        args.relation = (lk_relation){LK_PLACE, {LK_PACKED, type->rows}, {LK_PACKED, LK_BATCH}};
+    return lk_node_add(graph, &uniform_op, &clock, 1, &args, type, 1);
 }
 
 static lk_var dropout_compose(const lk_op_call *call)

@@ -12,8 +12,8 @@ typedef struct stack {
     bool has[LK_CELL_ROLES];
 } stack;
 
-static const char *const roles[LK_CELL_ROLES] = {
-    "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr", "peepholes", "stabilizers"};
+static const char *const roles[LK_CELL_ROLES] = {"weight_ih", "weight_hh", "bias_ih",    "bias_hh",
+                                                 "weight_hr", "peepholes", "stabilizers"};
 
 static lk_cell_kind kind_of(const lk_op_call *call)
 {
@@ -224,11 +224,19 @@ static lk_var gru_cell_compose(const lk_op_call *call)
                            : lk_poison(call->graph, status);
 }
 
-#define UNITS {"units", LK_OPTION_COUNT, NULL, "the size of the state"}
-#define STACKING                                                                \
-    UNITS, {"layers", LK_OPTION_COUNT, "1", "each feeding the next"},           \
-    {"bidirectional", LK_OPTION_BOOL, "false", "both directions side by side, forward first"}
-#define REVERSE {"reverse", LK_OPTION_BOOL, "false", "from the last step to the first"}
+#define UNITS                                                   \
+    {                                                           \
+        "units", LK_OPTION_COUNT, NULL, "the size of the state" \
+    }
+#define STACKING                                                                                \
+    UNITS, {"layers", LK_OPTION_COUNT, "1", "each feeding the next"},                           \
+    {                                                                                           \
+        "bidirectional", LK_OPTION_BOOL, "false", "both directions side by side, forward first" \
+    }
+#define REVERSE                                                               \
+    {                                                                         \
+        "reverse", LK_OPTION_BOOL, "false", "from the last step to the first" \
+    }
 
 #define RECURRENT(op_name, states, text, ...)                                                  \
     {                                                                                          \

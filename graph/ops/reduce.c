@@ -123,7 +123,8 @@ static lk_var values_along(lk_var x, lk_axes axes)
         reduced.dims[i] = axes >> i & 1 ? reduced.dims[i] : 1;
     lk_dim count;
     lk_status status = lk_sample_size(x->graph, &reduced, &count);
-    return status == LK_OK ? lk_dim_number(x->graph, x->type.dtype, count) : lk_poison(x->graph, status);
+    return status == LK_OK ? lk_dim_number(x->graph, x->type.dtype, count)
+                           : lk_poison(x->graph, status);
 }
 
 static lk_var reduction_compose(const lk_op_call *call)
@@ -162,7 +163,7 @@ static const lk_option argmax_attributes[] = {
 #define REDUCTION(op_name, table, text)                                                            \
     {                                                                                              \
         .name = (op_name), .doc = (text), .min_inputs = 1, .max_inputs = 1, .attributes = (table), \
-        .free_axes = true, .compose = reduction_compose                                                               \
+        .free_axes = true, .compose = reduction_compose                                            \
     }
 
 const lk_op_def lk_op_reduce_sum = REDUCTION("reduce_sum", reduction_attributes, "The sum.");

@@ -61,8 +61,9 @@ static lk_var gather_compose(const lk_op_call *call)
 
 static lk_var align(lk_var x, lk_dim rows)
 {
-    return lk_poisoned(x) || x->type.rows == rows ? x
-                                                  : lk_move_rows(x, (lk_relation){LK_ALIGNED}, rows);
+    return lk_poisoned(x) || x->type.rows == rows
+               ? x
+               : lk_move_rows(x, (lk_relation){LK_ALIGNED}, rows);
 }
 
 /* The inverse of select_steps(). */
@@ -156,7 +157,8 @@ static lk_var nest_compose(const lk_op_call *call)
 
 const lk_op_def lk_ops_between_axes[LK_OPS_BETWEEN_AXES] = {
     {"sequence_slice",
-     "Some steps of each sequence, as many of them as it has, on a new axis. A range of exactly one "
+     "Some steps of each sequence, as many of them as it has, on a new axis. A range of exactly "
+     "one "
      "step gives one value for each sequence.",
      1, 1, (const lk_option[]){LK_RANGE_OPTIONS, {0}}, .takes = LK_A_SEQUENCE, .free_axes = true,
      .compose = slice_compose},
@@ -168,15 +170,16 @@ const lk_op_def lk_ops_between_axes[LK_OPS_BETWEEN_AXES] = {
     {"sequence_gather", "Of (x, condition): x at the steps that sequence_where gives.", 2, 2,
      .takes = LK_A_SEQUENCE, .compose = gather_compose},
     {"sequence_scatter",
-     "Of (x, condition): the inverse. The steps of x go to those steps of the condition's axis, and "
+     "Of (x, condition): the inverse. The steps of x go to those steps of the condition's axis, "
+     "and "
      "the others are 0.",
      2, 2, .takes = LK_A_SEQUENCE, .compose = scatter_compose},
     {"packed_index", "Of (x, steps): numbers of steps of x, as the next two ops take them.", 2, 2,
      .compose = packed_index_compose},
     {"gather_packed", "Of (x, index): x at those steps, on the index's axis.", 2, 2,
      .compose = gather_packed_compose},
-    {"scatter_packed", "Of (x, index, like): the steps of x, added to those steps of like's axis.", 3,
-     3, .takes = LK_A_SEQUENCE, .compose = scatter_packed_compose},
+    {"scatter_packed", "Of (x, index, like): the steps of x, added to those steps of like's axis.",
+     3, 3, .takes = LK_A_SEQUENCE, .compose = scatter_packed_compose},
     {"sequence_broadcast_as",
      "Of (x, like): x on the dynamic axes of like. It is repeated if it has one step, or none, or "
      "if like is nested in it. Otherwise the lengths must match. This is also CNTK's "

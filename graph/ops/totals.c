@@ -43,5 +43,6 @@ static lk_var products_compose(const lk_op_call *call)
 lk_var lk_add_products(lk_var sum, lk_var a, lk_var b)
 {
     static const lk_op_def op = {.name = "backward", .compose = products_compose};
-    return lk_node_add(a->graph, &op, (const lk_var[]){a, b, sum}, sum ? 3 : 2, NULL, &total_type, 1);
+    return lk_node_add(a->graph, &op, (const lk_var[]){a, b, sum}, sum ? 3 : 2, NULL, &total_type,
+                       1);
 }

@@ -1,8 +1,8 @@
 /* Gradients as graph. lk_gradients() leaves one node, of (y, x...), with an output for each x. The
  * pass replaces it by reverse-mode differentiation of the primitives under y.
  *
- * A placeholder's gradient is needed at its target before it is known. So another placeholder stands
- * for it, and the gradient of a cycle is a cycle. */
+ * A placeholder's gradient is needed at its target before it is known. So another placeholder
+ * stands for it, and the gradient of a cycle is a cycle. */
 #include "graph/cycles.h"
 #include "graph/ops/delay.h"
 #include "graph/passes/passes.h"
@@ -25,7 +25,7 @@ static lk_status check_closed(lk_var y)
 static lk_status check_request(const lk_var inputs[], size_t count)
 {
     LK_TRY(lk_vars_check(inputs, count));
- LK_TRY(check_closed(inputs[0]));
+    LK_TRY(check_closed(inputs[0]));
     for (size_t i = 0; i < count; i++) {
         if (!lk_dtype_is_real(inputs[i]->type.dtype))
             return lk_fail(LK_ERR_SHAPE, "%s is %s, and has no gradient",
@@ -142,7 +142,7 @@ static lk_status promise(const lk_node *placeholder, adjoint adjoints[])
 {
     lk_var x = lk_output(placeholder, 0);
     if (!adjoints[x->id].reached)
- return LK_OK;
+        return LK_OK;
     adjoints[x->id].promise = lk_open(x->graph, &x->type);
     return accumulate(&adjoints[placeholder->target->id], adjoints[x->id].promise);
 }
@@ -200,8 +200,8 @@ bool lk_differentiate(lk_rewrite *r)
             status = promise(r->graph->nodes.items[n], adjoints);
     for (size_t n = node_count; status == LK_OK && n-- > 0;)
         status = pass_back(r->graph->nodes.items[n], adjoints);
-    for (size_t i = 0; status == LK_OK && i < r->node->output_count;  i++)
- r->outputs[i] = gradient_of(wrt[i], adjoints);
+    for (size_t i = 0; status == LK_OK && i < r->node->output_count; i++)
+        r->outputs[i] = gradient_of(wrt[i], adjoints);
     free(adjoints);
     return status == LK_OK || lk_replace_all(r, lk_poison(r->graph, status));
 }

@@ -38,10 +38,12 @@ lk_rule lk_sink_transposes; /* so images stay channels-last between convolutions
 lk_rule lk_simplify;        /* folds constants, and drops or moves what is needless */
 lk_rule lk_merge_repeats;
 lk_rule lk_differentiate;  /* gradient nodes become the graphs that compute them */
-lk_rule lk_keep_sparse; /* a product with a sparse input moves rows instead */
+lk_rule lk_keep_sparse;    /* a product with a sparse input moves rows instead */
 lk_rule lk_fuse_epilogues; /* a product or a convolution takes in its bias and ReLU */
 
-/* Makes `*out` from all nodes of the graph of `roots`, with its cycles as loops. What `first` need comes first. */
-lk_status lk_schedule(lk_var roots[], size_t count, const lk_var first[], size_t first_count, lk_graph **out);
+/* Makes `*out` from all nodes of the graph of `roots`, with its cycles as loops. What `first` need
+ * comes first. */
+lk_status lk_schedule(lk_var roots[], size_t count, const lk_var first[], size_t first_count,
+                      lk_graph **out);
 
 #endif

@@ -83,7 +83,7 @@ lk_status lk_rewrite_graph(lk_rule *rule, lk_mode mode, lk_var roots[], size_t c
     lk_table_free(&memory);
     free(counterparts);
     free(inputs.items);
-free(open.items);
+    free(open.items);
     free(uses);
     return status;
 }

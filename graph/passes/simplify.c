@@ -44,7 +44,8 @@ static bool prefer_views(lk_rewrite *r)
         last = node->args.order[i];
     }
     lk_var x = r->inputs[0];
-    return lk_replace(r, lk_view_as(x->node->op == &lk_op_view ? x->node->inputs[0] : x, &node->outputs[0].type));
+    return lk_replace(
+        r, lk_view_as(x->node->op == &lk_op_view ? x->node->inputs[0] : x, &node->outputs[0].type));
 }
 
 /* max_pool(relu(x)) is relu(max_pool(x)), gradient and all, and that way the ReLU is much smaller
@@ -69,7 +70,8 @@ static bool merge_joins(lk_rewrite *r)
     size_t count = joins[0]->input_count + joins[1]->input_count, taken[2] = {0};
     int axis = joins[0]->args.first_axis;
     if (joins[0]->op != &lk_op_join || joins[1]->op != &lk_op_join || count > LK_MAX_PARTS ||
-        joins[1]->args.first_axis != axis || !lk_same_extent(&r->inputs[0]->type, &r->inputs[1]->type))
+        joins[1]->args.first_axis != axis ||
+        !lk_same_extent(&r->inputs[0]->type, &r->inputs[1]->type))
         return false;
     lk_var parts[LK_MAX_PARTS] = {0};
     int64_t firsts[LK_MAX_PARTS] = {0}, end = 0;
@@ -88,5 +90,6 @@ static bool merge_joins(lk_rewrite *r)
 
 bool lk_simplify(lk_rewrite *r)
 {
-    return fold_constants(r) || drop_factor_of_one(r) || prefer_views(r) || pool_before_relu(r) || merge_joins(r);
+    return fold_constants(r) || drop_factor_of_one(r) || prefer_views(r) || pool_before_relu(r) ||
+           merge_joins(r);
 }

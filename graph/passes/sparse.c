@@ -1,7 +1,7 @@
 /* A product with a sparse input reads, and its gradient writes, only the rows that the input names.
  * This runs after differentiation, so the input itself can still have a gradient. */
-#include "graph/passes/passes.h"
 #include "graph/ops/move.h"
+#include "graph/passes/passes.h"
 
 /* The relation of the sparse input that `x` is, or NULL. */
 static const lk_relation *entries_of(lk_var x)
@@ -37,7 +37,8 @@ bool lk_keep_sparse(lk_rewrite *r)
     bool ta = r->node->args.transpose_a, tb = r->node->args.transpose_b;
     const lk_shape *result = &r->node->outputs[0].type.shape;
     if (entries_of(a) && !ta && !b->type.rows)
-        return lk_replace(r, product(entries_of(a), tb ? transposed(b) : b, result->dims[0], false));
+        return lk_replace(r,
+                          product(entries_of(a), tb ? transposed(b) : b, result->dims[0], false));
     if (!ta || tb || a->type.rows != b->type.rows)
         return false;
     if (entries_of(a))

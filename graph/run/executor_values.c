@@ -67,8 +67,8 @@ static lk_status check_output(const lk_executor *e, size_t index, const void *ou
     if (e->stage == LK_NOT_RUN)
         return lk_fail(LK_ERR_ARGUMENT, "there is nothing to fetch until a run has succeeded");
     if (index >= e->forward_outputs && e->stage != LK_BACKWARD_DONE)
-        return lk_fail(LK_ERR_ARGUMENT, "output %zu is a gradient; call lk_executor_backward() first",
-                       index);
+        return lk_fail(LK_ERR_ARGUMENT,
+                       "output %zu is a gradient; call lk_executor_backward() first", index);
     return LK_OK;
 }
 
@@ -82,7 +82,8 @@ static lk_status read_port(const lk_executor *e, size_t index, lk_value *value)
 }
 
 /* One sparse sample, of the whole matrix's shape. */
-static lk_status place_rows(const lk_executor *e, size_t index, const lk_value *rows, lk_value *whole)
+static lk_status place_rows(const lk_executor *e, size_t index, const lk_value *rows,
+                            lk_value *whole)
 {
     int64_t count, width = rows->shape.dims[0];
     const int64_t *touched = lk_runner_touched(e->runner, index, &count);
@@ -117,7 +118,8 @@ lk_status lk_executor_fetch(lk_executor *e, size_t index, void *values, size_t b
     LK_TRY(check_output(e, index, values));
     const lk_port *port = &e->plan->ports.items[index];
     lk_type whole = {port->type->dtype, 0, {2, {port->whole_rows, port->type->shape.dims[0]}}};
-    int64_t size = lk_type_bytes(port->whole_rows ? &whole : port->type, lk_runner_sizes(e->runner));
+    int64_t size =
+        lk_type_bytes(port->whole_rows ? &whole : port->type, lk_runner_sizes(e->runner));
     if (bytes != (size_t)size)
         return lk_fail(LK_ERR_SHAPE, "output %zu has %" PRId64 " bytes, not %zu", index, size,
                        bytes);

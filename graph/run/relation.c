@@ -85,12 +85,14 @@ static lk_status check_lengths(const lk_relation *r, const lk_packings *p, int64
     if (r->kind != LK_ALIGNED)
         return LK_OK;
     if (r->from.order == LK_FLAT && lk_packed_size(p, r->from.dim) != p->count)
-        return lk_fail(LK_ERR_SHAPE, "its first axis has the size %" PRId64 ", but the batch %" PRId64,
+        return lk_fail(LK_ERR_SHAPE,
+                       "its first axis has the size %" PRId64 ", but the batch %" PRId64,
                        lk_packed_size(p, r->from.dim), p->count);
     if (r->from.order == LK_GRID ? to <= from : to == from || from == 1)
         return LK_OK;
     return lk_fail(LK_ERR_SHAPE,
-                   "sequence %" PRId64 " has %" PRId64 " steps, but goes on an axis that has %" PRId64,
+                   "sequence %" PRId64 " has %" PRId64
+                   " steps, but goes on an axis that has %" PRId64,
                    i, from, to);
 }
 
@@ -102,7 +104,8 @@ static lk_status tie_steps(const lk_relation *r, const lk_packings *p, int64_t i
     for (int64_t t = 0; t < to.length; t++) {
         int64_t step = source_step(r, p, i, t, &to, &from);
         if (step >= 0 && step < from.length)
-            LK_TRY(LK_PUSH(*ties, (lk_tie){row_of(&to, t), row_of(&from, step), weighs ? (double)t : 1}));
+            LK_TRY(LK_PUSH(*ties,
+                           (lk_tie){row_of(&to, t), row_of(&from, step), weighs ? (double)t : 1}));
     }
     return LK_OK;
 }

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
+from test_program import HOST
 
 from program import train
-from test_program import HOST
 
 JOB = Path(__file__).with_name("small-tagger.yaml")
 

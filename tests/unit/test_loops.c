@@ -88,7 +88,7 @@ static void memory_follows_the_tokens(void **state)
     int64_t bytes = arena_for(runner, uneven, COUNT);
     expect_true(bytes == arena_for(runner, even, COUNT));
     int64_t one_padded_state = INT64_C(5000) * COUNT * (int64_t)sizeof(float[16]);
-expect(bytes < one_padded_state, "%" PRId64 " bytes", bytes);
+    expect(bytes < one_padded_state, "%" PRId64 " bytes", bytes);
     lk_runner_destroy(runner);
     lk_plan_destroy(plan);
     lk_graph_destroy(graph);
