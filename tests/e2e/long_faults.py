@@ -76,10 +76,12 @@ def test_a_step_of_twenty_seconds_is_left_alone(tmp_path):
         run = train(job, tmp_path / name / "run", ranks=2)
         return samples / run.summary["samples_per_second"], run.result.stderr
 
-    seconds, _ = run_step("trial", 1000)
-    seconds, log = run_step("long", round(1000 * 30 / seconds))
+    samples = 1000
+    seconds, log = run_step("trial", samples)
+    while seconds < 20:
+        samples = round(samples * 25 / seconds)
+        seconds, log = run_step(str(samples), samples)
     print(f"\n{seconds:.1f} s:\n{log}")
-    assert seconds > 20
     assert re.search(r"warning: slow: rank 0 on host \S+ \(now in step 1, computing\)", log)
 
 
