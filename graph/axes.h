@@ -79,7 +79,8 @@ typedef enum lk_relation_kind {
     LK_SOURCE,   /* the step that the axis `along` took t from */
     LK_WITHIN,   /* the only one, for the first `offset` steps, or if that is negative the last */
     LK_POSITION, /* the only one, times t */
-    LK_PLACE,    /* as lk_random wants it */
+    LK_BY_POSITION, /* row t of a table that all sequences share, which must have it */
+    LK_PLACE,       /* as lk_random wants it */
     /* What a delay by `offset` along `along` reads beyond the sequence: in those that start, and in
      * those that continue. On a grid, `to` is what is left of that for the next minibatch. */
     LK_INITIAL,

@@ -17,6 +17,17 @@ struct lk_host_call {
     void *const *results;             /* the outputs' rows, to be written; they start as zeros */
 };
 
+/* One number of an input or an output, of any type. They count through all its rows. */
+static inline double lk_host_get(const lk_value *input, int64_t index)
+{
+    return lk_value_get(lk_samples_row(input, 0), input->dtype, index);
+}
+
+static inline void lk_host_set(const lk_host_call *call, size_t output, int64_t index, double value)
+{
+    lk_value_set(call->results[output], call->outputs[output].dtype, index, value);
+}
+
 /* Adds such a primitive for a call, and returns its first output. It sees whole sequences, one
  * after the other, with their lengths. `args` may be NULL. */
 lk_var lk_on_host(const lk_op_call *call, const lk_op_def *op, const lk_var inputs[], size_t count,

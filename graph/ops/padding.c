@@ -1,5 +1,5 @@
 /* Ops that turn a dynamic axis into a sample's first axis, and back. */
-#include "graph/ops/move.h"
+#include "graph/ops/sequence.h"
 
 static lk_status prepend_axis(lk_var x, lk_dim size, lk_shape *shape)
 {
@@ -22,7 +22,7 @@ static lk_status drop_first_axis(lk_var x, lk_dim wanted, lk_shape *shape)
     return LK_OK;
 }
 
-static lk_var pad_with_zeros(lk_var x)
+lk_var lk_pad_steps(lk_var x)
 {
     if (lk_poisoned(x))
         return x;
@@ -39,12 +39,12 @@ static lk_var pad_with_zeros(lk_var x)
 static lk_var mask_compose(const lk_op_call *call)
 {
     lk_var one = lk_typed_number(call->graph, call->graph->precision, 1);
-    return pad_with_zeros(lk_spread(one, call->inputs[0]->type.rows));
+    return lk_pad_steps(lk_spread(one, call->inputs[0]->type.rows));
 }
 
 static lk_var unpack_compose(const lk_op_call *call)
 {
-    lk_var x = call->inputs[0], padded = pad_with_zeros(x);
+    lk_var x = call->inputs[0], padded = lk_pad_steps(x);
     double padding = lk_get_real(call->attrs, "padding");
     if (lk_poisoned(padded) || padding == 0)
         return padded;
@@ -54,8 +54,10 @@ static lk_var unpack_compose(const lk_op_call *call)
     return LK_EACH(WHERE, lk_reshape(mask_compose(call), &column), padded, lk_number(x, padding));
 }
 
-static lk_var cut_to(lk_var x, lk_dim rows, const lk_shape *shape)
+lk_var lk_cut_steps(lk_var x, lk_dim rows, const lk_shape *shape)
 {
+    if (lk_poisoned(x))
+        return x;
     lk_relation same = {LK_ALIGNED, lk_packed(rows), {LK_GRID, x->type.shape.dims[0]}};
     return lk_move(x, same, rows, shape);
 }
@@ -74,7 +76,7 @@ static lk_var to_sequence_compose(const lk_op_call *call)
                     .var = lengths ? lk_users_input(call, 1) : NULL};
     if (status == LK_OK)
         status = lk_axis_intern(call->graph, axis, &rows);
-    return status == LK_OK ? cut_to(x, rows, &shape) : lk_poison(call->graph, status);
+    return status == LK_OK ? lk_cut_steps(x, rows, &shape) : lk_poison(call->graph, status);
 }
 
 static lk_var to_sequence_like_compose(const lk_op_call *call)
@@ -83,7 +85,7 @@ static lk_var to_sequence_like_compose(const lk_op_call *call)
     lk_status status = drop_first_axis(call->inputs[0], LK_BATCH, &shape);
     if (status == LK_OK)
         status = lk_check_sequence(call->inputs[1], false);
-    return status == LK_OK ? cut_to(call->inputs[0], call->inputs[1]->type.rows, &shape)
+    return status == LK_OK ? lk_cut_steps(call->inputs[0], call->inputs[1]->type.rows, &shape)
                            : lk_poison(call->graph, status);
 }
 

@@ -18,4 +18,9 @@ lk_var lk_softmax_steps(lk_var x);
 /* For each step of the axis `outer`, all steps of `x`. */
 lk_var lk_nest(lk_var x, lk_dim outer);
 
+/* From steps to a free first axis, padded with zeros; and from a first axis to the steps `rows`,
+ * each of `shape`. */
+lk_var lk_pad_steps(lk_var x);
+lk_var lk_cut_steps(lk_var x, lk_dim rows, const lk_shape *shape);
+
 #endif

@@ -49,6 +49,7 @@ static int64_t source_step(const lk_relation *r, const lk_packings *p, int64_t i
     int64_t slot;
     switch ((lk_relation_kind)r->kind) {
     case LK_SHIFTED:
+    case LK_BY_POSITION:
         return t - r->offset;
     case LK_FROM_END:
         return from->length + r->offset + t;
@@ -82,6 +83,11 @@ static lk_status check_lengths(const lk_relation *r, const lk_packings *p, int64
                        "the initial state of sequence %" PRId64 " has %" PRId64
                        " steps, but must have 1, or at least the offset",
                        i, from);
+    if (r->kind == LK_BY_POSITION && to > from)
+        return lk_fail(LK_ERR_SHAPE,
+                       "sequence %" PRId64 " has %" PRId64
+                       " steps, but there are positions for only %" PRId64,
+                       i, to, from);
     if (r->kind != LK_ALIGNED)
         return LK_OK;
     if (r->from.order == LK_FLAT && lk_packed_size(p, r->from.dim) != p->count)
@@ -98,7 +104,8 @@ static lk_status check_lengths(const lk_relation *r, const lk_packings *p, int64
 
 static lk_status tie_steps(const lk_relation *r, const lk_packings *p, int64_t i, lk_ties *ties)
 {
-    strand to = strand_of(p, r->to, i), from = strand_of(p, r->from, i);
+    strand to = strand_of(p, r->to, i);
+    strand from = r->kind == LK_BY_POSITION ? (strand){r->from.dim} : strand_of(p, r->from, i);
     bool weighs = r->kind == LK_POSITION || r->kind == LK_PLACE;
     LK_TRY(check_lengths(r, p, i, to.length, from.length));
     for (int64_t t = 0; t < to.length; t++) {
