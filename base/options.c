@@ -12,6 +12,7 @@ static const char *const expectations[] = {
     [LK_OPTION_WHOLE] = "a whole number, 0 or more",
     [LK_OPTION_COUNT] = "a whole number, 1 or more",
     [LK_OPTION_REAL] = "a finite number",
+    [LK_OPTION_EXTENDED] = "a number, inf or -inf",
     [LK_OPTION_NON_NEGATIVE] = "a number, 0 or more",
     [LK_OPTION_POSITIVE] = "a number above 0",
     [LK_OPTION_FRACTION] = "a number from 0 up to, but not including, 1",
@@ -73,6 +74,20 @@ static bool accept_real(lk_attr *value)
     return true;
 }
 
+static bool accept_infinity(lk_attr *value)
+{
+    const char *word = value->kind == LK_ATTR_TEXT ? value->text : "";
+    if (strcmp(word + (*word == '-'), "inf") == 0)
+        value->real = *word == '-' ? -INFINITY : INFINITY;
+    char *text = isinf(value->real) ? lk_format(value->real < 0 ? "-inf" : "inf") : NULL;
+    if (!text)
+        return false;
+    free(value->text);
+    value->text = text;
+    value->kind = LK_ATTR_TEXT;
+    return true;
+}
+
 static bool accept(lk_attr *value, lk_option_type type)
 {
     switch (type) {
@@ -86,6 +101,8 @@ static bool accept(lk_attr *value, lk_option_type type)
         return accept_whole(value, 1);
     case LK_OPTION_REAL:
         return accept_real(value);
+    case LK_OPTION_EXTENDED:
+        return accept_real(value) || accept_infinity(value);
     case LK_OPTION_NON_NEGATIVE:
         return accept_real(value) && value->real >= 0;
     case LK_OPTION_POSITIVE:

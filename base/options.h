@@ -10,6 +10,7 @@ typedef enum lk_option_type {
     LK_OPTION_WHOLE,        /* 0, 1, 2, ... */
     LK_OPTION_COUNT,        /* 1, 2, 3, ... */
     LK_OPTION_REAL,         /* finite */
+    LK_OPTION_EXTENDED,     /* also inf or -inf, which are kept as text, since JSON lacks them */
     LK_OPTION_NON_NEGATIVE, /* [0, inf) */
     LK_OPTION_POSITIVE,     /* (0, inf) */
     LK_OPTION_FRACTION,     /* [0, 1) */

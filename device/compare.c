@@ -105,11 +105,29 @@ static void add_row_sums(arrays *list, lk_dtype dtype, const lk_row_sums *sums)
     add_reals(list, LK_FLOAT64, (int64_t[5]){lk_ceil_div(count, LK_CODEC_SPAN), 1});
 }
 
+static void add_along(arrays *list, const lk_kernel_desc *desc)
+{
+    const lk_along *a = &desc->along;
+    int64_t x = a->outer * a->length * a->inner, y = a->outer * a->count * a->inner;
+    add(list, desc->dtype, desc->kind == LK_KERNEL_PUT ? y : x);
+    if (desc->kind != LK_KERNEL_SCAN)
+        add(list, LK_INT64, a->outer * a->count);
+    if (desc->kind != LK_KERNEL_TOP_K)
+        add(list, desc->dtype, desc->kind == LK_KERNEL_TAKE ? y : x);
+}
+
+static void add_product(arrays *list, const lk_kernel_desc *desc)
+{
+    const lk_matmul *p = &desc->matmul;
+    int64_t batch = lk_max(1, p->batch), bias = desc->epilogue.bias ? p->n : 0;
+    add_reals(list, desc->dtype,
+              (int64_t[5]){batch * p->m * p->k, batch * p->k * p->n, bias, batch * p->m * p->n});
+}
+
 static arrays buffers_of(const lk_kernel_desc *desc)
 {
     arrays list = {0};
     const lk_reduce *r = &desc->reduce;
-    const lk_matmul *p = &desc->matmul;
     const lk_columns *c = &desc->columns;
     switch (desc->kind) {
     case LK_KERNEL_MAP:
@@ -124,9 +142,7 @@ static arrays buffers_of(const lk_kernel_desc *desc)
             r->outer * r->inner);
         break;
     case LK_KERNEL_MATMUL:
-        add_reals(
-            &list, desc->dtype,
-            (int64_t[5]){p->m * p->k, p->k * p->n, desc->epilogue.bias ? p->n : 0, p->m * p->n});
+        add_product(&list, desc);
         break;
     case LK_KERNEL_CONV:
     case LK_KERNEL_CONV_INPUT_GRAD:
@@ -160,6 +176,12 @@ static arrays buffers_of(const lk_kernel_desc *desc)
         for (int i = 0; i < desc->join.count; i++)
             add(&list, desc->dtype, desc->join.rows * desc->join.widths[i]);
         add(&list, desc->dtype, desc->join.rows * desc->join.width);
+        break;
+    case LK_KERNEL_TAKE:
+    case LK_KERNEL_PUT:
+    case LK_KERNEL_SCAN:
+    case LK_KERNEL_TOP_K:
+        add_along(&list, desc);
         break;
     case LK_KERNEL_ENCODE:
     case LK_KERNEL_DECODE:

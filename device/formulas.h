@@ -2,7 +2,8 @@
  *
  * The float32 functions use only IEEE operations and no branch that a compiler cannot turn into a
  * select. So their loops vectorise, and a vector lane, a scalar tail and a GPU thread all give the
- * same bits. That needs contraction off: a fused multiply-add is always written out. */
+ * same bits. That needs contraction off: a fused multiply-add is always written out. The rare ones,
+ * from SIN to POW, are the mathematics library's in float64, rounded. */
 #ifndef LK_DEVICE_FORMULAS_H
 #define LK_DEVICE_FORMULAS_H
 
@@ -14,27 +15,42 @@
 #endif
 
 /* X(NAME, operands, formula over a, b, c and d). These serve every type that a map computes in. */
-#define LK_EXACT_FORMULAS(X)         \
-    X(COPY, 1, a)                    \
-    X(NEGATE, 1, -a)                 \
-    X(RELU, 1, a < 0 ? 0 : a)        \
-    X(ADD, 2, a + b)                 \
-    X(SUBTRACT, 2, a - b)            \
-    X(MULTIPLY, 2, (a) * (b))        \
-    X(EQUAL, 2, a == b ? 1 : 0)      \
-    X(LESS, 2, a < b ? 1 : 0)        \
-    X(IF_POSITIVE, 2, a > 0 ? b : 0) \
+#define LK_EXACT_FORMULAS(X)                  \
+    X(COPY, 1, a)                             \
+    X(NEGATE, 1, -a)                          \
+    X(RELU, 1, a < 0 ? 0 : a)                 \
+    X(ABS, 1, a <= 0 ? 0 - a : a)             \
+    X(MAXIMUM, 2, LK_BEATS(b, a) ? b : a)     \
+    X(MINIMUM, 2, LK_UNDERCUTS(b, a) ? b : a) \
+    X(ADD, 2, a + b)                          \
+    X(SUBTRACT, 2, a - b)                     \
+    X(MULTIPLY, 2, (a) * (b))                 \
+    X(EQUAL, 2, a == b ? 1 : 0)               \
+    X(LESS, 2, a < b ? 1 : 0)                 \
+    X(IF_POSITIVE, 2, a > 0 ? b : 0)          \
     X(WHERE, 3, a != 0 ? b : c)
 
 /* These serve float32 and float64. */
-#define LK_REAL_FORMULAS(X)             \
-    X(SQRT, 1, lk_sqrt(a))              \
-    X(EXP, 1, lk_exp(a))                \
-    X(LOG, 1, lk_log(a))                \
-    X(TANH, 1, lk_tanh(a))              \
-    X(SIGMOID, 1, 1 / (1 + lk_exp(-a))) \
-    X(DIVIDE, 2, a / b)                 \
-    X(MULTIPLY_ADD, 3, lk_fma(a, b, c)) \
+#define LK_REAL_FORMULAS(X)                                                                   \
+    X(SQRT, 1, lk_sqrt(a))                                                                    \
+    X(EXP, 1, lk_exp(a))                                                                      \
+    X(LOG, 1, lk_log(a))                                                                      \
+    X(TANH, 1, lk_tanh(a))                                                                    \
+    X(SIGMOID, 1, 1 / (1 + lk_exp(-a)))                                                       \
+    X(FLOOR, 1, lk_floor(a))                                                                  \
+    X(EXPM1, 1, lk_expm1(a))                                                                  \
+    X(LOG1P, 1, lk_log1p(a))                                                                  \
+    X(NORMAL_CDF, 1, lk_normal_cdf(a))                                                        \
+    X(SIN, 1, lk_in_float64(sin, a))                                                          \
+    X(COS, 1, lk_in_float64(cos, a))                                                          \
+    X(ASIN, 1, lk_in_float64(asin, a))                                                        \
+    X(ACOS, 1, lk_in_float64(acos, a))                                                        \
+    X(SINH, 1, lk_in_float64(sinh, a))                                                        \
+    X(COSH, 1, lk_in_float64(cosh, a))                                                        \
+    X(POW, 2, lk_round_like(a, pow((double)a, (double)b)))                                    \
+    X(LOG_ADD_EXP, 2, (a > b ? a : b) + lk_log1p(lk_exp(a == b ? 0 : a > b ? b - a : a - b))) \
+    X(DIVIDE, 2, a / b)                                                                       \
+    X(MULTIPLY_ADD, 3, lk_fma(a, b, c))                                                       \
     X(NORMALIZE, 4, lk_fma(a - b, c, d))
 
 LK_INLINE float lk_float_of_bits(lk_u32 bits)
@@ -144,6 +160,57 @@ LK_INLINE float lk_tanh_f32(float x)
     return copysignf(size < 0.4F ? near : far, x);
 }
 
+LK_INLINE float lk_expm1_f32(float x)
+{
+    float series = lk_fma_f32(x, 1.0F / 40320, 1.0F / 5040);
+    series = lk_fma_f32(series, x, 1.0F / 720);
+    series = lk_fma_f32(series, x, 1.0F / 120);
+    series = lk_fma_f32(series, x, 1.0F / 24);
+    series = lk_fma_f32(series, x, 1.0F / 6);
+    series = lk_fma_f32(series, x, 0.5F);
+    float near = lk_fma_f32(series * x, x, x), far = lk_exp_f32(x) - 1.0F;
+    return fabsf(x) < 0.5F ? near : far;
+}
+
+/* The second term puts back what the sum lost. */
+LK_INLINE float lk_log1p_f32(float x)
+{
+    float sum = 1.0F + x, lost = (x - (sum - 1.0F)) / sum;
+    return lk_log_f32(sum) + (fabsf(x) < 1.0F ? lost : 0.0F);
+}
+
+/* The tail beyond |x| is exp(-x^2 / 2) t P(t), with t = 1 / (1 + |x| / 4). P is a least-squares fit
+ * up to |x| = 14.5, within 1e-7 of its value. */
+LK_INLINE float lk_normal_cdf_f32(float x)
+{
+    float t = 1.0F / lk_fma_f32(fabsf(x), 0.25F, 1.0F);
+    float fit = lk_fma_f32(t, 0.0256747583F, -0.152503908F);
+    fit = lk_fma_f32(fit, t, 0.295331707F);
+    fit = lk_fma_f32(fit, t, -0.204676136F);
+    fit = lk_fma_f32(fit, t, 0.200837648F);
+    fit = lk_fma_f32(fit, t, 0.0333933566F);
+    fit = lk_fma_f32(fit, t, 0.103607026F);
+    fit = lk_fma_f32(fit, t, 0.0985395695F);
+    fit = lk_fma_f32(fit, t, 0.0997959463F);
+    float tail = lk_exp_f32(-0.5F * x * x) * t * fit;
+    return x < 0 ? tail : 1.0F - tail;
+}
+
+LK_INLINE double lk_normal_cdf_f64(double x)
+{
+    return 0.5 * erfc(x * -0.70710678118654752440);
+}
+
+LK_INLINE float lk_round_f32(double x)
+{
+    return (float)x;
+}
+
+LK_INLINE double lk_round_f64(double x)
+{
+    return x;
+}
+
 #ifdef __cplusplus
 #define LK_BY_TYPE(x, f32, f64, ...) \
     ((decltype(+(x)))(sizeof(x) == 4 ? f32(__VA_ARGS__) : f64(__VA_ARGS__)))
@@ -156,9 +223,16 @@ LK_INLINE float lk_tanh_f32(float x)
 #define lk_exp(x) LK_BY_TYPE(x, lk_exp_f32, exp, x)
 #define lk_log(x) LK_BY_TYPE(x, lk_log_f32, log, x)
 #define lk_tanh(x) LK_BY_TYPE(x, lk_tanh_f32, tanh, x)
+#define lk_floor(x) LK_BY_TYPE(x, floorf, floor, x)
+#define lk_expm1(x) LK_BY_TYPE(x, lk_expm1_f32, expm1, x)
+#define lk_log1p(x) LK_BY_TYPE(x, lk_log1p_f32, log1p, x)
+#define lk_normal_cdf(x) LK_BY_TYPE(x, lk_normal_cdf_f32, lk_normal_cdf_f64, x)
+#define lk_round_like(x, value) LK_BY_TYPE(x, lk_round_f32, lk_round_f64, value)
+#define lk_in_float64(function, x) lk_round_like(x, function((double)(x)))
 
 /* Whether `x` takes the place of the greatest so far: the first maximum wins, and so does the first
  * NaN, which must not be lost. */
 #define LK_BEATS(x, best) (((best) == (best)) & !((x) <= (best)))
+#define LK_UNDERCUTS(x, least) (((least) == (least)) & !((x) >= (least)))
 
 #endif

@@ -31,6 +31,10 @@ typedef enum lk_kernel_kind {
     LK_KERNEL_GATHER,           /* x, table -> y */
     LK_KERNEL_EXPAND,           /* table -> y */
     LK_KERNEL_JOIN,             /* parts... -> y */
+    LK_KERNEL_TAKE,             /* x, indices -> y */
+    LK_KERNEL_PUT,              /* y, indices -> x */
+    LK_KERNEL_SCAN,             /* x -> running sums */
+    LK_KERNEL_TOP_K,            /* x -> indices */
     LK_KERNEL_ENCODE,           /* table, weight, residual, x -> residual, x, code */
     LK_KERNEL_DECODE,           /* table, codes -> y */
     LK_KERNEL_ADD_ROWS,         /* terms, x -> y, marks, non-finite */
@@ -42,6 +46,7 @@ typedef enum lk_reduce_op {
     LK_REDUCE_MAX,        /* by LK_BEATS */
     LK_REDUCE_ARGMAX,     /* by LK_BEATS; y is int64 */
     LK_REDUCE_NON_FINITE, /* y is float64: 1 if any value is infinite or NaN, else 0 */
+    LK_REDUCE_PRODUCT,
 } lk_reduce_op;
 
 /* x [outer, length, inner] -> y [outer, inner] */
@@ -59,6 +64,7 @@ typedef struct lk_epilogue {
 typedef struct lk_matmul {
     int64_t m, n, k;
     bool transpose_a, transpose_b;
+    int64_t batch; /* if not 0, each buffer has so many matrices, and there is no epilogue */
 } lk_matmul;
 
 /* A window sliding over height (index 0) and width (index 1). */
@@ -119,6 +125,16 @@ typedef struct lk_join {
     int64_t firsts[LK_MAX_PARTS], widths[LK_MAX_PARTS];
 } lk_join;
 
+/* Along the middle axis of x [outer, length, inner]. The int64 indices are [outer, count].
+ *
+ * Taking makes y [outer, count, inner], with 0 for an index outside the length. Putting is its
+ * transpose, and adds up in the indices' order. A scan adds up from the first, or in `reverse`. The
+ * top k are the indices of the `count` greatest by LK_BEATS, in order; there `inner` is 1. */
+typedef struct lk_along {
+    int64_t outer, length, inner, count;
+    bool reverse;
+} lk_along;
+
 /* Whole spans of values, each coded as its lk_span_code in the table says. Tables and codes are
  * aligned to 8 bytes only.
  *
@@ -156,6 +172,7 @@ typedef struct lk_kernel_desc {
         lk_random random;
         lk_gather gather;
         lk_join join;
+        lk_along along;
         lk_codec codec;
         lk_row_sums row_sums;
     };

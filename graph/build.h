@@ -60,7 +60,8 @@ lk_status lk_read_axes(const lk_op_call *call, const char *key, lk_axes *axes);
 /* Undoes a broadcast from `extent`, by adding up. */
 lk_var lk_sum_to(lk_var x, const lk_type *extent);
 
-/* A matrix is a batch of vectors, or a lone sample of rank 2. */
+/* A matrix's columns are its value's last axis, and its rows all the rest. Unless `a` is
+ * transposed, the result keeps its other axes; otherwise it is a lone sample of rank 2. */
 lk_var lk_matrix_product(lk_var a, bool transpose_a, lk_var b, bool transpose_b);
 
 #define LK_TYPE_OPTION                                                             \
@@ -76,14 +77,25 @@ lk_var lk_matrix_product(lk_var a, bool transpose_a, lk_var b, bool transpose_b)
 lk_dtype lk_declared_dtype(const lk_op_call *call); /* by that option */
 
 /* For layers. */
-#define LK_ACTIVATION_OPTION                                                                    \
-    {                                                                                           \
-        "activation", LK_OPTION_WORD, "none", "applied to the result", "none relu tanh sigmoid" \
+#define LK_ACTIVATION_OPTION                                           \
+    {                                                                  \
+        "activation", LK_OPTION_WORD, "none", "applied to the result", \
+            "none relu tanh sigmoid gelu silu"                         \
     }
 lk_var lk_activate(lk_var x, const lk_attr *attrs);
 
+#define LK_INIT_WORDS                                                                           \
+    "uniform normal truncated_normal xavier glorot_uniform glorot_normal he_uniform he_normal " \
+    "gaussian bilinear"
+#define LK_INIT_OPTIONS                                                                    \
+    {"init", LK_OPTION_REAL, "null", "of the weights that it creates, as for `parameter`", \
+     LK_INIT_WORDS},                                                                       \
+    {                                                                                      \
+        "init_scale", LK_OPTION_NON_NEGATIVE, "null", "likewise"                           \
+    }
+
 /* Creates the parameter NAME.suffix, of the value type of the call's first input. `init` is YAML.
- */
+ * If it is glorot_uniform, the call's LK_INIT_OPTIONS come first. */
 lk_var lk_layer_parameter(const lk_op_call *call, const char *suffix, const lk_shape *shape,
                           const char *init, bool trainable);
 

@@ -12,7 +12,7 @@ typedef struct matmul_kernel {
     lk_kernel kernel;
     lk_matmul sizes;
     lk_epilogue epilogue;
-    int64_t tile_rows, tile_columns, tiles_across;
+    int64_t tile_rows, tile_columns, tiles_across, tiles;
     int64_t spread_a, spread_b; /* if not 0, a tile's operand is copied to rows so far apart */
 } matmul_kernel;
 
@@ -30,18 +30,21 @@ static lk_status multiply_tile(const lk_launch *launch, int64_t task, void *scra
     const matmul_kernel *k = launch->kernel;
     const lk_matmul *whole = &k->sizes;
     lk_dtype dtype = k->kernel.dtype;
-    int64_t row = task / k->tiles_across * k->tile_rows;
+    int64_t matrix = task / k->tiles, row = task % k->tiles / k->tiles_across * k->tile_rows;
     int64_t column = task % k->tiles_across * k->tile_columns;
     lk_matmul part = *whole;
     part.m = lk_min(k->tile_rows, whole->m - row);
     part.n = lk_min(k->tile_columns, whole->n - column);
 
     void *const *buffers = launch->buffers;
-    lk_matrix a = {lk_element(buffers[0], dtype, whole->transpose_a ? row : row * whole->k),
+    void *whole_a = lk_element(buffers[0], dtype, matrix * whole->m * whole->k);
+    void *whole_b = lk_element(buffers[1], dtype, matrix * whole->k * whole->n);
+    lk_matrix a = {lk_element(whole_a, dtype, whole->transpose_a ? row : row * whole->k),
                    whole->transpose_a ? whole->m : whole->k};
-    lk_matrix b = {lk_element(buffers[1], dtype, whole->transpose_b ? column * whole->k : column),
+    lk_matrix b = {lk_element(whole_b, dtype, whole->transpose_b ? column * whole->k : column),
                    whole->transpose_b ? whole->k : whole->n};
-    lk_matrix c = {lk_element(buffers[2 + k->epilogue.bias], dtype, row * whole->n + column),
+    lk_matrix c = {lk_element(buffers[2 + k->epilogue.bias], dtype,
+                              (matrix * whole->m + row) * whole->n + column),
                    whole->n};
     if (k->spread_a)
         a = spread(a, dtype, (lk_block){part.k, part.m, k->spread_a}, scratch);
@@ -88,8 +91,9 @@ lk_status lk_cpu_matmul(const lk_kernel_desc *desc, lk_kernel **out)
     if (!k->sizes.transpose_b && k->sizes.m >= WORTH_SPREADING)
         k->spread_b = spread_stride(desc->dtype, k->sizes.k, k->sizes.n, k->tile_columns);
     k->kernel.scratch_bytes = k->sizes.k * (k->spread_a + k->spread_b) * lk_dtype_size(desc->dtype);
-    k->kernel.stages[0] =
-        (lk_stage){multiply_tile, k->tiles_across * lk_ceil_div(k->sizes.m, k->tile_rows),
-                   lk_size_mul(k->sizes.m * k->sizes.n, k->sizes.k) / 16};
+    k->tiles = k->tiles_across * lk_ceil_div(k->sizes.m, k->tile_rows);
+    int64_t batch = lk_max(1, k->sizes.batch);
+    k->kernel.stages[0] = (lk_stage){multiply_tile, batch * k->tiles,
+                                     lk_size_mul(batch * k->sizes.m * k->sizes.n, k->sizes.k) / 16};
     return LK_OK;
 }

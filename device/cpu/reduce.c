@@ -1,4 +1,4 @@
-/* Reductions that search rather than add. */
+/* Reductions other than sums. */
 #include "device/cpu/cpu.h"
 
 enum { VALUES_PER_TASK = 16384 };
@@ -8,6 +8,14 @@ typedef struct search_kernel {
     lk_reduce reduce;
     int64_t results, results_per_task;
 } search_kernel;
+
+static double product(const void *x, lk_dtype dtype, int64_t length, int64_t stride)
+{
+    double result = 1;
+    for (int64_t i = 0; i < length; i++)
+        result *= lk_value_get(x, dtype, i * stride);
+    return result;
+}
 
 static lk_status search(const lk_launch *launch, int64_t task, void *scratch)
 {
@@ -22,6 +30,8 @@ static lk_status search(const lk_launch *launch, int64_t task, void *scratch)
         void *y = launch->buffers[1];
         if (k->reduce.op == LK_REDUCE_NON_FINITE)
             ((double *)y)[i] = launch->loops->any_non_finite(length, x, inner);
+        else if (k->reduce.op == LK_REDUCE_PRODUCT)
+            lk_value_set(y, dtype, i, product(x, dtype, length, inner));
         else if (k->reduce.op == LK_REDUCE_ARGMAX)
             ((int64_t *)y)[i] = launch->loops->argmax(length, x, inner);
         else

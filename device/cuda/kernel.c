@@ -188,12 +188,28 @@ static lk_status add_join(builder *b)
     return add_fixed(b, "join", lk_size_mul(join->rows, join->width));
 }
 
+static lk_status add_along(builder *b)
+{
+    const lk_along *a = &b->desc->along;
+    b->args.fixed.along = (lk_cuda_along_args){a->outer, a->length, a->inner, a->count, a->reverse};
+    int64_t lines = lk_size_mul(a->outer, a->inner);
+    if (b->desc->kind == LK_KERNEL_TAKE)
+        return add_fixed(b, "take", lk_size_mul(lines, a->count));
+    if (b->desc->kind == LK_KERNEL_TOP_K)
+        return add_fixed(b, "top_k", lk_size_mul(lines, a->length));
+    if (b->desc->kind == LK_KERNEL_SCAN)
+        return add_fixed(b, "scan", lines);
+    LK_TRY(add_fixed(b, "clear_for_put", lk_size_mul(lines, a->length)));
+    return add_fixed(b, "put", lines);
+}
+
 static lk_status add_stages(builder *b)
 {
     static const char *const folds[] = {[LK_REDUCE_SUM] = "sum",
                                         [LK_REDUCE_MAX] = "max",
                                         [LK_REDUCE_ARGMAX] = "argmax",
-                                        [LK_REDUCE_NON_FINITE] = "non_finite"};
+                                        [LK_REDUCE_NON_FINITE] = "non_finite",
+                                        [LK_REDUCE_PRODUCT] = "product"};
     const lk_reduce *reduce = &b->desc->reduce;
     const lk_columns *columns = &b->desc->columns;
     switch (b->desc->kind) {
@@ -221,6 +237,11 @@ static lk_status add_stages(builder *b)
         return add_gather(b);
     case LK_KERNEL_JOIN:
         return add_join(b);
+    case LK_KERNEL_TAKE:
+    case LK_KERNEL_PUT:
+    case LK_KERNEL_SCAN:
+    case LK_KERNEL_TOP_K:
+        return add_along(b);
     case LK_KERNEL_ENCODE:
         return add_codec(b, "encode", LK_CODEC_LANES);
     case LK_KERNEL_DECODE:

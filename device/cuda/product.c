@@ -57,6 +57,22 @@ static cudaDataType_t data_type(lk_dtype dtype)
     return dtype == LK_FLOAT64 ? CUDA_R_64F : CUDA_R_32F;
 }
 
+/* Each matrix starts where the one before it ends, which limits their `alignment`. */
+static lk_status lay_out_batch(const lk_cuda_product *product, cublasLtMatrixLayout_t layout,
+                               int64_t stride, uint32_t *alignment)
+{
+    if (product->shape.batch > INT32_MAX)
+        return check(product, CUBLAS_STATUS_NOT_SUPPORTED);
+    int32_t count = (int32_t)product->shape.batch;
+    int64_t bytes = lk_size_mul(stride, lk_dtype_size(product->dtype));
+    *alignment = (uint32_t)lk_min(*alignment, bytes & -bytes);
+    LK_TRY(check(product, cublasLtMatrixLayoutSetAttribute(
+                              layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count)));
+    return check(product,
+                 cublasLtMatrixLayoutSetAttribute(
+                     layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &stride, sizeof stride));
+}
+
 /* Of a row-major matrix that is [rows, columns], or its transpose. */
 static lk_status lay_out(const lk_cuda_product *product, cublasLtMatrixLayout_t *layout,
                          int64_t rows, int64_t columns, bool transposed,
@@ -67,6 +83,8 @@ static lk_status lay_out(const lk_cuda_product *product, cublasLtMatrixLayout_t 
                                                      (uint64_t)line, (uint64_t)lines, line)));
     uint32_t alignment = (uint32_t)lk_buffer_alignment(product->dtype, lk_size_mul(rows, columns),
                                                        product->alignment);
+    if (product->shape.batch > 1)
+        LK_TRY(lay_out_batch(product, *layout, lk_size_mul(rows, columns), &alignment));
     LK_TRY(prefer(product, alignment_name, &alignment, sizeof alignment));
     if (layout != &product->c)
         return LK_OK;

@@ -1,56 +1,5 @@
-/* Matrix products. */
+/* Layers that multiply by a weight. */
 #include "graph/build.h"
-
-typedef struct sides {
-    lk_dim rows, columns;
-} sides;
-
-static sides sides_of(lk_var matrix, bool transposed)
-{
-    const lk_type *type = &matrix->type;
-    sides stored = type->rows ? (sides){type->rows, type->shape.dims[0]}
-                              : (sides){type->shape.dims[0], type->shape.dims[1]};
-    return transposed ? (sides){stored.columns, stored.rows} : stored;
-}
-
-lk_var lk_matrix_product(lk_var a, bool transpose_a, lk_var b, bool transpose_b)
-{
-    if (lk_poisoned(a) || lk_poisoned(b))
-        return lk_poisoned(a) ? a : b;
-    lk_dim m = sides_of(a, transpose_a).rows, n = sides_of(b, transpose_b).columns;
-    lk_type type = a->type.rows && !transpose_a ? (lk_type){a->type.dtype, m, {1, {n}}}
-                                                : (lk_type){a->type.dtype, 0, {2, {m, n}}};
-    lk_args args = {.transpose_a = transpose_a, .transpose_b = transpose_b};
-    return lk_node_add(a->graph, &lk_op_matmul, (const lk_var[]){a, b}, 2, &args, &type, 1);
-}
-
-static void matmul_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
-{
-    const lk_args *args = &node->args;
-    sides a = sides_of(node->inputs[0], args->transpose_a);
-    sides b = sides_of(node->inputs[1], args->transpose_b);
-    desc->kind = LK_KERNEL_MATMUL;
-    desc->dtype = node->outputs[0].type.dtype;
-    desc->epilogue = args->epilogue;
-    desc->matmul = (lk_matmul){lk_size_of(sizes, a.rows), lk_size_of(sizes, b.columns),
-                               lk_size_of(sizes, a.columns), args->transpose_a, args->transpose_b};
-}
-
-/* The weight's gradient comes first, so that it can leave while the input's is computed. */
-static void matmul_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
-{
-    lk_var a = node->inputs[0], b = node->inputs[1];
-    bool ta = node->args.transpose_a, tb = node->args.transpose_b;
-    dx[1] = tb ? lk_matrix_product(dy[0], true, a, ta) : lk_matrix_product(a, !ta, dy[0], false);
-    dx[0] = ta ? lk_matrix_product(b, tb, dy[0], true) : lk_matrix_product(dy[0], false, b, !tb);
-}
-
-const lk_op_def lk_op_matmul = {
-    .name = "matmul",
-    .lowering = LK_LOWER_KERNEL,
-    .describe = matmul_describe,
-    .gradient = matmul_gradient,
-};
 
 static lk_shape weight_shape(const lk_op_call *call)
 {

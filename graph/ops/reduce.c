@@ -1,5 +1,5 @@
 /* Reductions. The primitive takes one run of neighbouring axes. */
-#include "graph/build.h"
+#include "graph/ops/math.h"
 
 static void reduce_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
 {
@@ -16,13 +16,34 @@ static void reduce_describe(const lk_node *node, const lk_sizes *sizes, lk_kerne
         *(i < first ? &reduce->outer : i < end ? &reduce->length : &reduce->inner) *= dims[i];
 }
 
+static lk_var reduce_like(const lk_node *node, lk_var x, lk_reduce_op op)
+{
+    lk_args args = node->args;
+    args.reduce = (uint8_t)op;
+    return lk_node_add(node->outputs[0].graph, node->op, &x, 1, &args, &node->outputs[0].type, 1);
+}
+
+/* For each factor, the product of the others. A zero cannot be divided out, so zeros are counted.
+ */
+static lk_var other_factors(const lk_node *node)
+{
+    lk_var x = node->inputs[0], zero = lk_number(x, 0), one = lk_number(x, 1);
+    lk_var is_zero = LK_EACH(WHERE, x, zero, one), nonzero = LK_EACH(WHERE, x, x, one);
+    lk_var others = LK_EACH(DIVIDE, reduce_like(node, nonzero, LK_REDUCE_PRODUCT), nonzero);
+    return LK_EACH(WHERE, LK_EACH(EQUAL, reduce_like(node, is_zero, LK_REDUCE_SUM), is_zero),
+                   others, zero);
+}
+
 /* Every value that ties for a maximum gets the whole gradient, as in CNTK. */
 static void reduce_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
 {
     lk_var x = node->inputs[0], y = lk_output(node, 0);
-    dx[0] = node->args.reduce == LK_REDUCE_SUM
-                ? lk_broadcast(dy[0], &x->type)
-                : LK_EACH(WHERE, LK_EACH(EQUAL, x, y), dy[0], lk_number(x, 0));
+    if (node->args.reduce == LK_REDUCE_SUM)
+        dx[0] = lk_broadcast(dy[0], &x->type);
+    else if (node->args.reduce == LK_REDUCE_PRODUCT)
+        dx[0] = LK_EACH(MULTIPLY, dy[0], other_factors(node));
+    else
+        dx[0] = LK_EACH(WHERE, LK_EACH(EQUAL, x, y), dy[0], lk_number(x, 0));
 }
 
 static const lk_op_def reduce_op = {
@@ -75,6 +96,11 @@ lk_var lk_reduce_axes(lk_var x, lk_reduce_op op, lk_axes axes)
     return reduce_run(x, op, first, axes == LK_ALL_AXES ? x->type.shape.rank : first + 1, false);
 }
 
+lk_var lk_reduce_with_rows(lk_var x, lk_reduce_op op, lk_axes axes)
+{
+    return reduce_runs(x, op, axes, !lk_poisoned(x) && x->type.rows);
+}
+
 lk_var lk_drop_axes(lk_var x, lk_axes axes)
 {
     lk_shape kept = {0};
@@ -96,6 +122,17 @@ lk_var lk_sum_to(lk_var x, const lk_type *extent)
     lk_var sum = reduce_runs(lk_cast(x, dtype == LK_BFLOAT16 ? LK_FLOAT32 : dtype), LK_REDUCE_SUM,
                              axes, x->type.rows && !extent->rows);
     return lk_reshape(lk_cast(sum, dtype), &extent->shape);
+}
+
+lk_status lk_read_axis(const lk_attr *attrs, const char *key, int index, lk_var x, int *axis)
+{
+    int64_t given = lk_get_shape(attrs, key).dims[index], rank = x->type.shape.rank;
+    if (given < -rank || given >= rank)
+        return lk_fail(LK_ERR_SHAPE, "'%s' is %s, but %s has %d axes: count them from 0", key,
+                       lk_attr_phrase(lk_attr_get(attrs, key)).text, lk_var_phrase(x).text,
+                       (int)rank);
+    *axis = (int)(given < 0 ? given + rank : given);
+    return LK_OK;
 }
 
 lk_status lk_read_axes(const lk_op_call *call, const char *key, lk_axes *axes)

@@ -196,6 +196,40 @@ static void rows_move_with_the_same_bits(void **state)
     expect_all_agreed();
 }
 
+/* Near 1, so that a long product stays in range. */
+static void make_factors(const lk_kernel_desc *desc, lk_array buffers[])
+{
+    for (int64_t i = 0; i < buffers->count; i++)
+        lk_value_set(buffers->values, desc->dtype, i,
+                     1 + lk_value_get(buffers->values, desc->dtype, i) / 100);
+}
+
+static void products_of_values_agree(void **state)
+{
+    (void)state;
+    compare_folds(LK_REDUCE_PRODUCT, SUMS, make_factors);
+    expect_all_agreed();
+}
+
+/* The indices are from -100 to 100, so some repeat, and some are outside. */
+static void indexing_and_scans_give_the_same_bits(void **state)
+{
+    static const lk_along cases[] = {
+        {1, 1, 1, 1}, {1, 60, 270, 50}, {7, 90, 3, 90, true}, {300, 9, 1, 4}};
+    static const lk_kernel_kind kinds[] = {LK_KERNEL_TAKE, LK_KERNEL_PUT, LK_KERNEL_SCAN};
+    (void)state;
+    for (size_t i = 0; i < LK_COUNT(cases); i++) {
+        lk_phrase name = lk_phrase_of("case %zu", i);
+        for (size_t k = 0; k < LK_COUNT(kinds); k++)
+            compare_both_types((lk_comparison){name.text, {kinds[k], .along = cases[i]}});
+        lk_kernel_desc top = {LK_KERNEL_TOP_K, .along = cases[i]};
+        top.along.inner = 1;
+        compare_both_types((lk_comparison){name.text, top, 0, make_coarse});
+        compare_both_types((lk_comparison){name.text, top, 0, sprinkle_nans});
+    }
+    expect_all_agreed();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -206,6 +240,8 @@ int main(void)
         cmocka_unit_test(pooling_gives_the_same_bits),
         cmocka_unit_test(random_numbers_are_the_same),
         cmocka_unit_test(rows_move_with_the_same_bits),
+        cmocka_unit_test(products_of_values_agree),
+        cmocka_unit_test(indexing_and_scans_give_the_same_bits),
     };
     return cmocka_run_group_tests(tests, open_both, close_both);
 }

@@ -27,6 +27,18 @@ static void products_agree_in_every_layout_and_epilogue(void **state)
     expect_all_agreed();
 }
 
+static void batched_products_agree(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 4; variant++) {
+        lk_matmul batched = {33, 19, 21, variant & 1, variant & 2, .batch = 5};
+        compare_both_types((lk_comparison){lk_phrase_of("variant %d", variant).text,
+                                           {LK_KERNEL_MATMUL, .matmul = batched},
+                                           PRODUCTS});
+    }
+    expect_all_agreed();
+}
+
 static void a_bias_is_fused_where_cublaslt_can(void **state)
 {
     (void)state;
@@ -179,6 +191,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_agree_in_every_layout_and_epilogue),
+        cmocka_unit_test(batched_products_agree),
         cmocka_unit_test(a_bias_is_fused_where_cublaslt_can),
         cmocka_unit_test_teardown(a_failure_does_not_unfuse_the_bias, reset_doubles),
         cmocka_unit_test(relu_keeps_a_nan),

@@ -50,13 +50,21 @@ static lk_map formulas(lk_dtype compute, int first, int end)
     return map;
 }
 
+static void compare_formulas(lk_dtype compute, int first, int end, double tolerance,
+                             prepare_fn *prepare)
+{
+    enum { PER_MAP = LK_MAP_MAX_OPERANDS - LK_MAP_MAX_ARGS };
+    for (; first < end; first += PER_MAP) {
+        lk_map map = formulas(compute, first, (int)lk_min(end, first + PER_MAP));
+        compare_map(lk_phrase_of("the formulas from %d", first).text, &map, tolerance, prepare);
+    }
+}
+
 static void exact_formulas_give_the_same_bits(void **state)
 {
     (void)state;
-    for (size_t i = 0; i < LK_COUNT(computes); i++) {
-        lk_map map = formulas(computes[i], LK_MAP_COPY, LK_MAP_SQRT);
-        compare_map("the exact formulas", &map, 0, put_special_pairs);
-    }
+    for (size_t i = 0; i < LK_COUNT(computes); i++)
+        compare_formulas(computes[i], LK_MAP_COPY, LK_MAP_SQRT, 0, put_special_pairs);
     expect_all_agreed();
 }
 
@@ -67,17 +75,17 @@ static void float32_functions_give_the_same_bits(void **state)
         print_message("this CPU has no fused multiply-add\n");
         skip();
     }
-    lk_map map = formulas(LK_FLOAT32, LK_MAP_SQRT, LK_MAP_OP_COUNT);
-    compare_map("the real formulas", &map, 0, put_special_pairs);
+    compare_formulas(LK_FLOAT32, LK_MAP_SQRT, LK_MAP_SIN, 0, put_special_pairs);
+    compare_formulas(LK_FLOAT32, LK_MAP_POW + 1, LK_MAP_OP_COUNT, 0, put_special_pairs);
     expect_all_agreed();
 }
 
 /* These come from each side's own mathematics library, and are good to a few units. */
-static void float64_functions_agree(void **state)
+static void library_functions_agree(void **state)
 {
     (void)state;
-    lk_map map = formulas(LK_FLOAT64, LK_MAP_SQRT, LK_MAP_OP_COUNT);
-    compare_map("the real formulas", &map, 4 * 0x1p-52, NULL);
+    compare_formulas(LK_FLOAT64, LK_MAP_SQRT, LK_MAP_OP_COUNT, 4 * 0x1p-52, NULL);
+    compare_formulas(LK_FLOAT32, LK_MAP_SIN, LK_MAP_POW + 1, 0x1p-23, NULL);
     expect_all_agreed();
 }
 
@@ -187,7 +195,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(exact_formulas_give_the_same_bits),
         cmocka_unit_test(float32_functions_give_the_same_bits),
-        cmocka_unit_test(float64_functions_agree),
+        cmocka_unit_test(library_functions_agree),
         cmocka_unit_test(every_type_is_loaded_and_stored),
         cmocka_unit_test(operands_broadcast_and_transpose),
         cmocka_unit_test(an_update_in_place_obeys_its_guard_at_any_size),

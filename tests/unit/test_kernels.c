@@ -62,7 +62,7 @@ static void an_element_does_not_depend_on_where_the_range_is_cut(void **state)
         void *whole = new_array(COUNT, size), *parts = new_array(COUNT, size);
         uint64_t random = 1;
         for (int64_t i = 0; i < COUNT; i++)
-            lk_value_set(whole, dtype, i, next_real(&random, 0.5, 3));
+            lk_value_set(whole, dtype, i, next_real(&random, 0.1, 1));
         memcpy(parts, whole, COUNT * size);
         apply_all_formulas(device, dtype, whole, COUNT);
         for (size_t i = 1; i < LK_COUNT(cuts); i++)

@@ -51,6 +51,12 @@ typedef struct lk_cuda_rows_args {
     long long firsts[LK_CUDA_PARTS], widths[LK_CUDA_PARTS];
 } lk_cuda_rows_args;
 
+/* As lk_along. */
+typedef struct lk_cuda_along_args {
+    long long outer, length, inner, count;
+    int reverse;
+} lk_cuda_along_args;
+
 /* As lk_codec. */
 typedef struct lk_cuda_codec_args {
     long long spans, bytes, sources;
@@ -72,6 +78,7 @@ typedef struct lk_cuda_args {
             lk_cuda_sliding_args sliding;
             lk_cuda_random_args random;
             lk_cuda_rows_args rows;
+            lk_cuda_along_args along;
             lk_cuda_codec_args codec;
             long long row_width; /* of lk_row_sums */
             lk_cuda_epilogue_args epilogue;

@@ -1,5 +1,6 @@
 /* The kernels that nvcc builds. Each is lk_NAME_float32 and lk_NAME_float64. */
 #include "device/cuda/kernels/add_rows.cuh"
+#include "device/cuda/kernels/along.cuh"
 #include "device/cuda/kernels/codec.cuh"
 #include "device/cuda/kernels/fold.cuh"
 #include "device/cuda/kernels/rows.cuh"
@@ -52,6 +53,7 @@ template <class T> LK_DEVICE void epilogue(const lk_cuda_args &args)
     }
 
 LK_FIXED(sum, fold<Sum<T>>)
+LK_FIXED(product, fold<Product<T>>)
 LK_FIXED(max, fold<Max<T>>)
 LK_FIXED(argmax, fold<Argmax<T>>)
 LK_FIXED(non_finite, fold<NonFinite<T>>)
@@ -71,3 +73,8 @@ LK_FIXED(epilogue, epilogue<T>)
 LK_FIXED(gather, gather<T>)
 LK_FIXED(expand, expand<T>)
 LK_FIXED(join, join<T>)
+LK_FIXED(take, take<T>)
+LK_FIXED(clear_for_put, clear_for_put<T>)
+LK_FIXED(put, put<T>)
+LK_FIXED(scan, scan<T>)
+LK_FIXED(top_k, top_k<T>)

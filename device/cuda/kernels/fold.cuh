@@ -67,6 +67,27 @@ template <class Fold> LK_DEVICE void fold(const lk_cuda_args &args)
     }
 }
 
+/* x -> y. In float64, so that a partial product is unlikely to overflow. */
+template <class T> struct Product {
+    typedef double State;
+    LK_DEVICE double empty()
+    {
+        return 1;
+    }
+    LK_DEVICE double read(const lk_cuda_args &args, Element at)
+    {
+        return lk_buffer<T>(args, 0)[at.offset];
+    }
+    LK_DEVICE double merge(double a, double b)
+    {
+        return a * b;
+    }
+    LK_DEVICE void write(const lk_cuda_args &args, long long output, double state)
+    {
+        lk_buffer<T>(args, 1)[output] = (T)state;
+    }
+};
+
 /* x -> y */
 template <class T> struct Sum {
     typedef T State;

@@ -10,7 +10,8 @@
 typedef struct matrix {
     void *values;
     uint64_t rows, columns;
-    int64_t leading;
+    int64_t leading, stride;
+    int32_t count;
     uint32_t type, order, operation;
 } matrix;
 
@@ -43,6 +44,9 @@ static matrix read_matrix(cublasLtMatrixLayout_t layout, const void *values)
     READ(cublasLtMatrixLayoutGetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_ROWS, m.rows);
     READ(cublasLtMatrixLayoutGetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_COLS, m.columns);
     READ(cublasLtMatrixLayoutGetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_LD, m.leading);
+    READ(cublasLtMatrixLayoutGetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, m.count);
+    READ(cublasLtMatrixLayoutGetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+         m.stride);
     double_require(m.order == CUBLASLT_ORDER_COL && m.leading >= (int64_t)m.rows,
                    "a layout is column-major, and its columns do not overlap");
     return m;
@@ -103,16 +107,33 @@ static void run_float32(const product *p)
     free(b);
 }
 
-static cudaError_t run_product(void *payload)
+static matrix in_batch(matrix m, int32_t index)
 {
-    const product *p = payload;
-    double_scribble(p->workspace, p->workspace_bytes);
+    m.values = (char *)m.values + (size_t)(index * m.stride) * size_of(&m);
+    return m;
+}
+
+static void run_one(const product *p)
+{
     if (p->d.type == CUDA_R_32F)
         run_float32(p);
     else
         cblas_dgemm(CblasColMajor, transposition(&p->a), transposition(&p->b), extent(&p->d, 0),
                     extent(&p->d, 1), extent(&p->a, 1), p->alpha, p->a.values, (int)p->a.leading,
                     p->b.values, (int)p->b.leading, p->beta, p->d.values, (int)p->d.leading);
+}
+
+static cudaError_t run_product(void *payload)
+{
+    const product *all = payload;
+    double_scribble(all->workspace, all->workspace_bytes);
+    for (int32_t i = 0; i < all->d.count; i++) {
+        product one = *all;
+        one.a = in_batch(all->a, i);
+        one.b = in_batch(all->b, i);
+        one.d = in_batch(all->d, i);
+        run_one(&one);
+    }
     return cudaSuccess;
 }
 
@@ -163,15 +184,19 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
 
 static void require_placed(const matrix *m, uint32_t alignment)
 {
-    double_require(double_on_device(m->values, span_of(m) * size_of(m)),
-                   "a matrix fits its buffer");
-    double_require((uintptr_t)m->values % alignment == 0, "a matrix is aligned as was said");
+    for (int32_t i = 0; i < m->count; i++) {
+        void *values = in_batch(*m, i).values;
+        double_require(double_on_device(values, span_of(m) * size_of(m)),
+                       "a matrix fits its buffer");
+        double_require((uintptr_t)values % alignment == 0, "a matrix is aligned as was said");
+    }
 }
 
 static void require_sound(const product *p, const algorithm *chosen)
 {
     double_require(extent(&p->a, 0) == extent(&p->d, 0) && extent(&p->a, 1) == extent(&p->b, 0) &&
-                       extent(&p->b, 1) == extent(&p->d, 1),
+                       extent(&p->b, 1) == extent(&p->d, 1) && p->a.count == p->d.count &&
+                       p->b.count == p->d.count,
                    "a product's shapes agree");
     double_require(p->a.type == p->d.type && p->b.type == p->d.type && p->scale_type == p->d.type &&
                        (p->compute == CUBLAS_COMPUTE_64F) == (p->d.type == CUDA_R_64F),

@@ -28,3 +28,15 @@ extern "C" {
 #define sqrt __builtin_sqrt
 #define sqrtf __builtin_sqrtf
 #define tanh __builtin_tanh
+#define acos __builtin_acos
+#define asin __builtin_asin
+#define cos __builtin_cos
+#define cosh __builtin_cosh
+#define erfc __builtin_erfc
+#define expm1 __builtin_expm1
+#define floor __builtin_floor
+#define floorf __builtin_floorf
+#define log1p __builtin_log1p
+#define pow __builtin_pow
+#define sin __builtin_sin
+#define sinh __builtin_sinh
