@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "formats/safetensors.h"
 #include "graph/cycles.h"
-#include "graph/op.h"
+#include "graph/inference.h"
 #include "graph/parameter.h"
 
 enum { FORMAT_VERSION = 1 };
@@ -17,7 +17,7 @@ static lk_status put_positions(lk_attr *map, const char *key, const lk_var vars[
     lk_attr *list = lk_attr_new(LK_ATTR_LIST);
     LK_TRY(lk_attr_put(map, key, list));
     for (size_t i = 0; i < count; i++)
-        LK_TRY(lk_attr_append(list, lk_attr_int((int64_t)positions[vars[i]->id])));
+        LK_TRY(lk_attr_append(list, lk_attr_int((int64_t)positions[lk_settled(vars[i])->id])));
     return LK_OK;
 }
 
@@ -53,7 +53,7 @@ static lk_status describe_graph(writer *w, const lk_graph *graph)
     for (size_t n = 0; n < graph->nodes.count; n++) {
         lk_node *node = graph->nodes.items[n];
         const lk_type *type = &node->outputs[0].type;
-        if (!lk_node_is_live(node, w->positions))
+        if (!lk_node_is_live(node, w->positions) || lk_settled(node->outputs) != node->outputs)
             continue;
         w->positions[node->outputs[0].id] = nodes->children.count;
         LK_TRY(describe_node(nodes, node, w->positions));

@@ -1,5 +1,5 @@
 /* The public calls that build and describe a graph. */
-#include "graph/op.h"
+#include "graph/inference.h"
 
 static const lk_option graph_options[] = {
     {"seed", LK_OPTION_WHOLE, "0", "of initial values and random ops"},
@@ -26,8 +26,9 @@ static lk_var declare(lk_graph *graph, const lk_op_def *op, const char *name, co
         return lk_reject(graph, LK_ERR_ARGUMENT, "an %s needs a graph and a name", op->name);
     lk_attr *attrs;
     lk_status status = lk_options_parse(options, &attrs);
-    return status == LK_OK ? lk_op_apply(graph, op, name, attrs, NULL, 0)
-                           : lk_poison(graph, status);
+    return status != LK_OK          ? lk_poison(graph, status)
+           : op == &lk_op_parameter ? lk_declare_parameter(graph, name, attrs)
+                                    : lk_op_apply(graph, op, name, attrs, NULL, 0);
 }
 
 lk_var lk_input(lk_graph *graph, const char *name, const char *options)
@@ -115,10 +116,13 @@ lk_var lk_placeholder(lk_var like, const char *options)
 lk_status lk_var_type(lk_var var, lk_dtype *dtype, lk_shape *shape, bool *batched)
 {
     LK_TRY(lk_var_status(var));
+    if (lk_waits(var))
+        return lk_vars_check(&var, 1);
     if (dtype)
         *dtype = var->type.dtype;
     for (int i = 0; shape && i < LK_MAX_RANK; i++)
-        shape->dims[i] = lk_max(var->type.shape.dims[i], LK_FREE);
+        shape->dims[i] =
+            var->node->open_sizes >> i & 1 ? LK_FREE : lk_max(var->type.shape.dims[i], LK_FREE);
     if (shape)
         shape->rank = var->type.shape.rank;
     if (batched)
@@ -133,7 +137,9 @@ bool lk_var_is_sequence(lk_var var)
 
 const char *lk_var_name(lk_var var)
 {
-    return lk_poisoned(var) ? NULL : var->node->name;
+    return lk_poisoned(var) ? NULL
+           : lk_waits(var)  ? var->node->wanted_name
+                            : lk_settled(var)->node->name;
 }
 
 lk_var lk_graph_find(lk_graph *graph, const char *name)

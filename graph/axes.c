@@ -40,7 +40,7 @@ const char *lk_axis_name(lk_var input)
 bool lk_is_sequence(const lk_graph *graph, lk_dim rows)
 {
     lk_axis_kind kind = rows ? lk_axis_of(graph, rows)->kind : LK_AXIS_BATCH;
-    return kind != LK_AXIS_BATCH && kind != LK_AXIS_LONGEST && kind != LK_AXIS_TOUCHED;
+    return kind > LK_AXIS_BATCH && kind <= LK_AXIS_NESTED;
 }
 
 bool lk_steps_with(const lk_graph *graph, lk_dim rows, lk_dim axis)

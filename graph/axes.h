@@ -16,6 +16,7 @@ typedef enum lk_axis_kind {
     LK_AXIS_CUT,     /* `span` steps in each sequence, or as many as `var` says */
     LK_AXIS_NESTED,  /* for each step of `parent`, all steps of `inner` */
     LK_AXIS_LONGEST, /* a size: the length of the longest sequence of `parent` */
+    LK_AXIS_FREE,    /* a size: that of the inputs' free axis `begin`, counted from their last */
     LK_AXIS_TOUCHED, /* a row for each index that the sparse input `var` has anywhere */
 } lk_axis_kind;
 

@@ -108,8 +108,9 @@ void lk_components_free(lk_components *found)
 lk_phrase lk_node_phrase(const lk_node *node)
 {
     const lk_node *own = node->source ? node->source : node;
-    return own->name ? lk_phrase_of("'%s' (%s)", own->name, own->op->name)
-                     : lk_phrase_of("%s", own->op->name);
+    const char *name = own->name ? own->name : own->wanted_name,
+               *op = (own->wanted ? own->wanted : own->op)->name;
+    return name ? lk_phrase_of("'%s' (%s)", name, op) : lk_phrase_of("%s", op);
 }
 
 static lk_status refuse_cycle(const lk_graph *graph, const lk_components *found, size_t component)

@@ -152,7 +152,7 @@ static lk_status check_shape(const lk_shape *shape)
 static lk_status find_types(const lk_op_call *call, lk_type types[2])
 {
     const user_op *own = (const user_op *)call->op;
-    lk_value outlines[MAX_INPUTS];
+    lk_value outlines[MAX_INPUTS] = {{0}};
     lk_var batched = NULL;
     for (size_t i = 0; i < call->input_count; i++) {
         lk_var input = call->inputs[i];

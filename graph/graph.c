@@ -1,5 +1,8 @@
 #include "graph/graph.h"
 
+#include "graph/cycles.h"
+#include "graph/inference.h"
+
 #include <assert.h>
 #include <inttypes.h>
 
@@ -54,6 +57,7 @@ void lk_graph_truncate(lk_graph *graph, size_t count)
         graph->variable_count -= node->output_count;
         lk_attr_free(node->attrs);
         free(node->name);
+        free(node->wanted_name);
         free(node->values);
         free(node);
     }
@@ -107,7 +111,7 @@ lk_status lk_var_status(lk_var var)
     return var->poison ? lk_error_raise(var->poison) : LK_OK;
 }
 
-lk_status lk_vars_check(const lk_var vars[], size_t count)
+lk_status lk_vars_check_owner(const lk_var vars[], size_t count)
 {
     if (!vars || !count)
         return lk_fail(LK_ERR_ARGUMENT, "no variable was given");
@@ -116,6 +120,23 @@ lk_status lk_vars_check(const lk_var vars[], size_t count)
         if (vars[i]->graph != vars[0]->graph)
             return lk_fail(LK_ERR_ARGUMENT, "%s and %s belong to different graphs",
                            lk_var_phrase(vars[0]).text, lk_var_phrase(vars[i]).text);
+    }
+    return LK_OK;
+}
+
+lk_status lk_vars_check(const lk_var vars[], size_t count)
+{
+    LK_TRY(lk_vars_check_owner(vars, count));
+    for (size_t i = 0; i < count; i++) {
+        const lk_node *node = vars[i]->node;
+        if (lk_waits(vars[i]))
+            return lk_fail(
+                LK_ERR_ARGUMENT,
+                "%s waits for an unknown placeholder; close that with lk_replace_placeholder()",
+                lk_node_phrase(node).text);
+        if (node->open_sizes)
+            return lk_fail(LK_ERR_SHAPE, "'%s' has sizes that its first use decides; use it first",
+                           node->name);
     }
     return LK_OK;
 }
@@ -221,12 +242,18 @@ lk_status lk_graph_count_uses(const lk_graph *graph, const lk_var roots[], size_
     return status;
 }
 
+lk_phrase lk_dims_text(const lk_shape *shape)
+{
+    lk_phrase text = {"["};
+    for (int i = 0; i < shape->rank; i++)
+        lk_phrase_add(&text, shape->dims[i] < 0 ? "%sfree" : "%s%" PRId64, i ? ", " : "",
+                      shape->dims[i]);
+    lk_phrase_add(&text, "]");
+    return text;
+}
+
 lk_phrase lk_var_phrase(lk_var var)
 {
-    lk_phrase shape = {"["};
-    for (int i = 0; i < var->type.shape.rank; i++)
-        lk_phrase_add(&shape, var->type.shape.dims[i] < 0 ? "%sfree" : "%s%" PRId64, i ? ", " : "",
-                      var->type.shape.dims[i]);
-    lk_phrase_add(&shape, "]");
+    lk_phrase shape = lk_dims_text(&var->type.shape);
     return var->node->name ? lk_phrase_of("'%s' %s", var->node->name, shape.text) : shape;
 }

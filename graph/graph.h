@@ -57,7 +57,10 @@ struct lk_node {
     lk_args args;
     size_t input_count, output_count;
     lk_var *inputs;
-    lk_var target;         /* of a placeholder, once it is closed */
+    lk_var target;           /* of a placeholder, once it is closed */
+    const lk_op_def *wanted; /* of a node that waits, and its name: see graph/inference.h */
+    char *wanted_name;
+    unsigned open_sizes;   /* of a parameter: a bit for each axis that its first use decides */
     lk_node *origin;       /* of a leaf in a work graph: the user's node */
     const lk_node *source; /* in a work graph: the user's node that it was made for */
     size_t loop;           /* in a scheduled graph: 1 + the index of its loop, or 0 */
@@ -141,7 +144,9 @@ lk_status lk_graph_count_uses(const lk_graph *graph, const lk_var roots[], size_
                               size_t **uses);
 bool lk_node_is_live(const lk_node *node, const size_t uses[]);
 
-/* Fails unless `count` variables are sound, and of one graph. */
+/* Fails unless `count` variables are sound, and of one graph; and, for the second, unless all their
+ * types are known. */
+lk_status lk_vars_check_owner(const lk_var vars[], size_t count);
 lk_status lk_vars_check(const lk_var vars[], size_t count);
 
 /* A variable that carries the latest failure. `graph` may be NULL. */
@@ -152,6 +157,8 @@ static inline bool lk_poisoned(lk_var var)
 {
     return !var || !var->node;
 }
+
+lk_phrase lk_dims_text(const lk_shape *shape); /* "[free, 3]" */
 
 /* For messages: "'image' [1, 28, 28]". */
 lk_phrase lk_var_phrase(lk_var var);

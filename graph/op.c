@@ -1,7 +1,9 @@
 /* The op table, and applying its ops in a user's graph. */
 #include "graph/op.h"
 
+#include "graph/inference.h"
 #include "graph/ops/move.h"
+#include "graph/user_ops.h"
 
 #define FORMULA(name) (&lk_op_formulas[LK_MAP_##name])
 
@@ -53,6 +55,7 @@ static const lk_op_def *const table[] = {
     &lk_op_cast,
     &lk_op_stop_gradient,
     &lk_op_alias,
+    &lk_op_block,
     &lk_op_placeholder,
     &lk_op_past_value,
     &lk_op_future_value,
@@ -67,7 +70,7 @@ static const lk_op_family *const families[] = {
     &lk_ops_within_samples,
 };
 
-size_t lk_op_count(void)
+static size_t built_in_count(void)
 {
     size_t count = LK_COUNT(table);
     for (size_t i = 0; i < LK_COUNT(families); i++)
@@ -75,10 +78,17 @@ size_t lk_op_count(void)
     return count;
 }
 
+size_t lk_op_count(void)
+{
+    return built_in_count() + lk_user_op_count();
+}
+
 const lk_op_def *lk_op_at(size_t index)
 {
     if (index < LK_COUNT(table))
         return table[index];
+    if (index >= built_in_count())
+        return lk_user_op_at(index - built_in_count());
     size_t family = 0;
     for (index -= LK_COUNT(table);
          family + 1 < LK_COUNT(families) && index >= families[family]->count; family++)
@@ -89,6 +99,14 @@ const lk_op_def *lk_op_at(size_t index)
 static const char *name_at(size_t index)
 {
     return lk_op_at(index)->name;
+}
+
+const lk_op_def *lk_op_named(const char *name)
+{
+    const lk_op_def *op = NULL;
+    lk_attr key = {LK_ATTR_TEXT, (char[]){"op"}, .text = (char *)name};
+    lk_attr map = {LK_ATTR_MAP, .children = {(lk_attr *[]){&key}, 1, 1}};
+    return lk_op_select(&map, &op) == LK_OK ? op : NULL;
 }
 
 lk_status lk_op_select(const lk_attr *map, const lk_op_def **op)
@@ -146,7 +164,7 @@ static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
         return LK_ERR_NOMEM;
     LK_TRY(lk_options_check(attrs, op->attributes ? op->attributes : no_attributes, op->name));
     if (call->input_count >= op->min_inputs && call->input_count <= op->max_inputs)
-        return check_axes(call);
+        return LK_OK;
     lk_phrase most = lk_phrase_of(" to %zu", op->max_inputs);
     const char *or_more = op->max_inputs == SIZE_MAX                      ? " or more"
                           : op->max_inputs > op->min_inputs && !op->layer ? most.text
@@ -155,23 +173,46 @@ static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
                    or_more, op->min_inputs == 1 && !*or_more ? "" : "s", call->input_count);
 }
 
+static lk_var add_call(const lk_op_call *call)
+{
+    const lk_op_def *op = call->op;
+    size_t count = call->input_count;
+    bool is_layer = op->layer && (count == op->min_inputs || count <= op->layer_inputs);
+    lk_status status = is_layer && count ? lk_vars_check(call->inputs, count) : LK_OK;
+    if (status == LK_OK)
+        status = check_axes(call);
+    return status != LK_OK ? lk_poison(call->graph, status)
+           : is_layer      ? op->layer(call)
+                           : lk_add_inferring(call);
+}
+
+static lk_var add_when_ready(lk_op_call call)
+{
+    lk_phrase numbered = lk_phrase_of("%s_%zu", call.op->name, call.graph->nodes.count);
+    lk_var *settled;
+    for (size_t i = 0; i < call.input_count; i++)
+        if (lk_waits(call.inputs[i]))
+            return lk_wait_for_inputs(&call);
+    if (LK_NEW(settled, call.input_count) != LK_OK)
+        return lk_poison(call.graph, LK_ERR_NOMEM);
+    for (size_t i = 0; i < call.input_count; i++)
+        settled[i] = lk_settled(call.inputs[i]);
+    call.inputs = settled;
+    call.name = !call.name && call.op->needs_name ? numbered.text : call.name;
+    lk_var result = add_call(&call);
+    free(settled);
+    return result;
+}
+
 lk_var lk_op_apply(lk_graph *graph, const lk_op_def *op, const char *name, lk_attr *attrs,
                    const lk_var inputs[], size_t count)
 {
-    lk_phrase numbered;
-    if (!name && op->needs_name) {
-        numbered = lk_phrase_of("%s_%zu", op->name, graph->nodes.count);
-        name = numbered.text;
-    }
     lk_op_call call = {graph, op, name, attrs, inputs, count};
     size_t node_count = graph->nodes.count;
-    lk_status status = count ? lk_vars_check(inputs, count) : LK_OK;
+    lk_status status = count ? lk_vars_check_owner(inputs, count) : LK_OK;
     if (status == LK_OK)
         status = check_call(&call, attrs);
-    lk_var result = status != LK_OK ? lk_poison(graph, status)
-                    : op->layer && (count == op->min_inputs || count <= op->layer_inputs)
-                        ? op->layer(&call)
-                        : lk_op_add_whole(&call, inputs, count);
+    lk_var result = status == LK_OK ? add_when_ready(call) : lk_poison(graph, status);
     lk_attr_free(attrs);
     if (lk_poisoned(result)) /* a layer may have made parameters, or other layers, by then */
         lk_graph_truncate(graph, node_count);

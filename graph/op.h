@@ -69,9 +69,12 @@ struct lk_op_def {
 
 enum { LK_MAX_PRIMITIVE_INPUTS = LK_MAX_PARTS, LK_MAX_PRIMITIVE_OUTPUTS = LK_MAX_PARTS };
 
-/* The ops that users name, in the order of the manual. */
+/* The ops that users name, in the order of the manual, and then their own. */
 size_t lk_op_count(void);
 const lk_op_def *lk_op_at(size_t index);
+
+/* NULL if no op has this name. */
+const lk_op_def *lk_op_named(const char *name);
 
 /* The op that the entry "op" of a mapping names. */
 lk_status lk_op_select(const lk_attr *map, const lk_op_def **op);
@@ -95,7 +98,7 @@ extern const lk_op_def lk_op_input, lk_op_parameter, lk_op_constant, lk_op_clock
     lk_op_squared_error, lk_op_classification_error, lk_op_hardmax, lk_op_embedding, lk_op_slice,
     lk_op_concat, lk_op_part, lk_op_join, lk_op_expand, lk_op_placeholder, lk_op_past_value,
     lk_op_future_value, lk_op_sequence_attention, lk_op_stabilizer, lk_op_lstm, lk_op_gru,
-    lk_op_rnn, lk_op_gru_cell, lk_op_rnn_stack, lk_op_seed, lk_op_alias;
+    lk_op_rnn, lk_op_gru_cell, lk_op_rnn_stack, lk_op_seed, lk_op_alias, lk_op_block;
 
 /* The ops of one file. */
 typedef struct lk_op_family {

@@ -76,7 +76,7 @@ lk_status lk_parameter_overwrite(lk_node *parameter, void **values)
 
 static lk_status check_access(lk_var var, const void *values, size_t bytes)
 {
-    LK_TRY(lk_var_status(var));
+    LK_TRY(lk_vars_check(&var, 1));
     if (var->node->op != &lk_op_parameter)
         return lk_fail(LK_ERR_ARGUMENT, "%s is not a parameter", lk_var_phrase(var).text);
     if (!values)

@@ -1,6 +1,7 @@
 #include "job/identity.h"
 
 #include "base/build.h"
+#include "base/file.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -38,11 +39,28 @@ static lk_status put_hash(lk_attr *settings, const char *split, const lk_dataset
                : LK_OK;
 }
 
+/* So do plug-ins. */
+static lk_status hash_files(const lk_attr *paths)
+{
+    for (size_t i = 0; i < lk_attr_count(paths); i++) {
+        lk_attr *path = lk_attr_item(paths, i);
+        lk_bytes contents = {0};
+        lk_status status = lk_file_read(path->text, SIZE_MAX, &contents);
+        char *hash = lk_format("xxh3:%016" PRIx64, lk_hash(0, contents.items, contents.count));
+        free(contents.items);
+        free(path->text);
+        LK_TRY((path->text = hash) ? status : LK_ERR_NOMEM);
+    }
+    return LK_OK;
+}
+
 static lk_status describe(lk_identity *self)
 {
     const lk_rig *rig = self->rig;
     if (!(self->settings = lk_attr_copy(rig->settings)))
         return LK_ERR_NOMEM;
+    LK_TRY(hash_files(lk_attr_get(self->settings, "plugins")));
+    LK_TRY(hash_files(lk_attr_get(lk_attr_get(self->settings, "model"), "plugin")));
     LK_TRY(put_hash(self->settings, "train", rig->train));
     LK_TRY(put_hash(self->settings, "validation", rig->validation));
     for (size_t i = 0; i < LK_COUNT(harmless); i++)

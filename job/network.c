@@ -1,20 +1,48 @@
 #include "job/network.h"
 
+#include "base/file.h"
+#include "base/json.h"
+#include "graph/user_ops.h"
 #include "job/layers.h"
+#include "lockstep/function.h"
 
 static const lk_option model_options[] = {
-    {"layers", LK_OPTION_MAP, NULL, "a list, whose last is the output",
+    {"layers", LK_OPTION_MAP, "null", "a list, whose last is the output",
      .list_limit = LK_ANY_LENGTH},
+    {"plugin", LK_OPTION_TEXT, "null", "a shared library that builds the model, or its first part"},
+    {"options", LK_OPTION_MAP, "null", "for that library"},
     {0},
 };
 
-static lk_status check_model(lk_attr *model)
+static lk_status load_plugins(const lk_attr *paths, const char *folder)
 {
-    LK_TRY(lk_options_check(model, model_options, "model"));
-    return lk_layers_check(lk_attr_get(model, "layers"), "layers");
+    for (size_t i = 0; i < lk_attr_count(paths); i++) {
+        lk_attr *path = lk_attr_item(paths, i);
+        char *absolute = lk_path_join(folder, path->text);
+        if (!absolute)
+            return LK_ERR_NOMEM;
+        free(path->text);
+        lk_status status = lk_load_plugin(path->text = absolute);
+        if (status != LK_OK)
+            return lk_fail_context_at(status, path->place, "plug-in");
+    }
+    return LK_OK;
 }
 
-lk_status lk_network_check(lk_attr *settings)
+static lk_status check_model(lk_attr *model, const char *folder)
+{
+    LK_TRY(lk_options_check(model, model_options, "model"));
+    lk_attr *layers = lk_attr_get(model, "layers"), *plugin = lk_attr_get(model, "plugin");
+    if (!plugin && (!layers || lk_attr_get(model, "options")))
+        return lk_fail_at(
+            LK_ERR_ARGUMENT, model->place,
+            layers ? "'options' are for a 'plugin'; add one, or remove them"
+                   : "model needs 'layers', a list whose last is the output, or a 'plugin'");
+    LK_TRY(load_plugins(plugin, folder));
+    return layers ? lk_layers_check(layers, "layers") : LK_OK;
+}
+
+lk_status lk_network_check(lk_attr *settings, const char *folder)
 {
     const lk_attr *inputs = lk_attr_get(settings, "inputs"),
                   *metrics = lk_attr_get(settings, "metric");
@@ -26,8 +54,9 @@ lk_status lk_network_check(lk_attr *settings)
         LK_TRY(lk_options_check(input, lk_op_input.attributes,
                                 lk_phrase_of("the input '%s'", input->key).text));
     }
+    LK_TRY(load_plugins(lk_attr_get(settings, "plugins"), folder));
     if (lk_attr_get(settings, "model"))
-        LK_TRY(check_model(lk_attr_get(settings, "model")));
+        LK_TRY(check_model(lk_attr_get(settings, "model"), folder));
     if (lk_attr_get(settings, "loss"))
         LK_TRY(lk_layer_check(lk_attr_get(settings, "loss"), "loss", -1));
     for (size_t i = 0; i < lk_attr_count(metrics); i++)
@@ -43,6 +72,7 @@ static lk_status declare_input(lk_network *network, const lk_attr *input, lk_var
         stored ? stored
                : lk_op_apply(graph, &lk_op_input, input->key, lk_attr_copy(input), NULL, 0);
     LK_TRY(lk_var_status(var));
+    LK_TRY(lk_check_fixed(var));
     lk_shape shape = lk_get_shape(input, lk_attr_get(input, "shape") ? "shape" : "classes");
     if (var->node->op != &lk_op_input || !lk_shape_equal(&shape, &var->type.shape))
         return lk_fail(
@@ -88,6 +118,34 @@ static lk_status add_score(lk_layer_scope *scope, const lk_attr *layer, lk_var *
                 : LK_OK;
 }
 
+static lk_status add_plugins_part(lk_network *network, const lk_attr *model, lk_var *output)
+{
+    const lk_attr *options = lk_attr_get(model, "options");
+    lk_bytes text = {0};
+    lk_status status = options ? lk_json_write(options, false, &text) : LK_OK;
+    if (status == LK_OK)
+        status =
+            lk_var_status(*output = lk_plugin_model(lk_get_text(model, "plugin"), network->graph,
+                                                    options ? text.items : "{}"));
+    free(text.items);
+    if (status != LK_OK)
+        return lk_fail_context_at(status, lk_place_of(model, "plugin"), "model.plugin");
+    for (size_t n = 0; n < network->graph->nodes.count; n++) { /* a loss may name any of them */
+        lk_var named = network->graph->nodes.items[n]->outputs;
+        if (named->node->name && named->node->input_count && named != *output)
+            LK_TRY(LK_PUSH(network->layers, named));
+    }
+    return LK_PUSH(network->layers, *output);
+}
+
+static lk_status add_model(lk_network *network, lk_layer_scope *scope, const lk_attr *model)
+{
+    if (lk_attr_get(model, "plugin"))
+        LK_TRY(add_plugins_part(network, model, &scope->previous));
+    scope->layers = lk_attr_get(model, "layers");
+    return lk_layers_add(scope, &network->layers);
+}
+
 static lk_status build(lk_network *network, lk_layer_scope *scope, const lk_attr *settings)
 {
     lk_objective *objective = &network->objective;
@@ -96,8 +154,7 @@ static lk_status build(lk_network *network, lk_layer_scope *scope, const lk_attr
     if (scope->graph->outputs.count)
         scope->previous = scope->graph->outputs.items[0];
     else
-        scope->layers = lk_attr_get(lk_attr_get(settings, "model"), "layers");
-    LK_TRY(lk_layers_add(scope, &network->layers));
+        LK_TRY(add_model(network, scope, lk_attr_get(settings, "model")));
     LK_TRY(add_score(scope, loss, &objective->loss));
     objective->place = loss->place;
     const lk_node *node = objective->loss->node;

@@ -13,8 +13,9 @@ typedef struct lk_network {
     lk_objective objective;
 } lk_network;
 
-/* Checks the keys of those sections, and fills in their defaults, the layers' names too. */
-lk_status lk_network_check(lk_attr *settings);
+/* Checks the keys of those sections, and fills in their defaults, the layers' names too. It loads
+ * the plug-ins, whose paths start at `folder`. */
+lk_status lk_network_check(lk_attr *settings, const char *folder);
 
 /* If the network has a graph already, a loaded model, that takes the place of the job's layers.
  * Parameters of more than `memory` bytes are refused at the layer that asks for them. */

@@ -14,6 +14,8 @@ static const lk_option job_options[] = {
     {"threads", LK_OPTION_COUNT, "auto", "of each rank; by default its cores", "auto"},
     {"inputs", LK_OPTION_MAP, NULL, "the name and shape of each input"},
     {"data", LK_OPTION_MAP, NULL, "the sources of the inputs"},
+    {"plugins", LK_OPTION_TEXT, "null", "shared libraries that bring ops of their own",
+     .list_limit = LK_ANY_LENGTH},
     {"model", LK_OPTION_MAP, "null", "its layers"},
     {"loss", LK_OPTION_MAP, "null", "the layer to minimise"},
     {"metric", LK_OPTION_MAP, "null", "layers to report", .list_limit = LK_MAX_METRICS},
@@ -76,7 +78,7 @@ static lk_status check_sections(lk_attr *settings)
 lk_status lk_job_check(lk_attr *settings, const char *folder)
 {
     LK_TRY(lk_options_check(settings, job_options, "the job"));
-    LK_TRY(lk_network_check(settings));
+    LK_TRY(lk_network_check(settings, folder));
     LK_TRY(check_data(lk_attr_get(settings, "data"), folder));
     return check_sections(settings);
 }

@@ -13,6 +13,16 @@ lk_field lk_field_of(lk_var input)
                       lk_input_is_sparse(node)};
 }
 
+lk_status lk_check_fixed(lk_var input)
+{
+    if (!lk_has_free_axis(&input->type.shape))
+        return LK_OK;
+    return lk_fail(LK_ERR_SHAPE,
+                   "%s has a free axis, which only an executor takes; give each size as a whole "
+                   "number of 1 or more, or make it a sequence",
+                   lk_var_phrase(input).text);
+}
+
 static bool is_input(const lk_feed *feed, size_t port)
 {
     return feed->plan->ports.items[port].kind == LK_PORT_INPUT;
@@ -135,6 +145,9 @@ lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_pa
             return lk_fail(LK_ERR_ARGUMENT,
                            "the model needs the input %s; add it to inputs, with a source",
                            lk_var_phrase(plan->ports.items[port].leaf->outputs).text);
+    for (size_t port = 0; port < plan->ports.count; port++)
+        if (is_input(feed, port))
+            LK_TRY(lk_check_fixed(plan->ports.items[port].leaf->outputs));
     for (int lane = 0; turns && lane < LK_LANES; lane++) {
         LK_TRY(LK_NEW(feed->lanes[lane].parts, turns));
         for (int64_t turn = 0; turn < turns; turn++)

@@ -20,6 +20,9 @@ typedef struct lk_minibatch {
 /* What a dataset must give for an input of a user's graph. */
 lk_field lk_field_of(lk_var input);
 
+/* Fails for an input with a free axis. */
+lk_status lk_check_fixed(lk_var input);
+
 /* One worker's sequences. The last three are by port. */
 typedef struct lk_feed_part {
     LK_LIST(lk_dealt) dealt;

@@ -1,6 +1,7 @@
 #include "graph/ops/delay.h"
 
 #include "graph/cycles.h"
+#include "graph/inference.h"
 
 /* A call's own part of the state, which lk_runner's caller supplies. */
 static const lk_op_def carried_op = {.name = "carried", .lowering = LK_LOWER_LEAF};
@@ -144,6 +145,8 @@ lk_var lk_close(lk_var placeholder, lk_var value)
 
 static lk_var placeholder_compose(const lk_op_call *call)
 {
+    if (!call->input_count) /* it has waited for its target */
+        return lk_open(call->graph, &call->node->outputs[0].type);
     lk_type type = call->inputs[0]->type;
     type.dtype = lk_declared_dtype(call);
     if (lk_attr_get(call->attrs, "shape"))
@@ -186,6 +189,10 @@ static lk_status check_replacement(lk_var placeholder, lk_var value)
 
 lk_status lk_replace_placeholder(lk_var placeholder, lk_var value)
 {
+    LK_TRY(lk_vars_check_owner((const lk_var[]){placeholder, value}, 2));
+    value = lk_settled(value);
+    if (lk_waits(placeholder) && !placeholder->node->wanted && !placeholder->node->target)
+        return lk_settle(placeholder, value);
     LK_TRY(check_replacement(placeholder, value));
     placeholder->node->target = value;
     lk_status status = lk_check_cycles(value->graph);

@@ -24,6 +24,21 @@ bool lk_input_is_sparse(const lk_node *input)
     return sparse ? sparse->integer : lk_attr_get(input->attrs, "classes") != NULL;
 }
 
+static lk_status declare_free_axes(const lk_op_call *call, lk_shape *shape)
+{
+    const lk_attr *given = lk_attr_get(call->attrs, "shape");
+    for (int i = 0; i < shape->rank; i++) {
+        if (shape->dims[i] == LK_FREE && !lk_get_int(call->attrs, "sparse"))
+            LK_TRY(lk_axis_intern(call->graph, (lk_axis){LK_AXIS_FREE, .begin = i - shape->rank},
+                                  &shape->dims[i]));
+        else if (shape->dims[i] < 1)
+            return lk_fail_at(LK_ERR_ARGUMENT, given->place,
+                              "'shape' is %s, but each size must be a whole number of 1 or more",
+                              lk_attr_phrase(given).text);
+    }
+    return LK_OK;
+}
+
 static lk_var input_layer(const lk_op_call *call)
 {
     bool has_shape = lk_attr_get(call->attrs, "shape");
@@ -33,6 +48,8 @@ static lk_var input_layer(const lk_op_call *call)
     lk_shape shape = lk_get_shape(call->attrs, has_shape ? "shape" : "classes");
     lk_type type = {lk_declared_dtype(call), LK_BATCH, shape};
     lk_status status = declared_rows(call, &type.rows);
+    if (status == LK_OK)
+        status = declare_free_axes(call, &type.shape);
     lk_var input = status == LK_OK ? lk_op_add_typed(call, &type) : lk_poison(call->graph, status);
     if (lk_poisoned(input) || !lk_input_is_sparse(input->node))
         return input;
@@ -60,7 +77,8 @@ const lk_op_def lk_op_input = {
     .doc = "A value that the data give, one for each sample or step.",
     .attributes =
         (const lk_option[]){
-            {"shape", LK_OPTION_COUNT, "null", "of a sample", .list_limit = LK_MAX_RANK},
+            {"shape", LK_OPTION_INT, "null", "of a sample; for an executor, a size of -1 is free",
+             .list_limit = LK_MAX_RANK},
             {"classes", LK_OPTION_COUNT, "null",
              "instead of a shape: the length of a one-hot vector"},
             {"sequence", LK_OPTION_ANY, "false",

@@ -5,6 +5,11 @@
 #include "graph/parameter.h"
 
 #include <inttypes.h>
+#include <pthread.h>
+
+/* Executors of one graph may be on several threads. Compiling reads the graph, and may add gradient
+ * nodes to it; and a parameter gets its initial values when the first of them needs those. */
+static pthread_mutex_t graph_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const lk_option options_table[] = {
     {"device", LK_OPTION_WORD, "auto", "where to compute", LK_DEVICE_WORDS},
@@ -101,7 +106,9 @@ lk_status lk_executor_create_with_gradients(const lk_var outputs[], size_t count
     lk_status status = LK_NEW(executor, 1);
     if (status == LK_OK) {
         executor->forward_outputs = count;
+        pthread_mutex_lock(&graph_lock);
         status = compile(executor, outputs, wrt, wrt_count, settings);
+        pthread_mutex_unlock(&graph_lock);
     }
     if (status == LK_OK) {
         executor->graph = outputs[0]->graph;
@@ -183,7 +190,10 @@ static lk_status prepare_leaf(lk_executor *e, size_t port)
         return LK_OK;
     LK_TRY(lk_executor_reserve(e, port,
                                lk_parameter_bytes(leaf))); /* so one too large is never made */
-    LK_TRY(lk_parameter_realize(leaf));
+    pthread_mutex_lock(&graph_lock);
+    lk_status status = lk_parameter_realize(leaf);
+    pthread_mutex_unlock(&graph_lock);
+    LK_TRY(status);
     LK_TRY(write_port(e, port, leaf->values, lk_parameter_bytes(leaf)));
     e->states[port].revision = leaf->revision + 1;
     return LK_OK;

@@ -20,6 +20,7 @@ static lk_status keep(lk_executor *e, size_t port, const lk_value *value, bool s
     lk_value *fed = &e->states[port].fed;
     lk_samples_clear(fed);
     fed->sparse = sparse;
+    fed->shape = value->shape;
     LK_TRY(sparse ? lk_samples_add_sparse(fed, value, 0, value->rows)
                   : lk_executor_write(e, port, value));
     fed->rows = value->rows;
@@ -34,8 +35,13 @@ static lk_status keep(lk_executor *e, size_t port, const lk_value *value, bool s
 lk_status lk_executor_feed_value(lk_executor *e, lk_var input, const lk_value *value)
 {
     LK_TRY(check_input(e, input, value));
-    LK_TRY(lk_samples_check_fit(value, input->node->name, &input->type.shape,
-                                lk_var_is_sequence(input)));
+    lk_shape shape = input->type.shape;
+    if (lk_has_free_axis(&shape) && shape.rank != value->shape.rank)
+        return lk_fail(LK_ERR_SHAPE, "%s takes no samples of %s", lk_var_phrase(input).text,
+                       lk_shape_text(&value->shape).text);
+    for (int i = 0; i < shape.rank; i++)
+        shape.dims[i] = shape.dims[i] < 0 ? value->shape.dims[i] : shape.dims[i];
+    LK_TRY(lk_samples_check_fit(value, input->node->name, &shape, lk_var_is_sequence(input)));
     size_t port = lk_plan_find_leaf(e->plan, &(lk_port){.leaf = input->node});
     if (port == LK_NONE)
         return LK_OK;
@@ -47,6 +53,9 @@ lk_status lk_executor_feed_value(lk_executor *e, lk_var input, const lk_value *v
 lk_status lk_executor_feed(lk_executor *e, lk_var input, const void *values, size_t bytes)
 {
     LK_TRY(check_input(e, input, values));
+    if (lk_has_free_axis(&input->type.shape))
+        return lk_fail(LK_ERR_SHAPE, "%s has a free axis; use lk_executor_feed_value()",
+                       lk_var_phrase(input).text);
     lk_value view = {input->type.dtype, input->type.shape, .borrowed = values};
     int64_t sample = lk_samples_row_bytes(&view);
     if (!bytes || bytes > (size_t)LK_TOO_LARGE || bytes % (size_t)sample)

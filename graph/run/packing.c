@@ -247,6 +247,26 @@ static lk_status pack_steps(lk_packings *p, lk_packing *own, const lk_axis *axis
     return pack_by_length(p, own);
 }
 
+static lk_status measure_free_axis(const lk_axis *axis, const lk_plan *plan,
+                                   const lk_value *const given[], int64_t *size)
+{
+    const lk_port *first = NULL;
+    for (size_t k = plan->result_count; k < plan->ports.count; k++) {
+        const lk_port *port = &plan->ports.items[k];
+        int64_t at = port->type->shape.rank + axis->begin;
+        if (port->kind != LK_PORT_INPUT || at < 0 || port->type->shape.dims[at] != axis->dim)
+            continue;
+        if (first && given[k]->shape.dims[at] != *size)
+            return lk_fail(LK_ERR_SHAPE,
+                           "'%s' and '%s' share a free axis, but have the sizes %" PRId64
+                           " and %" PRId64 " along it",
+                           first->leaf->name, port->leaf->name, *size, given[k]->shape.dims[at]);
+        first = port;
+        *size = given[k]->shape.dims[at];
+    }
+    return LK_OK;
+}
+
 lk_status lk_pack_axis(lk_packings *p, const lk_plan *plan, size_t index,
                        const lk_value *const given[], const lk_value *computed)
 {
@@ -254,7 +274,9 @@ lk_status lk_pack_axis(lk_packings *p, const lk_plan *plan, size_t index,
     lk_packing *own = &p->axes[index];
     own->sources.count = 0;
     own->given = axis->parent ? lk_packing_of(p, axis->parent)->given : NULL;
-    if (axis->kind == LK_AXIS_LONGEST) {
+    if (axis->kind == LK_AXIS_FREE) {
+        LK_TRY(measure_free_axis(axis, plan, given, &p->symbols[index]));
+    } else if (axis->kind == LK_AXIS_LONGEST) {
         p->symbols[index] = lk_step_count(lk_packing_of(p, axis->parent));
     } else if (axis->kind == LK_AXIS_TOUCHED) {
         own->given = given[lk_plan_find_leaf(plan, &(lk_port){.leaf = axis->var->node})];

@@ -30,11 +30,12 @@ LK_API lk_status lk_graph_create(const char *options, lk_graph **out);
 LK_API void lk_graph_destroy(lk_graph *graph);
 
 /** Declares an input. Options: `shape` or `classes` (one-hot); `sequence` (false), true or the name
- * of an axis; `sparse` (true for classes); `type`. */
+ * of an axis; `sparse` (true for classes); `type`. A size of -1 is free: each run of an executor
+ * decides it. */
 LK_API lk_var lk_input(lk_graph *graph, const char *name, const char *options);
 
-/** Declares a parameter. Options: `shape`; `type`; `init`, a number or glorot_uniform (the
- * default); `trainable` (true). */
+/** Declares a parameter. Options: `shape`, in which its first use decides a size of -1; `type`;
+ * `init`, a number or glorot_uniform (the default); `trainable` (true). */
 LK_API lk_var lk_parameter(lk_graph *graph, const char *name, const char *options);
 
 /** A number, which takes the type of the operands that it meets in an element-wise op. */
@@ -82,7 +83,7 @@ LK_API lk_status lk_gradients(lk_var y, const lk_var wrt[], size_t count, lk_var
 /** LK_OK, or the failure that poisoned `var`, whose message it puts in lk_last_error(). */
 LK_API lk_status lk_var_status(lk_var var);
 
-/** The size of an axis that each minibatch decides. */
+/** A size that each minibatch decides, or that a parameter's first use will. */
 enum { LK_FREE = -1 };
 
 /** Describes a variable. Any of the results may be NULL. */

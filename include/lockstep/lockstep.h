@@ -7,7 +7,8 @@
  * - `options` are the text of a YAML mapping, with or without its braces, such as
  *   "units: 10, activation: relu". JSON is YAML too. NULL means no options. An unknown option is an
  *   error.
- * - A handle serves one thread at a time.
+ * - A handle serves one thread at a time. But executors of one graph may be created and run on
+ *   several threads at once, while nothing else changes that graph.
  */
 #ifndef LOCKSTEP_LOCKSTEP_H
 #define LOCKSTEP_LOCKSTEP_H
@@ -16,6 +17,7 @@
 #include "lockstep/comm.h"
 #include "lockstep/device.h"
 #include "lockstep/executor.h"
+#include "lockstep/function.h"
 #include "lockstep/graph.h"
 #include "lockstep/job.h"
 #include "lockstep/learner.h"
@@ -23,6 +25,7 @@
 #include "lockstep/report.h"
 #include "lockstep/session.h"
 #include "lockstep/status.h"
+#include "lockstep/surgery.h"
 #include "lockstep/trainer.h"
 #include "lockstep/types.h"
 #include "lockstep/value.h"

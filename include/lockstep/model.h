@@ -17,7 +17,15 @@ LK_API lk_status lk_model_save(const lk_var outputs[], size_t count, const char 
  */
 LK_API lk_status lk_model_load(const char *path, lk_graph **out);
 
-/** The outputs of a loaded model. An index past the last gives a poisoned variable. */
+/** Gives the graph under `count` outputs the parameters' values, and the random ops' rates and
+ * seeds, of a stored model with the same structure. Names do not matter.
+ *
+ * Errors (nothing changes): as lk_model_load(); LK_ERR_MISMATCH, which names the first difference.
+ */
+LK_API lk_status lk_model_restore(const lk_var outputs[], size_t count, const char *path);
+
+/** The outputs of a loaded model, or those of lk_combine(). An index past the last gives a poisoned
+ * variable. */
 LK_API size_t lk_model_output_count(const lk_graph *model);
 LK_API lk_var lk_model_output(lk_graph *model, size_t index);
 

@@ -16,3 +16,20 @@ endif()
 add_executable(pronounce ${PROJECT_SOURCE_DIR}/examples/pronounce.c)
 target_link_libraries(pronounce PRIVATE Lockstep::lockstep lockstep_flags)
 set_target_properties(pronounce PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_library(huber_plugin MODULE ${PROJECT_SOURCE_DIR}/examples/huber_plugin.c)
+target_link_libraries(huber_plugin PRIVATE Lockstep::lockstep lockstep_flags)
+set_target_properties(huber_plugin PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(fine_tune ${PROJECT_SOURCE_DIR}/examples/fine_tune.c)
+target_link_libraries(fine_tune PRIVATE Lockstep::lockstep lockstep_flags m)
+lockstep_add_unit_test(example.fine_tune fine_tune)
+set_tests_properties(unit.example.fine_tune PROPERTIES
+  PASS_REGULAR_EXPRESSION "errors: [0-4]\\.[0-9]% of slices, then [0-4]\\.[0-9]% of parities; the trunk is unchanged\n$")
+
+# A benchmark, which as a test only has to end with the right result.
+add_executable(chain ${PROJECT_SOURCE_DIR}/bench/chain.c)
+target_link_libraries(chain PRIVATE Lockstep::lockstep lockstep_flags m)
+set_target_properties(chain PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_test(NAME unit.chain COMMAND chain chain.safetensors 100000)
+set_tests_properties(unit.chain PROPERTIES LABELS "unit;slow" TIMEOUT 300)
