@@ -105,7 +105,7 @@ static int append_output(const char *data, size_t size, void *text)
 lk_status lk_json_write(const lk_attr *attr, bool indented, lk_bytes *text)
 {
     json_t *json = json_of(attr);
-    size_t flags = indented ? JSON_INDENT(2) : JSON_COMPACT;
+    size_t flags = JSON_ENCODE_ANY | (indented ? JSON_INDENT(2) : JSON_COMPACT);
     bool written = json && json_dump_callback(json, append_output, text, flags) == 0;
     json_decref(json);
     return written ? LK_OK

@@ -55,11 +55,14 @@ static bool has_attribute(const lk_op_def *op, const char *name)
 static lk_status adjust(const cloner *c, const lk_node *node, const lk_op_def *op, lk_attr *attrs)
 {
     const lk_type *type = &node->outputs[0].type;
-    if (op->lowering == LK_LOWER_LEAF) /* the other graph may have another precision */
+    if (has_attribute(op, "type") &&
+        !lk_attr_get(attrs, "type")) /* the other graph may have another precision */
         LK_TRY(lk_attr_put(attrs, "type", lk_attr_text(lk_dtype_name(type->dtype))));
     if (c->freezes && op == &lk_op_parameter)
         return lk_attr_put(attrs, "trainable", lk_attr_bool(false));
-    return c->freezes && has_attribute(op, "frozen") ? lk_attr_put(attrs, "frozen", lk_attr_bool(true)) : LK_OK;
+    return c->freezes && has_attribute(op, "frozen")
+               ? lk_attr_put(attrs, "frozen", lk_attr_bool(true))
+               : LK_OK;
 }
 
 static lk_var apply_again(cloner *c, const lk_node *node, const char *prefix)
@@ -75,8 +78,8 @@ static lk_var apply_again(cloner *c, const lk_node *node, const char *prefix)
     if (status != LK_OK)
         lk_attr_free(attrs);
     lk_var copy = status != LK_OK ? lk_poison(c->into, status)
-                  : op            ? lk_op_apply(c->into, op, name, attrs, c->inputs.items, c->inputs.count)
-                                  : lk_unknown(c->into, name);
+                  : op ? lk_op_apply(c->into, op, name, attrs, c->inputs.items, c->inputs.count)
+                       : lk_unknown(c->into, name);
     free(name);
     return copy;
 }
@@ -84,7 +87,8 @@ static lk_var apply_again(cloner *c, const lk_node *node, const char *prefix)
 static lk_var copy_parameter(cloner *c, lk_node *node)
 {
     if (node->open_sizes)
-        return lk_reject(c->into, LK_ERR_SHAPE, "its sizes are still open; share it, or use it first");
+        return lk_reject(c->into, LK_ERR_SHAPE,
+                         "its sizes are still open; share it, or use it first");
     lk_var copy = apply_again(c, node, c->prefix);
     lk_status status = lk_var_status(copy);
     if (status == LK_OK)
@@ -97,7 +101,8 @@ static lk_var copy_parameter(cloner *c, lk_node *node)
 static lk_var copy_node(cloner *c, lk_node *node)
 {
     if (!node->attrs)
-        return lk_reject(c->into, LK_ERR_ARGUMENT, "clone the model, and then ask for its gradients");
+        return lk_reject(c->into, LK_ERR_ARGUMENT,
+                         "clone the model, and then ask for its gradients");
     if (node->op == &lk_op_parameter)
         return c->shares ? node->outputs : copy_parameter(c, node);
     if (node->op != &lk_op_input)
@@ -122,7 +127,8 @@ static lk_status copy_all(cloner *c)
     return LK_OK;
 }
 
-static lk_status check_owner(const lk_var vars[], size_t count, const lk_graph *graph, const char *what)
+static lk_status check_owner(const lk_var vars[], size_t count, const lk_graph *graph,
+                             const char *what)
 {
     for (size_t i = 0; i < count; i++) {
         LK_TRY(lk_var_status(vars ? vars[i] : NULL));
@@ -132,8 +138,9 @@ static lk_status check_owner(const lk_var vars[], size_t count, const lk_graph *
     return LK_OK;
 }
 
-static lk_status clone_under(cloner *c, const lk_var outputs[], size_t count, const lk_var replaced[],
-                             const lk_var replacements[], size_t replaced_count)
+static lk_status clone_under(cloner *c, const lk_var outputs[], size_t count,
+                             const lk_var replaced[], const lk_var replacements[],
+                             size_t replaced_count)
 {
     LK_TRY(check_owner(outputs, count, c->from, "output"));
     LK_TRY(check_owner(replaced, replaced_count, c->from, "replaced variable"));
@@ -153,9 +160,10 @@ lk_status lk_clone(const lk_var outputs[], size_t count, const lk_var replaced[]
                    const char *options, lk_var clones[])
 {
     lk_attr *settings = NULL;
-    lk_status status = outputs && count && into && clones
-                           ? lk_var_status(outputs[0])
-                           : lk_fail(LK_ERR_ARGUMENT, "lk_clone needs outputs, a graph and room for the clones");
+    lk_status status =
+        outputs && count && into && clones
+            ? lk_var_status(outputs[0])
+            : lk_fail(LK_ERR_ARGUMENT, "lk_clone needs outputs, a graph and room for the clones");
     if (status == LK_OK)
         status = lk_options_read(options, options_table, "a clone", &settings);
     cloner c = {status == LK_OK ? outputs[0]->graph : NULL, into};
@@ -163,9 +171,11 @@ lk_status lk_clone(const lk_var outputs[], size_t count, const lk_var replaced[]
         size_t before = into->nodes.count;
         lk_phrase numbered = lk_phrase_of(c.from == into ? "clone_%zu." : "", before);
         c.node_count = c.from->nodes.count;
-        c.shares = lk_attr_get(settings, "parameters") ? lk_text_is(settings, "parameters", "share") : c.from == into;
+        c.shares = lk_attr_get(settings, "parameters") ? lk_text_is(settings, "parameters", "share")
+                                                       : c.from == into;
         c.freezes = lk_text_is(settings, "parameters", "freeze");
-        c.prefix = lk_attr_get(settings, "prefix") ? lk_get_text(settings, "prefix") : numbered.text;
+        c.prefix =
+            lk_attr_get(settings, "prefix") ? lk_get_text(settings, "prefix") : numbered.text;
         status = clone_under(&c, outputs, count, replaced, replacements, replaced_count);
         if (status != LK_OK)
             lk_graph_truncate(into, before);

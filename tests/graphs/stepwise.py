@@ -26,6 +26,7 @@ POINTWISE = {
     "less": lambda a, b: (a < b).double(),
     "where": lambda c, a, b: torch.where(c != 0, a, b),
     "alias": lambda x: x,
+    "block": lambda root, *arguments, kind: root,
     "cast": lambda x, type: x if type.startswith("float") else x.detach().trunc(),
     "stop_gradient": torch.Tensor.detach,
     "softmax": lambda x, axis=-1: x.softmax(axis),

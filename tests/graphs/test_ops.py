@@ -168,6 +168,7 @@ ANY_LENGTHS = {
     "overlapping slices": quarters,
     "concat": lambda g: [g.concat(g.image, g.tanh(g.image), axis=1), g.concat(*[g.each] * 17)],
     "alias": lambda g: g.alias(g.x),
+    "block": lambda g: g.block(g.tanh(g.dense(g.x, units=2)), g.x, kind="unit"),
 }
 
 CASES = {name: case(build, RAGGED + WITH_EMPTY) for name, build in ANY_LENGTHS.items()} | {

@@ -15,7 +15,8 @@ static void ops_wait_for_an_unknown_placeholder(void **state)
     (void)state;
     lk_graph *graph = new_graph(NULL), *loaded;
     lk_var a = lk_unknown(graph, "a"), b = lk_unknown(graph, "b");
-    lk_var layer = lk_apply1("dense", a, "units: 1, name: layer"), y = lk_apply2("add", layer, b, NULL);
+    lk_var dense = lk_apply1("dense", a, "units: 1, name: layer"),
+           y = lk_apply2("add", dense, b, NULL);
     lk_executor *none;
     expect_failure(lk_executor_create(&y, 1, NULL, &none), LK_ERR_ARGUMENT, "waits for an unknown");
     expect_failure(lk_var_status(lk_apply1("dense", a, "unit: 1")), LK_ERR_ARGUMENT, "units");
@@ -24,7 +25,8 @@ static void ops_wait_for_an_unknown_placeholder(void **state)
     expect_ok(lk_replace_placeholder(a, x));
     expect_shape(lk_graph_find(graph, "layer.weight"), "[1, 2]");
     expect_failure(lk_var_type(y, NULL, NULL, NULL), LK_ERR_ARGUMENT, "waits");
-    expect_failure(lk_replace_placeholder(b, lk_apply1("cast", x, "type: int32")), LK_ERR_SHAPE, "cast one");
+    expect_failure(lk_replace_placeholder(b, lk_apply1("cast", x, "type: int32")), LK_ERR_SHAPE,
+                   "cast one");
     expect_ok(lk_replace_placeholder(b, x));
     expect_failure(lk_replace_placeholder(b, x), LK_ERR_ARGUMENT, "not an open placeholder");
     set_parameter(graph, "layer.weight", NUMBERS(10, 100));
@@ -68,8 +70,9 @@ static void a_cycle_that_cannot_be_changes_nothing(void **state)
     lk_graph *graph = new_graph(NULL);
     lk_var x = lk_input(graph, "x", "shape: 2, sequence: true"), h = lk_unknown(graph, "h");
     lk_var growing = lk_apply2("concat", x, lk_apply1("past_value", h, NULL), NULL);
+    expect_failure(lk_replace_placeholder(h, growing), LK_ERR_SHAPE, "never settles");
     lk_var prompt = lk_apply1("dense", lk_apply2("add", x, h, NULL), "units: 2, name: prompt");
-    expect_failure(lk_replace_placeholder(h, growing), LK_ERR_SHAPE, "no shape was found");
+
     expect_failure(lk_replace_placeholder(h, prompt), LK_ERR_ARGUMENT, "no delay");
     expect_true(lk_graph_parameter_count(graph) == 0);
     expect_ok(lk_replace_placeholder(h, x));
@@ -86,7 +89,8 @@ static void a_first_use_decides_a_parameters_sizes(void **state)
         {"multiply", NULL, "[3, 4]", "[-1, -1]", "[3, 4]"},
         {"dense", "units: 5, bias: false", "[3, 4]", "[5, -1]", "[5, 12]"},
         {"embedding", "units: 5", "[7]", "[-1, -1]", "[7, 5]"},
-        {"conv", "filters: 2, kernel: 3, bias: false", "[4, 8, 8]", "[2, -1, 3, 3]", "[2, 4, 3, 3]"},
+        {"conv", "filters: 2, kernel: 3, bias: false", "[4, 8, 8]", "[2, -1, 3, 3]",
+         "[2, 4, 3, 3]"},
     };
     (void)state;
     for (size_t i = 0; i < LK_COUNT(cases); i++) {
@@ -128,7 +132,8 @@ static void each_run_decides_a_free_axis(void **state)
     expect_ok(run_on(executor, x, &(lk_shape){2, {3, 2}}, z));
     expect_ok(lk_executor_fetch(executor, 0, got.values, sizeof(float[2])));
     expect_numbers(got, 6, 8);
-    expect_failure(run_on(executor, x, &(lk_shape){2, {2, 2}}, NULL), LK_ERR_SHAPE, "sizes 2 and 3");
+    expect_failure(run_on(executor, x, &(lk_shape){2, {2, 2}}, NULL), LK_ERR_SHAPE,
+                   "sizes 2 and 3");
     expect_failure(run_on(executor, x, &(lk_shape){2, {2, 3}}, NULL), LK_ERR_SHAPE, "not [2, 3]");
     expect_ok(run_on(executor, x, &(lk_shape){2, {2, 2}}, z));
     expect_ok(lk_executor_fetch(executor, 0, got.values, sizeof(float[2])));

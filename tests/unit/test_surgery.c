@@ -36,8 +36,10 @@ static void a_clone_shares_copies_or_freezes(void **state)
     expect_numbers(compute(shared, NUMBERS(1, 2), NULL), 11, 32);
     expect_numbers(compute(copied, NUMBERS(1, 2), NULL), 3, 8);
     expect_numbers(compute(frozen, NUMBERS(1, 2), NULL), 3, 8);
-    expect_true(strstr(attributes_of(lk_graph_find(graph, "b.line.bias")).text, "\"trainable\":true"));
-    expect_true(strstr(attributes_of(lk_graph_find(other, "line.bias")).text, "\"trainable\":false"));
+    expect_true(
+        strstr(attributes_of(lk_graph_find(graph, "b.line.bias")).text, "\"trainable\":true"));
+    expect_true(
+        strstr(attributes_of(lk_graph_find(other, "line.bias")).text, "\"trainable\":false"));
     lk_graph_destroy(other);
     lk_graph_destroy(graph);
 }
@@ -55,12 +57,16 @@ static void any_variable_can_be_replaced(void **state)
     expect_numbers(compute(clone, NUMBERS(1, 2), NULL), 1, 3);
     expect_true(lk_graph_parameter_count(other) == 0);
 
-    expect_failure(lk_clone(&sum, 1, &x, &wide, 1, graph, "parameters: copy", &clone), LK_ERR_SHAPE, "cloning 'line'");
+    expect_failure(lk_clone(&sum, 1, &x, &wide, 1, graph, "parameters: copy", &clone), LK_ERR_SHAPE,
+                   "cloning 'line'");
     expect_true(lk_var_kind(clone) == LK_KIND_POISONED && lk_graph_parameter_count(graph) == 2);
-    expect_failure(lk_clone(&sum, 1, NULL, NULL, 0, other, "parameters: share", &clone), LK_ERR_ARGUMENT, "cannot share");
-    expect_failure(lk_clone(&sum, 1, &x, &own, 1, graph, NULL, &clone), LK_ERR_ARGUMENT, "another graph");
+    expect_failure(lk_clone(&sum, 1, NULL, NULL, 0, other, "parameters: share", &clone),
+                   LK_ERR_ARGUMENT, "cannot share");
+    expect_failure(lk_clone(&sum, 1, &x, &own, 1, graph, NULL, &clone), LK_ERR_ARGUMENT,
+                   "another graph");
     expect_failure(lk_clone(&sum, 1, NULL, NULL, 1, graph, NULL, &clone), LK_ERR_ARGUMENT, "NULL");
-    expect_failure(lk_clone(NULL, 1, NULL, NULL, 0, graph, NULL, &clone), LK_ERR_ARGUMENT, "needs outputs");
+    expect_failure(lk_clone(NULL, 1, NULL, NULL, 0, graph, NULL, &clone), LK_ERR_ARGUMENT,
+                   "needs outputs");
     lk_graph_destroy(other);
     lk_graph_destroy(graph);
 }
@@ -70,9 +76,9 @@ static void what_waits_is_a_template(void **state)
     (void)state;
     lk_graph *graph = new_graph(NULL);
     lk_var argument = lk_unknown(graph, NULL), y = lk_input(graph, "x", "shape: 2");
-    lk_var layer = lk_apply1("dense", argument, "units: 1, name: layer"), found[2];
-    expect_ok(lk_clone(&layer, 1, &argument, &y, 1, graph, "prefix: a.", &y));
-    expect_ok(lk_clone(&layer, 1, &argument, &y, 1, graph, "prefix: b.", &y));
+    lk_var dense = lk_apply1("dense", argument, "units: 1, name: layer"), found[2];
+    expect_ok(lk_clone(&dense, 1, &argument, &y, 1, graph, "prefix: a.", &y));
+    expect_ok(lk_clone(&dense, 1, &argument, &y, 1, graph, "prefix: b.", &y));
     set_parameter(graph, "a.layer.weight", NUMBERS(1, 10));
     set_parameter(graph, "b.layer.weight", NUMBERS(3));
     expect_numbers(compute(y, NUMBERS(1, 2), NULL), 63);
@@ -114,7 +120,8 @@ static void a_variable_describes_itself(void **state)
     expect_true(!lk_var_op(NULL) && !lk_var_input_count(NULL) && !lk_var_attributes(NULL, NULL, 9));
 
     expect_printed(sum, NULL, "sum = add(line, %5) : float32 [1] over batch, time\n", "digraph");
-    expect_printed(lk_apply1("tanh", sum, "name: 'a \"b\"'"), "format: dot", "n6 -> n4 [style=dashed", "a \"b");
+    expect_printed(lk_apply1("tanh", sum, "name: 'a \"b\"'"), "format: dot",
+                   "n6 -> n4 [style=dashed", "a \"b");
     lk_graph_destroy(graph);
 }
 
@@ -180,7 +187,10 @@ static void a_file_of_the_same_structure_restores(void **state)
     set_parameter(graph, "line.weight", NUMBERS(10));
     expect_ok(lk_model_save(&saved, 1, path));
 
-    lk_var unlike = lk_apply1("dropout", lk_apply2("add", lk_var_input(sum, 0), lk_apply1("past_value", sum, "offset: 2"), NULL), NULL);
+    lk_var unlike = lk_apply1(
+        "dropout",
+        lk_apply2("add", lk_var_input(sum, 0), lk_apply1("past_value", sum, "offset: 2"), NULL),
+        NULL);
     expect_failure(lk_model_restore(&unlike, 1, path), LK_ERR_MISMATCH, "offset");
     expect_failure(lk_model_restore(&sum, 1, path), LK_ERR_MISMATCH, "'sum' (add)");
     expect_numbers(compute(y, NUMBERS(1, 2), NULL), 3, 8);
@@ -195,9 +205,12 @@ static void a_file_of_the_same_structure_restores(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        UNIT_TEST(a_clone_shares_copies_or_freezes), UNIT_TEST(any_variable_can_be_replaced),
-        UNIT_TEST(what_waits_is_a_template), UNIT_TEST(a_variable_describes_itself),
-        UNIT_TEST(a_block_is_one_op_until_it_is_opened), UNIT_TEST(a_rate_and_a_seed_can_change),
+        UNIT_TEST(a_clone_shares_copies_or_freezes),
+        UNIT_TEST(any_variable_can_be_replaced),
+        UNIT_TEST(what_waits_is_a_template),
+        UNIT_TEST(a_variable_describes_itself),
+        UNIT_TEST(a_block_is_one_op_until_it_is_opened),
+        UNIT_TEST(a_rate_and_a_seed_can_change),
         UNIT_TEST(a_file_of_the_same_structure_restores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
