@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define STAGE(name, call)                                            \
-    do {                                                             \
-        clock_t start = clock();                                     \
-        lk_status status = (call);                                   \
-        if (status != LK_OK)                                         \
-            return status;                                           \
+#define STAGE(name, call)                                                      \
+    do {                                                                       \
+        clock_t start = clock();                                               \
+        lk_status status = (call);                                             \
+        if (status != LK_OK)                                                   \
+            return status;                                                     \
         printf(", %s %.3f", name, (double)(clock() - start) / CLOCKS_PER_SEC); \
     } while (0)
 
@@ -35,7 +35,8 @@ static lk_status build(chain *c, long length)
         char name[32];
         snprintf(name, sizeof name, "shift_%ld", i);
         c->end = i % 10 ? lk_apply1(i % 2 ? "tanh" : "negate", c->end, NULL)
-                        : lk_apply2("add", c->end, lk_parameter(c->graph, name, "shape: [], init: 1e-6"), NULL);
+                        : lk_apply2("add", c->end,
+                                    lk_parameter(c->graph, name, "shape: [], init: 1e-6"), NULL);
     }
     return status == LK_OK ? lk_var_status(c->end) : status;
 }
@@ -59,7 +60,8 @@ static lk_status compile(chain *c)
 
 static lk_status run(chain *c)
 {
-    lk_status status = lk_executor_feed(c->executor, lk_graph_find(c->loaded, "x"), &START, sizeof START);
+    lk_status status =
+        lk_executor_feed(c->executor, lk_graph_find(c->loaded, "x"), &START, sizeof START);
     if (status == LK_OK)
         status = lk_executor_run(c->executor);
     for (size_t i = 0; status == LK_OK && i < 2; i++)
@@ -92,7 +94,8 @@ static lk_status measure(chain *c, const char *path, long length)
 
 int main(int argc, char *argv[])
 {
-    lk_status status = argc > 2 ? LK_OK : lk_failure(LK_ERR_ARGUMENT, "usage: chain FILE LENGTH...");
+    lk_status status =
+        argc > 2 ? LK_OK : lk_failure(LK_ERR_ARGUMENT, "usage: chain FILE LENGTH...");
     for (int i = 2; status == LK_OK && i < argc; i++) {
         chain c = {0};
         status = measure(&c, argv[1], strtol(argv[i], NULL, 10));

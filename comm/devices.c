@@ -88,7 +88,8 @@ static lk_status compare_equipment(lk_comm *comm, const lk_device *device)
     return status;
 }
 
-/* Placement comes first, so that the device's threads and pinned memory start in the right place. */
+/* Placement comes first, so that the device's threads and pinned memory start in the right place.
+ */
 static lk_status open_device(lk_comm *comm, lk_device_request request, lk_device **out)
 {
     lk_phrase why_not = {""};

@@ -1,5 +1,6 @@
 /* A thread that tells rank 0 that this rank lives and how it gets on. Rank 0's tells each rank the
- * same of the whole job. So a rank has one peer to watch, and only a fault makes all talk to all. */
+ * same of the whole job. So a rank has one peer to watch, and only a fault makes all talk to all.
+ */
 #ifndef LK_COMM_HEARTBEAT_H
 #define LK_COMM_HEARTBEAT_H
 

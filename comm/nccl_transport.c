@@ -20,7 +20,7 @@ typedef struct nccl_exchange {
     lk_exchange exchange;
     lk_exchange_desc desc;
     LK_LIST(lk_transfer) whole; /* as they were created */
-    lk_transfer *transfers; /* those of `desc`: resized, and without the empty ones */
+    lk_transfer *transfers;     /* those of `desc`: resized, and without the empty ones */
     lk_event *ready, *done;
 } nccl_exchange;
 

@@ -18,7 +18,8 @@ static lk_status load_topology(hwloc_topology_t *topology)
         hwloc_topology_set_flags(*topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) != 0 ||
         hwloc_topology_set_cache_types_filter(*topology, HWLOC_TYPE_FILTER_KEEP_NONE) != 0 ||
         hwloc_topology_load(*topology) != 0)
-        return lk_fail(LK_ERR_DEVICE, "hwloc cannot read this host's topology: %s", strerror(errno));
+        return lk_fail(LK_ERR_DEVICE, "hwloc cannot read this host's topology: %s",
+                       strerror(errno));
     return LK_OK;
 }
 

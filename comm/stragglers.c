@@ -40,7 +40,8 @@ void lk_stragglers_note(lk_stragglers *self, int rank, lk_waiting waiting,
 static double waiting_share(const struct lk_pace *pace)
 {
     unsigned samples = pace->latest.samples - pace->at_start.samples;
-    return samples < FEWEST_SAMPLES ? NAN : (double)(pace->latest.waits - pace->at_start.waits) / samples;
+    return samples < FEWEST_SAMPLES ? NAN
+                                    : (double)(pace->latest.waits - pace->at_start.waits) / samples;
 }
 
 static int by_size(const void *a, const void *b)
@@ -69,8 +70,8 @@ static bool find(lk_stragglers *self, const lk_comm *comm)
     }
     if (found > MOST_NAMED)
         lk_phrase_add(&names, " and %d more", found - MOST_NAMED);
-    self->finding = lk_phrase_of("slow: %s; the others waited %.0f%% of the last %.0f s", names.text,
-                                 100 * median, self->watched);
+    self->finding = lk_phrase_of("slow: %s; the others waited %.0f%% of the last %.0f s",
+                                 names.text, 100 * median, self->watched);
     return found;
 }
 

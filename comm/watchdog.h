@@ -1,5 +1,5 @@
-/* A thread that keeps a rank's deadlines. It makes no MPI call and takes no lock of the transport's,
- * so it runs whatever else hangs. */
+/* A thread that keeps a rank's deadlines. It makes no MPI call and takes no lock of the
+ * transport's, so it runs whatever else hangs. */
 #ifndef LK_COMM_WATCHDOG_H
 #define LK_COMM_WATCHDOG_H
 

@@ -147,7 +147,8 @@ lk_status lk_comm_adopt(int handle, const char *options, lk_comm **out)
     MPI_Comm adopted = MPI_Comm_f2c(handle);
     if (!adopted || adopted == MPI_COMM_NULL ||
         MPI_Comm_test_inter(adopted, &is_inter) != MPI_SUCCESS || is_inter)
-        return lk_fail(LK_ERR_ARGUMENT, "lk_comm_adopt: %d is no intracommunicator's handle", handle);
+        return lk_fail(LK_ERR_ARGUMENT, "lk_comm_adopt: %d is no intracommunicator's handle",
+                       handle);
     return create(&adopted, options, out);
 }
 

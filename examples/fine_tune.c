@@ -41,7 +41,8 @@ static lk_status train_head(lk_comm *comm, lk_var features, const int64_t labels
     if (status == LK_OK)
         status = lk_value_from_indices(classes, labels, count, &values[1]);
     if (status == LK_OK)
-        status = lk_trainer_create(comm, loss, &metric, 1, "learner: {type: adam, rate: 0.05}", &trainer);
+        status = lk_trainer_create(comm, loss, &metric, 1, "learner: {type: adam, rate: 0.05}",
+                                   &trainer);
     for (int step = 0; status == LK_OK && step < STEPS; step++)
         status = lk_trainer_step(trainer, inputs, (const lk_value *const *)values, 2, &report);
     if (status == LK_OK) {
@@ -57,8 +58,9 @@ static lk_status train_head(lk_comm *comm, lk_var features, const int64_t labels
 static bool same_bias(lk_graph *a, lk_graph *b)
 {
     float biases[2][32];
-    bool same = lk_parameter_read(lk_graph_find(a, "trunk.bias"), biases[0], sizeof biases[0]) == LK_OK &&
-                lk_parameter_read(lk_graph_find(b, "trunk.bias"), biases[1], sizeof biases[1]) == LK_OK;
+    bool same =
+        lk_parameter_read(lk_graph_find(a, "trunk.bias"), biases[0], sizeof biases[0]) == LK_OK &&
+        lk_parameter_read(lk_graph_find(b, "trunk.bias"), biases[1], sizeof biases[1]) == LK_OK;
     for (int i = 0; same && i < 32; i++)
         same = biases[0][i] == biases[1][i];
     return same;
@@ -67,7 +69,8 @@ static bool same_bias(lk_graph *a, lk_graph *b)
 static lk_status run(lk_comm *comm, lk_graph *first, lk_graph *second)
 {
     double errors[2] = {0};
-    lk_var hidden = lk_apply1("dense", lk_input(first, "point", "shape: 2"), "units: 32, activation: relu");
+    lk_var hidden =
+        lk_apply1("dense", lk_input(first, "point", "shape: 2"), "units: 32, activation: relu");
     lk_var trunk = lk_apply1("dense", hidden, "units: 32, activation: tanh, name: trunk"), frozen;
     lk_status status = train_head(comm, trunk, slices, SLICES, POINTS, &errors[0]);
     if (status == LK_OK)
@@ -75,8 +78,9 @@ static lk_status run(lk_comm *comm, lk_graph *first, lk_graph *second)
     if (status == LK_OK)
         status = train_head(comm, frozen, parities, 2, FEW, &errors[1]);
     if (status == LK_OK && lk_comm_rank(comm) == 0)
-        printf("training errors: %.1f%% of slices, then %.1f%% of parities; the trunk %s\n", 100 * errors[0],
-               100 * errors[1], same_bias(first, second) ? "is unchanged" : "has changed");
+        printf("training errors: %.1f%% of slices, then %.1f%% of parities; the trunk %s\n",
+               100 * errors[0], 100 * errors[1],
+               same_bias(first, second) ? "is unchanged" : "has changed");
     return status;
 }
 

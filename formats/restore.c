@@ -67,17 +67,20 @@ static lk_status take_values(pair p)
     for (size_t i = FIRST_RESTORED; i < LK_COUNT(incidental); i++) {
         const lk_attr *stored = lk_attr_get(p.stored->attrs, incidental[i]);
         if (stored || lk_attr_get(p.own->attrs, incidental[i]))
-            LK_TRY(lk_attr_put(p.own->attrs, incidental[i], stored ? lk_attr_copy(stored) : lk_attr_new(LK_ATTR_NULL)));
+            LK_TRY(lk_attr_put(p.own->attrs, incidental[i],
+                               stored ? lk_attr_copy(stored) : lk_attr_new(LK_ATTR_NULL)));
     }
     if (p.own->op != &lk_op_parameter)
         return LK_OK;
-    return lk_parameter_write(p.own->outputs, p.stored->values, (size_t)lk_parameter_bytes(p.stored));
+    return lk_parameter_write(p.own->outputs, p.stored->values,
+                              (size_t)lk_parameter_bytes(p.stored));
 }
 
 static lk_status restore(matching *m, const lk_var outputs[], size_t count, const lk_graph *stored)
 {
     if (count != stored->outputs.count)
-        return lk_fail(LK_ERR_MISMATCH, "the file has %zu outputs, not %zu", stored->outputs.count, count);
+        return lk_fail(LK_ERR_MISMATCH, "the file has %zu outputs, not %zu", stored->outputs.count,
+                       count);
     LK_TRY(LK_NEW(m->stored_of, outputs[0]->graph->nodes.count));
     LK_TRY(LK_NEW(m->own_of, stored->nodes.count));
     for (size_t i = 0; i < count; i++)

@@ -123,7 +123,8 @@ static void add_backward(const lk_node *node, lk_var dy, bool summed, lk_var dx[
     inputs[count] = lk_output(node, 0);
     inputs[count + 1] = lk_output(node, 1);
     inputs[count + 2] = dy;
-    lk_var first = wanted ? lk_host_node(&backward_op, inputs, count + 3, &args, types, wanted) : NULL;
+    lk_var first =
+        wanted ? lk_host_node(&backward_op, inputs, count + 3, &args, types, wanted) : NULL;
     for (size_t i = 0, next = 0; i < count; i++)
         if (args.key >> i & 1)
             dx[i] = lk_sibling(first, next++);
@@ -137,8 +138,10 @@ static void function_gradient(const lk_node *node, const lk_var dy[], lk_var dx[
     add_backward(node, dy[0], false, dx);
 }
 
-static const lk_op_def forward_op = {
-    .name = "function", .lowering = LK_LOWER_HOST, .run = run_forward, .gradient = function_gradient};
+static const lk_op_def forward_op = {.name = "function",
+                                     .lowering = LK_LOWER_HOST,
+                                     .run = run_forward,
+                                     .gradient = function_gradient};
 
 static lk_status check_shape(const lk_shape *shape)
 {
@@ -146,7 +149,8 @@ static lk_status check_shape(const lk_shape *shape)
     for (int i = 0; sound && i < shape->rank; i++)
         sound = shape->dims[i] > 0;
     return sound ? LK_OK
-                 : lk_fail(LK_ERR_SHAPE, "its shape rule must give up to %d positive sizes", LK_MAX_RANK);
+                 : lk_fail(LK_ERR_SHAPE, "its shape rule must give up to %d positive sizes",
+                           LK_MAX_RANK);
 }
 
 static lk_status find_types(const lk_op_call *call, lk_type types[2])
@@ -165,7 +169,8 @@ static lk_status find_types(const lk_op_call *call, lk_type types[2])
     types[1] = (lk_type){types[0].dtype, types[0].rows};
     expect_silence("shape");
     if (own->function.shape)
-        LK_TRY(own->function.shape(&(lk_invocation){own, call->attrs, outlines}, &types[0].shape, &types[1].shape));
+        LK_TRY(own->function.shape(&(lk_invocation){own, call->attrs, outlines}, &types[0].shape,
+                                   &types[1].shape));
     LK_TRY(check_shape(&types[0].shape));
     return check_shape(&types[1].shape);
 }
@@ -176,7 +181,8 @@ static lk_var function_compose(const lk_op_call *call)
     lk_var outputs[2];
     lk_args args = {.stepwise = !((const user_op *)call->op)->function.needs_sequences};
     lk_status status = find_types(call, types);
-    return status == LK_OK ? lk_on_host(call, &forward_op, call->inputs, call->input_count, &args, types, 2, outputs)
+    return status == LK_OK ? lk_on_host(call, &forward_op, call->inputs, call->input_count, &args,
+                                        types, 2, outputs)
                            : lk_poison(call->graph, status);
 }
 
@@ -201,7 +207,8 @@ static lk_status list_attributes(user_op *own)
         const lk_attr *value = own->defaults->children.items[i];
         for (size_t k = 0; k < LK_COUNT(reserved); k++)
             if (strcmp(value->key, reserved[k]) == 0)
-                return lk_fail(LK_ERR_ARGUMENT, "every layer has a '%s'; call the attribute otherwise", value->key);
+                return lk_fail(LK_ERR_ARGUMENT,
+                               "every layer has a '%s'; call the attribute otherwise", value->key);
         lk_bytes text = {0};
         lk_status status = lk_json_write(value, false, &text);
         own->options[i] = (lk_option){value->key,
@@ -220,19 +227,27 @@ static lk_status describe(const lk_function *function, user_op *own)
     own->function = *function;
     own->op = (lk_op_def){lk_format("%s", function->name),
                           lk_format("%s", function->doc ? function->doc : "A user's function."),
-                          function->inputs, function->inputs, own->options, .compose = function_compose};
+                          function->inputs,
+                          function->inputs,
+                          own->options,
+                          .compose = function_compose};
     return own->op.name && own->op.doc ? list_attributes(own) : LK_ERR_NOMEM;
 }
 
 static lk_status check_description(const lk_function *function)
 {
     if (!function || function->size != sizeof *function)
-        return lk_fail(LK_ERR_ARGUMENT, "lk_register_function: set the function's size to sizeof(lk_function)");
+        return lk_fail(LK_ERR_ARGUMENT,
+                       "lk_register_function: set the function's size to sizeof(lk_function)");
     const char *name = function->name ? function->name : "", *end = name;
     while (isalnum((unsigned char)*end) || *end == '_')
         end++;
-    if (*end || end == name || !function->forward || !function->inputs || function->inputs > MAX_INPUTS)
-        return lk_fail(LK_ERR_ARGUMENT, "the function '%s' needs a name of letters, digits and _, a forward rule, and 1 to %d inputs", name, MAX_INPUTS);
+    if (*end || end == name || !function->forward || !function->inputs ||
+        function->inputs > MAX_INPUTS)
+        return lk_fail(LK_ERR_ARGUMENT,
+                       "the function '%s' needs a name of letters, digits and _, a forward rule, "
+                       "and 1 to %d inputs",
+                       name, MAX_INPUTS);
     return LK_OK;
 }
 
@@ -241,7 +256,8 @@ static lk_status add(const lk_function *function)
     size_t count = lk_user_op_count();
     for (size_t i = 0; i < count; i++)
         if (strcmp(registered[i]->op.name, function->name) == 0 &&
-            registered[i]->function.forward == function->forward && registered[i]->function.user == function->user)
+            registered[i]->function.forward == function->forward &&
+            registered[i]->function.user == function->user)
             return LK_OK;
     if (lk_op_named(function->name) || strcmp(function->name, "recurrence") == 0)
         return lk_fail(LK_ERR_ARGUMENT, "the name is taken; choose another");

@@ -35,7 +35,9 @@ lk_graph *lk_var_graph(lk_var var)
 const char *lk_var_op(lk_var var)
 {
     const lk_node *node = node_of(var);
-    return !node ? NULL : op_of(node) == &lk_op_block ? lk_get_text(node->attrs, "kind") : op_of(node)->name;
+    return !node                         ? NULL
+           : op_of(node) == &lk_op_block ? lk_get_text(node->attrs, "kind")
+                                         : op_of(node)->name;
 }
 
 size_t lk_var_input_count(lk_var var)
@@ -52,8 +54,10 @@ lk_var lk_var_input(lk_var var, size_t index)
     if (!node)
         return var;
     if (index >= lk_var_input_count(var))
-        return lk_reject(var->graph, LK_ERR_ARGUMENT, "%s has no input %zu", lk_var_phrase(var).text, index);
-    return lk_settled(node->target ? node->target : node->inputs[index + (op_of(node) == &lk_op_block)]);
+        return lk_reject(var->graph, LK_ERR_ARGUMENT, "%s has no input %zu",
+                         lk_var_phrase(var).text, index);
+    return lk_settled(node->target ? node->target
+                                   : node->inputs[index + (op_of(node) == &lk_op_block)]);
 }
 
 static size_t give_text(const char *whole, char *text, size_t size)
@@ -104,7 +108,10 @@ static lk_status merge_changes(const lk_node *node, const lk_attr *changes, lk_a
     for (size_t i = 0; i < changes->children.count; i++) {
         const lk_attr *change = changes->children.items[i];
         if (!is_random || (strcmp(change->key, "rate") != 0 && strcmp(change->key, "seed") != 0))
-            return lk_fail(LK_ERR_ARGUMENT, "'%s' of %s cannot change; only the rate and the seed of a random op can", change->key, op->name);
+            return lk_fail(
+                LK_ERR_ARGUMENT,
+                "'%s' of %s cannot change; only the rate and the seed of a random op can",
+                change->key, op->name);
         LK_TRY(lk_attr_put(attrs, change->key, lk_attr_copy(change)));
     }
     return is_random ? lk_options_check(attrs, op->attributes, op->name) : LK_OK;

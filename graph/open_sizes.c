@@ -65,11 +65,13 @@ static lk_status list_open(const lk_op_call *call, open_size open[], int *count)
             if (!(x->node->open_sizes >> axis & 1))
                 continue;
             if (*count == MAX_OPEN)
-                return lk_fail(LK_ERR_SHAPE, "one op can decide up to %d sizes of its parameters", MAX_OPEN);
+                return lk_fail(LK_ERR_SHAPE, "one op can decide up to %d sizes of its parameters",
+                               MAX_OPEN);
             open[*count] = (open_size){&x->type.shape.dims[axis]};
             list_choices(call, x->type.shape.rank - axis, &open[*count]);
             if (!open[(*count)++].count)
-                return lk_fail(LK_ERR_SHAPE, "nothing here tells the open size of '%s'; give it", x->node->name);
+                return lk_fail(LK_ERR_SHAPE, "nothing here tells the open size of '%s'; give it",
+                               x->node->name);
         }
     }
     return LK_OK;
@@ -102,7 +104,8 @@ lk_var lk_add_inferring(const lk_op_call *call)
     int count = 0;
     lk_status status = list_open(call, open, &count);
     lk_var result = status == LK_OK ? NULL : lk_poison(call->graph, status), likeliest = result;
-    for (bool more = status == LK_OK; more; more = lk_poisoned(result) && choose_next(open, count)) {
+    for (bool more = status == LK_OK; more;
+         more = lk_poisoned(result) && choose_next(open, count)) {
         for (int i = 0; i < count; i++)
             *open[i].size = open[i].choices[open[i].chosen];
         result = lk_op_add_whole(call, call->inputs, call->input_count);

@@ -82,7 +82,10 @@ static void put_type(printer *p, lk_var var)
     if (lk_waits(var))
         put(p, "?");
     else
-        put_escaped(p, lk_phrase_of("%s %s%s%s", lk_dtype_name(var->type.dtype), lk_dims_text(&var->type.shape).text, *axes ? " over " : "", axes).text);
+        put_escaped(p,
+                    lk_phrase_of("%s %s%s%s", lk_dtype_name(var->type.dtype),
+                                 lk_dims_text(&var->type.shape).text, *axes ? " over " : "", axes)
+                        .text);
 }
 
 static void print_text(printer *p, lk_var var)
@@ -101,7 +104,9 @@ static void print_text(printer *p, lk_var var)
     for (size_t i = 0, shown = 0; attrs && i < attrs->children.count; i++) {
         const lk_attr *value = attrs->children.items[i];
         if (value->kind != LK_ATTR_NULL)
-            put_escaped(p, lk_phrase_of("%s%s: %s", shown++ ? ", " : "; ", value->key, lk_attr_phrase(value).text).text);
+            put_escaped(p, lk_phrase_of("%s%s: %s", shown++ ? ", " : "; ", value->key,
+                                        lk_attr_phrase(value).text)
+                               .text);
     }
     end_line(p);
 }
@@ -110,7 +115,11 @@ static void print_text(printer *p, lk_var var)
 static void print_dot(printer *p, lk_var var)
 {
     lk_kind kind = lk_var_kind(var);
-    put(p, lk_phrase_of("  n%zu [shape=%s, label=\"", var->node->id, kind == LK_KIND_RESULT ? "box" : kind == LK_KIND_INPUT ? "invhouse" : "ellipse").text);
+    put(p, lk_phrase_of("  n%zu [shape=%s, label=\"", var->node->id,
+                        kind == LK_KIND_RESULT  ? "box"
+                        : kind == LK_KIND_INPUT ? "invhouse"
+                                                : "ellipse")
+               .text);
     put_name(p, var);
     put(p, "\\n");
     put_escaped(p, lk_var_op(var));
@@ -119,7 +128,9 @@ static void print_dot(printer *p, lk_var var)
     put(p, "\"];");
     end_line(p);
     for (size_t i = 0; i < input_count(p, var); i++) {
-        put(p, lk_phrase_of("  n%zu -> n%zu%s;", input_at(p, var, i)->node->id, var->node->id, kind == LK_KIND_PLACEHOLDER ? " [style=dashed, constraint=false]" : "").text);
+        put(p, lk_phrase_of("  n%zu -> n%zu%s;", input_at(p, var, i)->node->id, var->node->id,
+                            kind == LK_KIND_PLACEHOLDER ? " [style=dashed, constraint=false]" : "")
+                   .text);
         end_line(p);
     }
 }
@@ -146,7 +157,8 @@ lk_status lk_graph_print(const lk_var outputs[], size_t count, const char *optio
         return lk_fail(LK_ERR_ARGUMENT, "lk_graph_print: each is NULL");
     LK_TRY(lk_vars_check_owner(outputs, count));
     LK_TRY(lk_options_read(options, options_table, "printing", &settings));
-    printer p = {lk_text_is(settings, "format", "dot"), lk_text_is(settings, "blocks", "open"), each, user};
+    printer p = {lk_text_is(settings, "format", "dot"), lk_text_is(settings, "blocks", "open"),
+                 each, user};
     lk_status status = print(&p, outputs, count);
     lk_attr_free(settings);
     free(p.shown);

@@ -28,7 +28,8 @@ static lk_status load(const char *path, plugin *found)
     memcpy(&found->register_functions, &symbols[0], sizeof symbols[0]);
     memcpy(&found->build_model, &symbols[1], sizeof symbols[1]);
     if (!symbols[0] && !symbols[1])
-        return lk_fail(LK_ERR_DATA, "%s defines neither lockstep_register() nor lockstep_model()", path);
+        return lk_fail(LK_ERR_DATA, "%s defines neither lockstep_register() nor lockstep_model()",
+                       path);
     lk_error_set(NULL, "lockstep_register() failed");
     lk_status status = found->register_functions ? found->register_functions() : LK_OK;
     return status == LK_OK ? LK_OK : lk_fail_context(status, "%s", path);
@@ -36,7 +37,8 @@ static lk_status load(const char *path, plugin *found)
 
 lk_status lk_load_plugin(const char *path)
 {
-    return path ? load(path, &(plugin){0}) : lk_fail(LK_ERR_ARGUMENT, "lk_load_plugin: the path is NULL");
+    return path ? load(path, &(plugin){0})
+                : lk_fail(LK_ERR_ARGUMENT, "lk_load_plugin: the path is NULL");
 }
 
 lk_var lk_plugin_model(const char *path, lk_graph *graph, const char *options)
@@ -46,7 +48,8 @@ lk_var lk_plugin_model(const char *path, lk_graph *graph, const char *options)
     if (status != LK_OK)
         return lk_poison(graph, status);
     if (!found.build_model)
-        return lk_reject(graph, LK_ERR_DATA, "%s defines no lockstep_model(); list it under 'plugins' instead", path);
+        return lk_reject(graph, LK_ERR_DATA,
+                         "%s defines no lockstep_model(); list it under 'plugins' instead", path);
     lk_var output = found.build_model(graph, options);
     status = lk_vars_check(&output, 1);
     if (status == LK_OK && output->graph != graph)

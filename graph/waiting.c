@@ -1,7 +1,7 @@
 /* Nodes that wait for an unknown placeholder.
  *
- * Round a cycle, a placeholder's type follows from itself. So it is guessed, the cycle is built, and
- * the type that comes out is the next guess, until the two agree. */
+ * Round a cycle, a placeholder's type follows from itself. So it is guessed, the cycle is built,
+ * and the type that comes out is the next guess, until the two agree. */
 #include "graph/cycles.h"
 #include "graph/inference.h"
 #include "lockstep/surgery.h"
@@ -12,7 +12,8 @@ const lk_op_def lk_op_waiting = {.name = "placeholder"};
 
 lk_var lk_settled(lk_var var)
 {
-    bool waited = !lk_poisoned(var) && var->node->op == &lk_op_placeholder && !var->node->input_count;
+    bool waited =
+        !lk_poisoned(var) && var->node->op == &lk_op_placeholder && !var->node->input_count;
     return waited ? var->node->target : var;
 }
 
@@ -35,7 +36,8 @@ lk_var lk_unknown(lk_graph *graph, const char *name)
     if (!graph)
         return NULL;
     lk_attr *none = lk_attr_new(LK_ATTR_MAP);
-    lk_var var = none ? lk_wait_for_inputs(&(lk_op_call){graph, NULL, name, none}) : lk_poison(graph, LK_ERR_NOMEM);
+    lk_var var = none ? lk_wait_for_inputs(&(lk_op_call){graph, NULL, name, none})
+                      : lk_poison(graph, LK_ERR_NOMEM);
     lk_attr_free(none);
     return var;
 }
@@ -101,7 +103,8 @@ static lk_status try_to_apply(settlement *s, waiter *w)
             return LK_OK;
         LK_TRY(LK_PUSH(s->inputs, result_of(s, needs[i])));
     }
-    w->result = node->wanted ? lk_op_apply(s->graph, node->wanted, node->wanted_name, lk_attr_copy(node->attrs), s->inputs.items, count)
+    w->result = node->wanted ? lk_op_apply(s->graph, node->wanted, node->wanted_name,
+                                           lk_attr_copy(node->attrs), s->inputs.items, count)
                              : s->inputs.items[0];
     lk_status status = lk_var_status(w->result);
     return status == LK_OK ? LK_OK : lk_fail_context(status, "%s", lk_node_phrase(node).text);
@@ -124,8 +127,10 @@ static lk_status guess(const settlement *s, waiter *w)
         w->dtype = s->graph->precision;
     }
     w->guessed = true;
-    lk_phrase options = lk_phrase_of("shape: %s, type: %s", lk_shape_text(&w->guess).text, lk_dtype_name(w->dtype));
-    w->result = lk_node_name(lk_placeholder(entering_sequence(s), options.text), w->node->wanted_name);
+    lk_phrase options =
+        lk_phrase_of("shape: %s, type: %s", lk_shape_text(&w->guess).text, lk_dtype_name(w->dtype));
+    w->result =
+        lk_node_name(lk_placeholder(entering_sequence(s), options.text), w->node->wanted_name);
     return lk_var_status(w->result);
 }
 
@@ -209,11 +214,13 @@ static lk_status try_guesses(settlement *s)
         if (units.rank && settle_from(s, units) == LK_OK)
             return LK_OK;
         for (size_t i = 0; i < w->node->input_count; i++)
-            if (!lk_waits(w->node->inputs[i]) && settle_from(s, w->node->inputs[i]->type.shape) == LK_OK)
+            if (!lk_waits(w->node->inputs[i]) &&
+                settle_from(s, w->node->inputs[i]->type.shape) == LK_OK)
                 return LK_OK;
     }
     return first.status == LK_ERR_SHAPE
-               ? lk_fail_context(lk_error_raise(&first), "no shape was found for a cycle; give one with lk_placeholder()")
+               ? lk_fail_context(lk_error_raise(&first),
+                                 "no shape was found for a cycle; give one with lk_placeholder()")
                : lk_error_raise(&first);
 }
 

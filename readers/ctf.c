@@ -268,9 +268,10 @@ static lk_status read_text(reader *r, lk_bytes *text)
     lk_array_close(&file);
     LK_TRY(status);
     LK_TRY(lk_text_to_utf8(text));
+    char line_end = text->count && memchr(text->items, '\n', text->count) ? '\n' : '\r';
     for (span rest = {text->items, text->items + text->count}; rest.at < rest.end;) {
         r->line++;
-        LK_TRY(read_line(r, next_part(&rest, '\n')));
+        LK_TRY(read_line(r, next_part(&rest, line_end)));
     }
     return r->sequence_line ? end_sequence(r)
                             : lk_fail(LK_ERR_DATA, "%s: it is empty: it holds no samples", r->path);

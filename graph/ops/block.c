@@ -1,5 +1,5 @@
-/* A block names a part of a graph, which stays where it is. Its first input is that part's root, and
- * the others say where it ends. */
+/* A block names a part of a graph, which stays where it is. Its first input is that part's root,
+ * and the others say where it ends. */
 #include "graph/inference.h"
 #include "lockstep/surgery.h"
 
@@ -14,7 +14,8 @@ const lk_op_def lk_op_block = {
            "printed as one op.",
     .min_inputs = 1,
     .max_inputs = SIZE_MAX,
-    .attributes = (const lk_option[]){{"kind", LK_OPTION_TEXT, "block", "the name of that op"}, {0}},
+    .attributes =
+        (const lk_option[]){{"kind", LK_OPTION_TEXT, "block", "the name of that op"}, {0}},
     .free_axes = true,
     .compose = block_compose,
 };
@@ -41,5 +42,6 @@ lk_var lk_block_root(lk_var block)
         return block;
     return block->node->op == &lk_op_block
                ? block->node->inputs[0]
-               : lk_reject(block->graph, LK_ERR_ARGUMENT, "%s is not a block", lk_var_phrase(block).text);
+               : lk_reject(block->graph, LK_ERR_ARGUMENT, "%s is not a block",
+                           lk_var_phrase(block).text);
 }

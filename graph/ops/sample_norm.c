@@ -114,20 +114,23 @@ static lk_var norm_layer(const lk_op_call *call)
     return lk_op_add_whole(call, inputs, 1 + count);
 }
 
-#define FIRST_AXIS {"axis", LK_OPTION_INT, "-1", "the first of the axes, which run to the last"}
+#define FIRST_AXIS                                                                  \
+    {                                                                               \
+        "axis", LK_OPTION_INT, "-1", "the first of the axes, which run to the last" \
+    }
 
-#define NORM(op_name, biased, text, ...)                                                        \
-    {                                                                                           \
-        .name = (op_name), .doc = (text), .min_inputs = 1, .max_inputs = 3,                     \
-        .attributes =                                                                           \
-            (const lk_option[]){                                                                \
-                __VA_ARGS__,                                                                    \
-                {"eps", LK_OPTION_POSITIVE, "1e-5", "added under the root"},                    \
-                {"affine", LK_OPTION_BOOL, "true", "whether it has parameters"},                \
-                {"bias", LK_OPTION_BOOL, (biased), "whether a bias is among them"},             \
-                {0},                                                                            \
-            },                                                                                  \
-        .needs_name = true, .compose = norm_compose, .layer = norm_layer                        \
+#define NORM(op_name, biased, text, ...)                                            \
+    {                                                                               \
+        .name = (op_name), .doc = (text), .min_inputs = 1, .max_inputs = 3,         \
+        .attributes =                                                               \
+            (const lk_option[]){                                                    \
+                __VA_ARGS__,                                                        \
+                {"eps", LK_OPTION_POSITIVE, "1e-5", "added under the root"},        \
+                {"affine", LK_OPTION_BOOL, "true", "whether it has parameters"},    \
+                {"bias", LK_OPTION_BOOL, (biased), "whether a bias is among them"}, \
+                {0},                                                                \
+            },                                                                      \
+        .needs_name = true, .compose = norm_compose, .layer = norm_layer            \
     }
 
 static const lk_op_def ops[] = {

@@ -8,8 +8,8 @@
 /** One call of a function's rule. It and all that it gives live until the rule returns. */
 typedef struct lk_invocation lk_invocation;
 
-/** The rules run on the host, on one worker's part at a time, and perhaps on several threads at once.
- * To keep the same bits, their results may depend on nothing but the invocation. */
+/** The rules run on the host, on one worker's part at a time, and perhaps on several threads at
+ * once. To keep the same bits, their results may depend on nothing but the invocation. */
 typedef struct lk_function {
     size_t size;      /**< sizeof(lk_function) */
     const char *name; /**< Letters, digits and _. */
@@ -21,13 +21,14 @@ typedef struct lk_function {
      * the function cannot be on a cycle. Otherwise samples come in any order and any number. */
     bool needs_sequences;
 
-    /** Checks the inputs, which have no samples yet, and changes the shapes of a sample of the result
-     * (at first input 0's) and of what `forward` saves (at first a scalar). May be NULL. */
+    /** Checks the inputs, which have no samples yet, and changes the shapes of a sample of the
+     * result (at first input 0's) and of what `forward` saves (at first a scalar). May be NULL. */
     lk_status (*shape)(lk_invocation *call, lk_shape *result, lk_shape *saved);
-    /** Writes the result, and what `backward` will need. Both have input 0's type, and start as 0. */
+    /** Writes the result, and what `backward` will need. Both have input 0's type, and start as 0.
+     */
     lk_status (*forward)(lk_invocation *call, void *result, void *saved);
-    /** Adds to `gradients[i]` for input i, where that is not NULL. One without dynamic axes gets the
-     * sum over the samples. May be NULL, for a function that passes no gradient. */
+    /** Adds to `gradients[i]` for input i, where that is not NULL. One without dynamic axes gets
+     * the sum over the samples. May be NULL, for a function that passes no gradient. */
     lk_status (*backward)(lk_invocation *call, const void *result, const void *saved,
                           const void *result_gradient, void *const gradients[]);
     void *user;
@@ -56,7 +57,8 @@ LK_API lk_status lk_failure(lk_status status, const char *message);
 LK_API lk_status lk_load_plugin(const char *path);
 
 /** What a plug-in may define. The first registers its functions. The second builds a job's model in
- * a graph that has the job's inputs, and returns the output; `options` are model.options, as JSON. */
+ * a graph that has the job's inputs, and returns the output; `options` are model.options, as JSON.
+ */
 LK_API lk_status lockstep_register(void);
 LK_API lk_var lockstep_model(lk_graph *graph, const char *options);
 

@@ -20,8 +20,8 @@ LK_API lk_kind lk_var_kind(lk_var var);
 LK_API lk_graph *lk_var_graph(lk_var var);
 LK_API const char *lk_var_op(lk_var var);
 
-/** That op's inputs, with its parameters. A block's are its arguments, and a closed placeholder's is
- * what it stands for. An index past the last gives a poisoned variable. */
+/** That op's inputs, with its parameters. A block's are its arguments, and a closed placeholder's
+ * is what it stands for. An index past the last gives a poisoned variable. */
 LK_API size_t lk_var_input_count(lk_var var);
 LK_API lk_var lk_var_input(lk_var var, size_t index);
 
@@ -49,8 +49,8 @@ LK_API lk_var lk_unknown(lk_graph *graph, const char *name);
  * Each of `replaced`, which may be any variable, gives way to its entry in `replacements`, which
  * belongs to `into` and may have another shape. Other inputs stay, or in another graph are found by
  * name or declared there.
- * Options: `parameters`: share (the default, within one graph), copy, or freeze, which is a copy that
- * no training changes; `prefix` of the copies' names (within one graph "clone_N.", else none).
+ * Options: `parameters`: share (the default, within one graph), copy, or freeze, which is a copy
+ * that no training changes; `prefix` of the copies' names (within one graph "clone_N.", else none).
  * On an error `into` is as it was, and every clone is poisoned.
  */
 LK_API lk_status lk_clone(const lk_var outputs[], size_t count, const lk_var replaced[],
@@ -67,7 +67,8 @@ LK_API lk_var lk_block_root(lk_var block);
 LK_API lk_status lk_combine(const lk_var outputs[], size_t count);
 
 /** Calls `each` with the lines, without their newlines, of the graph under `count` outputs.
- * Options: `format`, text (the default) or dot; `blocks` (closed), or open to show their insides. */
+ * Options: `format`, text (the default) or dot; `blocks` (closed), or open to show their insides.
+ */
 LK_API lk_status lk_graph_print(const lk_var outputs[], size_t count, const char *options,
                                 void (*each)(void *user, const char *line), void *user);
 

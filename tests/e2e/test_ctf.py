@@ -26,6 +26,7 @@ def own_lines(match):
 FORMS = {
     "plain": TEXT.encode(),
     "windows": ("\ufeff" + TEXT.replace("\n", "\r\n")).encode(),
+    "carriage returns": TEXT.replace("\n", "\r").encode(),
     "utf-16": TEXT.encode("utf-16"),
     "gzip": gzip.compress(TEXT.encode()),
     "tabs and no spaces": TEXT.replace(" |", "|").replace(" ", "\t").encode(),

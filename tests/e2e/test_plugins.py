@@ -35,7 +35,10 @@ def test_it_learns_with_pytorchs_loss_and_the_same_bytes(tmp_path, job):
     loss = torch.nn.functional.huber_loss(prediction, x, reduction="sum", delta=0.1) / len(x)
     assert evaluate(job, run.folder)["loss"] == pytest.approx(loss.item(), rel=1e-5)
     settings = {"device": "strict"}
-    assert train(run.folder / "job.yaml", tmp_path / "two", ranks=2, settings=settings).digest == run.digest
+    assert (
+        train(run.folder / "job.yaml", tmp_path / "two", ranks=2, settings=settings).digest
+        == run.digest
+    )
 
 
 def test_a_changed_plugin_does_not_resume(tmp_path, job):
@@ -59,4 +62,6 @@ def test_a_changed_plugin_does_not_resume(tmp_path, job):
     ],
 )
 def test_a_mistake_is_named(tmp_path, job, settings, says):
-    assert re.search(says, lockstep("train", job, "--out", tmp_path / "run", settings=settings).error())
+    assert re.search(
+        says, lockstep("train", job, "--out", tmp_path / "run", settings=settings).error()
+    )

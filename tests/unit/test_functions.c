@@ -35,8 +35,12 @@ static lk_status scale_backward(lk_invocation *call, const void *result, const v
     return LK_OK;
 }
 
-static const lk_function scale = {sizeof scale, "user_scale", .inputs = 2, .attributes = "factor: 1",
-                                  .forward = scale_forward, .backward = scale_backward,
+static const lk_function scale = {sizeof scale,
+                                  "user_scale",
+                                  .inputs = 2,
+                                  .attributes = "factor: 1",
+                                  .forward = scale_forward,
+                                  .backward = scale_backward,
                                   .user = (char[]){"it takes nothing negative"}};
 
 static lk_status reverse_forward(lk_invocation *call, void *result, void *saved)
@@ -50,8 +54,8 @@ static lk_status reverse_forward(lk_invocation *call, void *result, void *saved)
     return LK_OK;
 }
 
-static const lk_function reverse = {sizeof reverse, "user_reverse", .inputs = 1, .needs_sequences = true,
-                                    .forward = reverse_forward};
+static const lk_function reverse = {sizeof reverse, "user_reverse", .inputs = 1,
+                                    .needs_sequences = true, .forward = reverse_forward};
 
 static lk_var looped(lk_var x, const char *op, lk_var w, const char *options)
 {
@@ -69,7 +73,8 @@ static void a_function_runs_on_a_cycle_forward_and_backward(void **state)
     (void)state;
     expect_ok(lk_register_function(&scale));
     lk_graph *graph = new_graph(NULL), *loaded;
-    lk_var wrt[] = {lk_input(graph, "x", "shape: [], sequence: true"), lk_parameter(graph, "w", "shape: [], init: 1.5")};
+    lk_var wrt[] = {lk_input(graph, "x", "shape: [], sequence: true"),
+                    lk_parameter(graph, "w", "shape: [], init: 1.5")};
     lk_var y = looped(wrt[0], "user_scale", wrt[1], "factor: 2"), gradients[2];
     char path[] = "/tmp/lockstep-functions-XXXXXX";
     close(mkstemp(path));
@@ -92,7 +97,8 @@ static void a_function_may_see_whole_sequences(void **state)
     (void)state;
     expect_ok(lk_register_function(&reverse));
     lk_graph *graph = new_graph(NULL);
-    lk_var x = lk_input(graph, "x", "shape: [], sequence: true"), y = lk_apply1("user_reverse", x, NULL);
+    lk_var x = lk_input(graph, "x", "shape: [], sequence: true"),
+           y = lk_apply1("user_reverse", x, NULL);
     lk_executor *executor, *none;
     lk_value *value;
     numbers got = NUMBERS(1, 2, 3, 4, 5);
@@ -104,7 +110,8 @@ static void a_function_may_see_whole_sequences(void **state)
     expect_ok(lk_executor_fetch(executor, 0, got.values, sizeof(float[5])));
     expect_numbers(got, 2, 1, 5, 4, 3);
     y = looped(x, "user_reverse", NULL, NULL);
-    expect_failure(lk_executor_create(&y, 1, NULL, &none), LK_ERR_ARGUMENT, "needs all steps at once");
+    expect_failure(lk_executor_create(&y, 1, NULL, &none), LK_ERR_ARGUMENT,
+                   "needs all steps at once");
     lk_value_destroy(value);
     lk_executor_destroy(executor);
     lk_graph_destroy(graph);
@@ -128,25 +135,31 @@ static void mistakes_and_failures_are_named(void **state)
         {{sizeof(lk_function), "a", .inputs = 6, .forward = scale_forward}, "1 to 5 inputs"},
         {{sizeof(lk_function), "a", .inputs = 1}, "a forward rule"},
         {{sizeof(lk_function), "tanh", .inputs = 1, .forward = scale_forward}, "taken"},
-        {{sizeof(lk_function), "a", .inputs = 1, .attributes = "b: 1, in: 2", .forward = scale_forward}, "'in'"},
+        {{sizeof(lk_function), "a", .inputs = 1, .attributes = "b: 1, in: 2",
+          .forward = scale_forward},
+         "'in'"},
     };
     (void)state;
     for (size_t i = 0; i < LK_COUNT(cases); i++)
         expect_failure(lk_register_function(&cases[i].function), LK_ERR_ARGUMENT, cases[i].says);
     expect_failure(lk_load_plugin("/no/such.so"), LK_ERR_DATA, "/no/such.so");
     expect_ok(lk_register_function(&scale));
-    expect_ok(lk_register_function(&(lk_function){sizeof scale, "shapeless", .inputs = 1, .attributes = "refuses: false",
-                                                  .shape = no_shape, .forward = reverse_forward}));
+    expect_ok(lk_register_function(&(lk_function){sizeof scale, "shapeless", .inputs = 1,
+                                                  .attributes = "refuses: false", .shape = no_shape,
+                                                  .forward = reverse_forward}));
     lk_graph *graph = new_graph(NULL);
     lk_var x = lk_input(graph, "x", "shape: []"), one = lk_constant(graph, 1);
     expect_failure(lk_var_status(lk_apply1("shapeless", x, NULL)), LK_ERR_SHAPE, "positive sizes");
-    expect_failure(lk_var_status(lk_apply1("shapeless", x, "refuses: true")), LK_ERR_SHAPE, "shape rule failed");
-    expect_failure(lk_var_status(lk_apply2("user_scale", x, one, "factor: big")), LK_ERR_ARGUMENT, "factor");
+    expect_failure(lk_var_status(lk_apply1("shapeless", x, "refuses: true")), LK_ERR_SHAPE,
+                   "shape rule failed");
+    expect_failure(lk_var_status(lk_apply2("user_scale", x, one, "factor: big")), LK_ERR_ARGUMENT,
+                   "factor");
     lk_var y = lk_apply2("user_scale", x, one, "name: mine");
     lk_executor *executor;
     expect_ok(lk_executor_create(&y, 1, NULL, &executor));
     expect_ok(lk_executor_feed(executor, x, &(float){-1}, sizeof(float)));
-    expect_failure(lk_executor_run(executor), LK_ERR_DATA, "'mine' (user_scale): it takes nothing negative");
+    expect_failure(lk_executor_run(executor), LK_ERR_DATA,
+                   "'mine' (user_scale): it takes nothing negative");
     lk_executor_destroy(executor);
     lk_graph_destroy(graph);
 }

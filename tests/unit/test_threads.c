@@ -1,4 +1,5 @@
-/* Clones that share parameters, evaluated on several threads at once. CI also runs it under TSan. */
+/* Clones that share parameters, evaluated on several threads at once. CI also runs it under TSan.
+ */
 #include "tests/unit/support/run.h"
 
 #include <pthread.h>
@@ -16,7 +17,8 @@ typedef struct task {
 static lk_status evaluate(task *t, lk_value *x, lk_value *seed, lk_executor **executor)
 {
     LK_TRY(lk_value_set_sequences(x, (const int64_t[]){STEPS}, NULL, 1));
-    LK_TRY(lk_executor_create_with_gradients(&t->output, 1, &t->parameter, 1, "device: cpu, threads: 2", executor));
+    LK_TRY(lk_executor_create_with_gradients(&t->output, 1, &t->parameter, 1,
+                                             "device: cpu, threads: 2", executor));
     for (int run = 0; run < RUNS; run++) {
         LK_TRY(lk_executor_feed_value(*executor, t->input, x));
         LK_TRY(lk_executor_run(*executor));
@@ -45,8 +47,9 @@ static void *work(void *argument)
 
 static void threads_give_what_one_gives(void **state)
 {
-    static const layer layers[MAX_LAYERS] = {
-        {"lstm", "units: 7"}, {"sequence_last"}, {"dense", "units: 5, activation: tanh, name: top"}};
+    static const layer layers[MAX_LAYERS] = {{"lstm", "units: 7"},
+                                             {"sequence_last"},
+                                             {"dense", "units: 5, activation: tanh, name: top"}};
     (void)state;
     lk_graph *graph = new_graph(NULL);
     lk_var x = lk_input(graph, "x", "shape: 3, sequence: true"), y = stack(x, layers);
@@ -69,7 +72,8 @@ static void threads_give_what_one_gives(void **state)
         work(&alone);
         expect_true(tasks[i].status == LK_OK && alone.status == LK_OK);
         for (int k = 0; k < 2 * UNITS; k++)
-            expect(alone.results[k / UNITS][k % UNITS] == tasks[i].results[k / UNITS][k % UNITS] && alone.results[k / UNITS][k % UNITS] != 0,
+            expect(alone.results[k / UNITS][k % UNITS] == tasks[i].results[k / UNITS][k % UNITS] &&
+                       alone.results[k / UNITS][k % UNITS] != 0,
                    "value %d of thread %d differs, or is 0", k, i);
     }
     lk_graph_destroy(graph);

@@ -4,7 +4,8 @@
 
 void set_parameter(lk_graph *graph, const char *name, numbers values)
 {
-    expect_ok(lk_parameter_write(lk_graph_find(graph, name), values.values, values.count * sizeof(float)));
+    expect_ok(lk_parameter_write(lk_graph_find(graph, name), values.values,
+                                 values.count * sizeof(float)));
 }
 
 numbers compute(lk_var y, numbers x, const char *options)
