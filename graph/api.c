@@ -71,14 +71,9 @@ static lk_status split_options(lk_attr *attrs, const char *op_name, const lk_op_
     return LK_OK;
 }
 
-lk_var lk_apply(const char *op_name, const lk_var inputs[], size_t count, const char *options)
+static lk_var apply(lk_graph *graph, const char *op_name, const lk_var inputs[], size_t count,
+                    const char *options)
 {
-    if (!inputs || !count)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        if (lk_poisoned(inputs[i]))
-            return inputs[i];
-    lk_graph *graph = inputs[0]->graph;
     const lk_op_def *op = NULL;
     lk_attr *attrs;
     char *name = NULL;
@@ -96,6 +91,21 @@ lk_var lk_apply(const char *op_name, const lk_var inputs[], size_t count, const 
     }
     free(name);
     return result;
+}
+
+lk_var lk_apply(const char *op, const lk_var inputs[], size_t count, const char *options)
+{
+    if (!inputs || !count)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        if (lk_poisoned(inputs[i]))
+            return inputs[i];
+    return apply(inputs[0]->graph, op, inputs, count, options);
+}
+
+lk_var lk_apply0(const char *op, lk_graph *graph, const char *options)
+{
+    return graph ? apply(graph, op, NULL, 0, options) : NULL;
 }
 
 lk_var lk_apply1(const char *op, lk_var x, const char *options)

@@ -94,8 +94,9 @@ lk_var lk_activate(lk_var x, const lk_attr *attrs);
         "init_scale", LK_OPTION_NON_NEGATIVE, "null", "likewise"                           \
     }
 
-/* Creates the parameter NAME.suffix, of the value type of the call's first input. `init` is YAML.
- * If it is glorot_uniform, the call's LK_INIT_OPTIONS come first. */
+/* Creates the parameter NAME.suffix, of the value type of the call's first input. `init` is YAML: a
+ * value, or a mapping of `parameter`'s options for it. If it is glorot_uniform, the call's
+ * LK_INIT_OPTIONS come first. */
 lk_var lk_layer_parameter(const lk_op_call *call, const char *suffix, const lk_shape *shape,
                           const char *init, bool trainable);
 

@@ -1,6 +1,7 @@
 /* The op table, and applying its ops in a user's graph. */
 #include "graph/op.h"
 
+#include "graph/aliases.h"
 #include "graph/inference.h"
 #include "graph/ops/move.h"
 #include "graph/user_ops.h"
@@ -28,8 +29,6 @@ static const lk_op_def *const table[] = {
     FORMULA(RELU),
     FORMULA(TANH),
     FORMULA(SIGMOID),
-    &lk_op_softmax,
-    &lk_op_hardmax,
     &lk_op_cross_entropy_with_softmax,
     &lk_op_squared_error,
     &lk_op_classification_error,
@@ -41,13 +40,23 @@ static const lk_op_def *const table[] = {
     FORMULA(SQRT),
     FORMULA(EXP),
     FORMULA(LOG),
+    FORMULA(EXPM1),
+    FORMULA(LOG1P),
+    FORMULA(LOG_ADD_EXP),
+    FORMULA(POW),
+    FORMULA(ABS),
+    FORMULA(FLOOR),
+    FORMULA(SIN),
+    FORMULA(COS),
+    FORMULA(ASIN),
+    FORMULA(ACOS),
+    FORMULA(SINH),
+    FORMULA(COSH),
+    FORMULA(MAXIMUM),
+    FORMULA(MINIMUM),
     FORMULA(EQUAL),
     FORMULA(LESS),
     FORMULA(WHERE),
-    &lk_op_reduce_sum,
-    &lk_op_reduce_mean,
-    &lk_op_reduce_max,
-    &lk_op_argmax,
     &lk_op_reshape,
     &lk_op_transpose,
     &lk_op_slice,
@@ -64,6 +73,14 @@ static const lk_op_def *const table[] = {
 
 /* These follow the table. */
 static const lk_op_family *const families[] = {
+    &lk_ops_pointwise,
+    &lk_ops_softmax,
+    &lk_ops_reductions,
+    &lk_ops_products,
+    &lk_ops_indexing,
+    &lk_ops_random,
+    &lk_ops_sampling,
+    &lk_ops_regrouping,
     &(const lk_op_family){lk_ops_along_sequences, LK_OPS_ALONG_SEQUENCES},
     &(const lk_op_family){lk_ops_between_axes, LK_OPS_BETWEEN_AXES},
     &(const lk_op_family){lk_ops_with_padding, LK_OPS_WITH_PADDING},
@@ -103,14 +120,22 @@ static const char *name_at(size_t index)
 
 const lk_op_def *lk_op_named(const char *name)
 {
-    const lk_op_def *op = NULL;
-    lk_attr key = {LK_ATTR_TEXT, (char[]){"op"}, .text = (char *)name};
-    lk_attr map = {LK_ATTR_MAP, .children = {(lk_attr *[]){&key}, 1, 1}};
-    return lk_op_select(&map, &op) == LK_OK ? op : NULL;
+    const lk_alias *alias = lk_alias_named(name);
+    name = alias ? alias->op : name;
+    for (size_t i = 0, count = lk_op_count(); name && i < count; i++)
+        if (strcmp(name_at(i), name) == 0)
+            return lk_op_at(i);
+    return NULL;
 }
 
 lk_status lk_op_select(const lk_attr *map, const lk_op_def **op)
 {
+    const lk_alias *alias = lk_alias_named(lk_get_text(map, "op"));
+    if (alias && !alias->op)
+        return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(map, "op"), "CNTK's %s is no op here. %s",
+                          alias->name, alias->note);
+    if (alias && (*op = lk_op_named(alias->name)))
+        return LK_OK;
     size_t index;
     LK_TRY(lk_options_select(map, "op", "layer", name_at, lk_op_count(), &index));
     *op = lk_op_at(index);

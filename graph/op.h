@@ -73,7 +73,7 @@ enum { LK_MAX_PRIMITIVE_INPUTS = LK_MAX_PARTS, LK_MAX_PRIMITIVE_OUTPUTS = LK_MAX
 size_t lk_op_count(void);
 const lk_op_def *lk_op_at(size_t index);
 
-/* NULL if no op has this name. */
+/* By its own name or CNTK's; NULL if there is none. */
 const lk_op_def *lk_op_named(const char *name);
 
 /* The op that the entry "op" of a mapping names. */
@@ -91,14 +91,13 @@ lk_var lk_op_add_typed(const lk_op_call *call, const lk_type *type);
 
 extern const lk_op_def lk_op_input, lk_op_parameter, lk_op_constant, lk_op_clock, lk_op_gradient,
     lk_op_add, lk_op_multiply, lk_op_cast, lk_op_broadcast, lk_op_reshape, lk_op_view,
-    lk_op_transpose, lk_op_permute, lk_op_stop_gradient, lk_op_reduce_sum, lk_op_reduce_mean,
-    lk_op_reduce_max, lk_op_argmax, lk_op_dense, lk_op_matmul, lk_op_conv, lk_op_conv_forward,
-    lk_op_max_pool, lk_op_pool_forward, lk_op_global_average_pool, lk_op_batch_norm,
-    lk_op_residual_block, lk_op_dropout, lk_op_softmax, lk_op_cross_entropy_with_softmax,
-    lk_op_squared_error, lk_op_classification_error, lk_op_hardmax, lk_op_embedding, lk_op_slice,
-    lk_op_concat, lk_op_part, lk_op_join, lk_op_expand, lk_op_placeholder, lk_op_past_value,
-    lk_op_future_value, lk_op_sequence_attention, lk_op_stabilizer, lk_op_lstm, lk_op_gru,
-    lk_op_rnn, lk_op_gru_cell, lk_op_rnn_stack, lk_op_seed, lk_op_alias, lk_op_block;
+    lk_op_transpose, lk_op_permute, lk_op_stop_gradient, lk_op_dense, lk_op_matmul, lk_op_conv,
+    lk_op_conv_forward, lk_op_max_pool, lk_op_pool_forward, lk_op_global_average_pool,
+    lk_op_batch_norm, lk_op_residual_block, lk_op_dropout, lk_op_cross_entropy_with_softmax,
+    lk_op_squared_error, lk_op_classification_error, lk_op_embedding, lk_op_slice, lk_op_concat,
+    lk_op_part, lk_op_join, lk_op_expand, lk_op_placeholder, lk_op_past_value, lk_op_future_value,
+    lk_op_sequence_attention, lk_op_stabilizer, lk_op_lstm, lk_op_gru, lk_op_rnn, lk_op_gru_cell,
+    lk_op_rnn_stack, lk_op_seed, lk_op_alias, lk_op_block;
 
 /* The ops of one file. */
 typedef struct lk_op_family {
@@ -106,6 +105,8 @@ typedef struct lk_op_family {
     size_t count;
 } lk_op_family;
 
+extern const lk_op_family lk_ops_pointwise, lk_ops_softmax, lk_ops_reductions, lk_ops_products,
+    lk_ops_indexing, lk_ops_random, lk_ops_sampling, lk_ops_regrouping;
 extern const lk_op_family lk_ops_within_samples;
 
 enum { LK_OPS_ALONG_SEQUENCES = 9, LK_OPS_BETWEEN_AXES = 10, LK_OPS_WITH_PADDING = 6 };

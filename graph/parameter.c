@@ -15,34 +15,6 @@ bool lk_parameter_is_trainable(const lk_node *parameter)
            lk_dtype_is_real(parameter->outputs[0].type.dtype);
 }
 
-/* A weight is [outputs, inputs, window...]. A vector's one size serves as both. */
-static double glorot_limit(const lk_shape *shape)
-{
-    double count = (double)lk_shape_count(shape);
-    double fans = shape->rank < 2 ? 2 * count
-                                  : count / (double)shape->dims[0] + count / (double)shape->dims[1];
-    return sqrt(6 / fans);
-}
-
-static void initialize(lk_node *parameter)
-{
-    lk_var var = parameter->outputs;
-    int64_t count = lk_shape_count(&var->type.shape);
-    if (!lk_text_is(parameter->attrs, "init", "glorot_uniform")) {
-        double value = lk_get_real(parameter->attrs, "init");
-        for (int64_t i = 0; i < count; i++)
-            lk_value_set(parameter->values, var->type.dtype, i, value);
-        return;
-    }
-    uint64_t key = lk_random_key(var->graph->seed, "init", parameter->name);
-    double limit = glorot_limit(&var->type.shape);
-    lk_random_bits bits = {{0}};
-    for (int64_t i = 0; i < count; i++) {
-        lk_u32 word = lk_next_word(key, i, &bits);
-        lk_value_set(parameter->values, var->type.dtype, i, (2.0 * lk_uniform(word) - 1) * limit);
-    }
-}
-
 static lk_status make_room(lk_node *parameter)
 {
     if (parameter->values)
@@ -56,7 +28,7 @@ lk_status lk_parameter_realize(lk_node *parameter)
     if (parameter->values)
         return LK_OK;
     LK_TRY(make_room(parameter));
-    initialize(parameter);
+    lk_initial_values_write(parameter);
     return LK_OK;
 }
 

@@ -7,6 +7,10 @@
 int64_t lk_parameter_bytes(const lk_node *parameter);
 bool lk_parameter_is_trainable(const lk_node *parameter);
 
+/* Checks that a parameter's `init` suits its shape; and fills `parameter->values` by it. */
+lk_status lk_initial_values_check(const lk_attr *attrs, const lk_shape *shape);
+void lk_initial_values_write(lk_node *parameter);
+
 /* Makes sure that `parameter->values` exist. They start as a function of the seed and the name. */
 lk_status lk_parameter_realize(lk_node *parameter);
 

@@ -27,8 +27,8 @@ static const lk_option recurrence_options[] = {
 
 bool lk_layer_is_delay(const lk_attr *layer)
 {
-    return lk_text_is(layer, "op", lk_op_past_value.name) ||
-           lk_text_is(layer, "op", lk_op_future_value.name);
+    const lk_op_def *op = lk_op_named(lk_get_text(layer, "op"));
+    return op == &lk_op_past_value || op == &lk_op_future_value;
 }
 
 const lk_attr *lk_layer_named(const lk_attr *layers, const char *name)
@@ -93,8 +93,8 @@ static bool reads(const lk_attr *layers, size_t index, size_t other)
     for (size_t i = lk_layer_is_delay(layer); i < lk_attr_count(in); i++)
         if (lk_attr_item(in, i)->text && strcmp(lk_attr_item(in, i)->text, name) == 0)
             return true;
-    return !in && other + 1 == index && !lk_layer_is_delay(layer) &&
-           !lk_text_is(layer, "op", lk_op_parameter.name);
+    const lk_op_def *op = lk_op_named(lk_get_text(layer, "op"));
+    return !in && other + 1 == index && !lk_layer_is_delay(layer) && (!op || op->min_inputs);
 }
 
 /* The layers on a way from `first` up to `last`, or nothing if there is none. All before `first`

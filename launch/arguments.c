@@ -7,7 +7,7 @@
 #define SET_HELP \
     "  --set KEY=VALUE  change the job: KEY is dotted, and VALUE is YAML; may be repeated\n"
 #define OUT_HELP "  --out DIR        the run's folder; by default runs/ and the job's name\n"
-#define COMMAND_NAMES "train, eval, devices, doctor, sbatch"
+#define COMMAND_NAMES "train, eval, devices, doctor, sbatch, ops"
 
 static const char general_help[] =
     "Lockstep trains neural networks on many processes, with the same bits on any number.\n\n"
@@ -16,6 +16,7 @@ static const char general_help[] =
     "       lockstep devices\n"
     "       lockstep doctor [--set KEY=VALUE]...\n"
     "       lockstep sbatch JOB [OPTION]... [-- SLURM_OPTION...]\n"
+    "       lockstep ops [NAME]\n"
     "       lockstep COMMAND --help\n"
     "       lockstep --version\n\n"
     "Start it by mpirun or srun for several ranks, or by itself for one.\n"
@@ -61,6 +62,9 @@ static const struct {
          "  --gpus-per-node N, --cpus-per-task N, --time T\n"
          "                   as for Slurm\n"
          "\nexample: lockstep sbatch job.yaml --nodes 4 --time 2:00:00 -- -p gpu | sbatch\n"},
+    [COMMAND_OPS] = {"ops", false,
+                     "usage: lockstep ops [NAME]\n\n"
+                     "Prints the reference of all ops, or of one. NAME may be CNTK's.\n"},
 };
 
 #define FOR(name) (1U << COMMAND_##name)
@@ -79,7 +83,7 @@ static const struct option {
     {"--gpus-per-node", FOR(SBATCH), offsetof(arguments, gpus_per_node)},
     {"--cpus-per-task", FOR(SBATCH), offsetof(arguments, cpus_per_task)},
     {"--time", FOR(SBATCH), offsetof(arguments, time)},
-    {"--set", ~FOR(DEVICES), offsetof(arguments, overrides)},
+    {"--set", ~(FOR(DEVICES) | FOR(OPS)), offsetof(arguments, overrides)},
     {0},
 };
 
@@ -153,9 +157,19 @@ static bool take_job(const char *word, arguments *args)
     return true;
 }
 
+static bool take_op(const char *word, arguments *args)
+{
+    if (args->op)
+        return refuse(args, "ops takes one name, but got '%s' and '%s'", args->op, word);
+    args->op = word;
+    return true;
+}
+
 static bool parse_command(char **words, arguments *args)
 {
     const char *name = commands[args->command].name;
+    bool (*take_word)(const char *, arguments *) =
+        args->command == COMMAND_OPS ? take_op : take_job;
     while (*words && !args->slurm_options) {
         if (asks_for_help(*words)) {
             args->to_print = commands[args->command].help;
@@ -163,7 +177,7 @@ static bool parse_command(char **words, arguments *args)
         }
         if (args->command == COMMAND_SBATCH && strcmp(*words, "--") == 0)
             args->slurm_options = words + 1;
-        else if (!(**words == '-' ? take_option(&words, args) : take_job(*words++, args)))
+        else if (!(**words == '-' ? take_option(&words, args) : take_word(*words++, args)))
             return false;
     }
     if (!args->job && commands[args->command].takes_job)

@@ -11,6 +11,7 @@ typedef enum command {
     COMMAND_DEVICES,
     COMMAND_DOCTOR,
     COMMAND_SBATCH,
+    COMMAND_OPS,
     COMMAND_COUNT
 } command;
 
@@ -19,7 +20,7 @@ typedef struct arguments {
     const char *to_print; /* help that was asked for; nothing is run then */
     bool wants_version;
     command command;
-    const char *job, *out, *model, *allow_changes;
+    const char *job, *out, *model, *allow_changes, *op;
     const char *nodes, *tasks_per_node, *gpus_per_node, *cpus_per_task, *time;
     char **slurm_options;   /* the words after "--", up to a NULL */
     const char **overrides; /* the caller's, with room for argc of them */

@@ -175,7 +175,8 @@ static int describe(lk_comm *comm, const arguments *args)
     if (args->command == COMMAND_DOCTOR)
         status = lk_doctor(comm, args->overrides, args->override_count, print_line, &exit_status);
     else if (lk_comm_rank(comm) == 0)
-        status = lk_describe_devices(print_line, &exit_status);
+        status = args->command == COMMAND_OPS ? lk_describe_ops(args->op, print_line, &exit_status)
+                                              : lk_describe_devices(print_line, &exit_status);
     return status == LK_OK ? exit_status : conclude(comm, NULL, status);
 }
 

@@ -35,7 +35,9 @@ static lk_var dense_layer(const lk_op_call *call)
 
 const lk_op_def lk_op_dense = {
     .name = "dense",
-    .doc = "weight x + bias, on the flattened sample. `weight` is [units, inputs].",
+    .doc = "weight x + bias, on the flattened sample. `weight` is [units, inputs]. To tie it to "
+           "another layer's, such as an `embedding`'s, give that as the second input, as in `in: "
+           "[h, words.weight]`; a bias is then still created.",
     .min_inputs = 1,
     .max_inputs = 3,
     .attributes =
@@ -43,11 +45,13 @@ const lk_op_def lk_op_dense = {
             {"units", LK_OPTION_COUNT, NULL, "the number of outputs"},
             {"bias", LK_OPTION_BOOL, "true", "whether it has one"},
             LK_ACTIVATION_OPTION,
+            LK_INIT_OPTIONS,
             {0},
         },
     .needs_name = true,
     .compose = dense_compose,
     .layer = dense_layer,
+    .layer_inputs = 2,
 };
 
 static lk_shape table_shape(const lk_op_call *call)
@@ -82,7 +86,9 @@ const lk_op_def lk_op_embedding = {
         "weighted sum of the rows. For a sparse input, it and its gradient touch only those rows.",
     .min_inputs = 1,
     .max_inputs = 2,
-    .attributes = (const lk_option[]){{"units", LK_OPTION_COUNT, NULL, "the size of a row"}, {0}},
+    .attributes = (const lk_option[]){{"units", LK_OPTION_COUNT, NULL, "the size of a row"},
+                                      LK_INIT_OPTIONS,
+                                      {0}},
     .needs_name = true,
     .compose = embedding_compose,
     .layer = embedding_layer,

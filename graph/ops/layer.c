@@ -38,7 +38,9 @@ lk_status lk_check_weight(const lk_op_call *call, const lk_shape *weight)
 lk_var lk_layer_with_weight(const lk_op_call *call, const lk_shape *weight)
 {
     lk_var inputs[3] = {call->inputs[0],
-                        lk_layer_parameter(call, "weight", weight, "glorot_uniform", true)};
+                        call->input_count > 1
+                            ? call->inputs[1]
+                            : lk_layer_parameter(call, "weight", weight, "glorot_uniform", true)};
     bool biased = lk_get_int(call->attrs, "bias");
     if (biased)
         inputs[2] = lk_layer_parameter(call, "bias", &(lk_shape){1, {weight->dims[0]}}, "0", true);

@@ -1,5 +1,5 @@
 /* Ops that cut a sample along an axis, and that put samples together. */
-#include "graph/build.h"
+#include "graph/ops/math.h"
 
 #include <inttypes.h>
 
@@ -90,74 +90,138 @@ lk_var lk_concat(const lk_var parts[], size_t count, int axis)
     return whole;
 }
 
-static lk_status read_axis(const lk_op_call *call, int *axis)
+/* The size of the axis that is `back` from the end, which is 1 before the first. */
+static lk_dim size_from_end(const lk_shape *shape, int back)
 {
-    lk_axes axes;
-    LK_TRY(lk_read_axes(call, "axis", &axes));
-    *axis = __builtin_ctz(axes);
-    return LK_OK;
+    return back <= shape->rank ? shape->dims[shape->rank - back] : 1;
 }
 
-static lk_status check_parts(const lk_op_call *call, int axis)
+/* What all parts are broadcast to, but for their own sizes along the axis. */
+static lk_status common_type(const lk_op_call *call, lk_type *type, int *axis)
 {
     lk_var first = call->inputs[0];
-    for (size_t i = 1; i < call->input_count; i++) {
+    int64_t given = lk_get_int(call->attrs, "axis");
+    int rank = given < 0 && given >= -LK_MAX_RANK ? (int)-given : 0;
+    for (size_t i = 0; i < call->input_count; i++)
+        rank = (int)lk_max(rank, call->inputs[i]->type.shape.rank);
+    if (given < -rank || given >= rank)
+        return lk_fail(LK_ERR_SHAPE,
+                       "'axis' is %" PRId64 ", but the inputs have %d axes: count them from 0",
+                       given, rank);
+    *axis = (int)(given < 0 ? given + rank : given);
+    *type = (lk_type){first->type.dtype, 0, {rank}};
+    for (int k = 0; k < rank; k++)
+        type->shape.dims[k] = 1;
+    lk_var with_rows = first;
+    for (size_t i = 0; i < call->input_count; i++) {
         lk_var other = call->inputs[i];
-        lk_shape shape = other->type.shape;
-        shape.dims[axis] = first->type.shape.dims[axis];
-        if (other->type.rows != first->type.rows)
-            return lk_refuse_rows(first, other);
-        if (other->type.dtype != first->type.dtype || !lk_shape_equal(&shape, &first->type.shape))
+        with_rows = with_rows->type.rows ? with_rows : other;
+        if (other->type.rows && other->type.rows != with_rows->type.rows)
+            return lk_refuse_rows(with_rows, other);
+        bool fits = other->type.dtype == type->dtype;
+        for (int k = 0; k < rank; k++) {
+            lk_dim size = size_from_end(&other->type.shape, rank - k),
+                   *common = &type->shape.dims[k];
+            fits = fits && (k == *axis || size == 1 || *common == 1 || size == *common);
+            *common = size == 1 ? *common : size;
+        }
+        if (!fits)
             return lk_fail(LK_ERR_SHAPE, "%s %s and %s %s may differ only along axis %d",
                            lk_dtype_name(first->type.dtype), lk_var_phrase(first).text,
-                           lk_dtype_name(other->type.dtype), lk_var_phrase(other).text, axis);
+                           lk_dtype_name(other->type.dtype), lk_var_phrase(other).text, *axis);
     }
+    type->rows = with_rows->type.rows;
     return LK_OK;
 }
 
 static lk_var concat_compose(const lk_op_call *call)
 {
+    lk_type type = {0};
     int axis = 0;
-    lk_status status = read_axis(call, &axis);
-    if (status == LK_OK)
-        status = check_parts(call, axis);
-    return status == LK_OK ? lk_concat(call->inputs, call->input_count, axis)
-                           : lk_poison(call->graph, status);
+    lk_vars parts = {0};
+    lk_status status = common_type(call, &type, &axis);
+    for (size_t i = 0; status == LK_OK && i < call->input_count; i++) {
+        type.shape.dims[axis] = size_from_end(&call->inputs[i]->type.shape, type.shape.rank - axis);
+        status = LK_PUSH(parts, lk_broadcast(call->inputs[i], &type));
+    }
+    lk_var whole = status == LK_OK && parts.items ? lk_concat(parts.items, parts.count, axis)
+                                                  : lk_poison(call->graph, status);
+    free(parts.items);
+    return whole;
 }
 
 const lk_op_def lk_op_concat = {
     .name = "concat",
-    .doc = "Its inputs, one after the other along an axis.",
+    .doc = "Its inputs, one after the other along an axis. The other axes broadcast, and a "
+           "negative axis beyond the first is a new one.",
     .min_inputs = 2,
     .max_inputs = SIZE_MAX,
-    .attributes = (const lk_option[]){{"axis", LK_OPTION_INT, "-1", "of the sample"}, {0}},
+    .attributes = (const lk_option[]){LK_AXIS_OPTION, {0}},
     .compose = concat_compose,
 };
 
-static lk_var slice_compose(const lk_op_call *call)
+/* A lone number serves every axis. */
+static int64_t for_axis(const lk_attr *attrs, const char *key, int index, int64_t otherwise)
 {
-    lk_var x = call->inputs[0];
+    const lk_attr *given = lk_attr_get(attrs, key);
+    return given ? lk_attr_item(given, (size_t)index)->integer : otherwise;
+}
+
+static lk_var slice_axis(lk_var x, const lk_attr *attrs, int index)
+{
     int axis = 0;
-    lk_status status = read_axis(call, &axis);
+    lk_status status = lk_read_axis(attrs, "axis", index, x, &axis);
     if (status != LK_OK)
-        return lk_poison(call->graph, status);
-    int64_t size = x->type.shape.dims[axis];
-    int64_t begin = lk_get_int(call->attrs, "begin"), end = lk_get_int(call->attrs, "end");
+        return lk_poison(x->graph, status);
+    int64_t size = x->type.shape.dims[axis], stride = for_axis(attrs, "stride", index, 1);
+    int64_t begin = for_axis(attrs, "begin", index, 0), end = for_axis(attrs, "end", index, 0);
     int64_t first = begin < 0 ? size + begin : begin, last = end <= 0 ? size + end : end;
     if (first < 0 || first >= last || last > size)
-        return lk_reject(call->graph, LK_ERR_SHAPE,
+        return lk_reject(x->graph, LK_ERR_SHAPE,
                          "axis %d of %s has nothing from %" PRId64 " up to %" PRId64
                          "; keep both within its size",
                          axis, lk_var_phrase(x).text, begin, end);
-    return lk_part(x, axis, first, last - first);
+    if (!stride)
+        return lk_reject(x->graph, LK_ERR_ARGUMENT, "'stride' may not be 0");
+    if (stride == 1)
+        return lk_part(x, axis, first, last - first);
+    stride = lk_max(-size, lk_min(stride, size));
+    int64_t count = lk_ceil_div(last - first, llabs(stride));
+    return lk_take(x, axis, lk_progression(x->graph, stride > 0 ? first : last - 1, stride, count));
+}
+
+static lk_var slice_compose(const lk_op_call *call)
+{
+    static const char *const keys[] = {"begin", "end", "stride"};
+    size_t count = lk_attr_count(lk_attr_get(call->attrs, "axis"));
+    for (size_t i = 0; i < LK_COUNT(keys); i++) {
+        const lk_attr *given = lk_attr_get(call->attrs, keys[i]);
+        if (given && given->kind == LK_ATTR_LIST && given->children.count != count)
+            return lk_reject(call->graph, LK_ERR_ARGUMENT, "'%s' is %s, but 'axis' names %zu",
+                             keys[i], lk_attr_phrase(given).text, count);
+    }
+    lk_var x = call->inputs[0];
+    for (int i = 0; i < (int)count && !lk_poisoned(x); i++)
+        x = slice_axis(x, call->attrs, i);
+    return x;
 }
 
 const lk_op_def lk_op_slice = {
     .name = "slice",
-    .doc = "A part of the sample, along an axis.",
+    .doc = "A part of the sample, along an axis. For several axes, each attribute may be a list.",
     .min_inputs = 1,
     .max_inputs = 1,
     .attributes =
-        (const lk_option[]){{"axis", LK_OPTION_INT, "-1", "of the sample"}, LK_RANGE_OPTIONS, {0}},
+        (const lk_option[]){
+            {"axis", LK_OPTION_INT, "-1", "of the sample", .list_limit = LK_MAX_RANK},
+            {"begin", LK_OPTION_INT, "0", "the first; if negative, from the end",
+             .list_limit = LK_MAX_RANK},
+            {"end", LK_OPTION_INT, "0", "the one after the last; if 0 or negative, from the end",
+             .list_limit = LK_MAX_RANK},
+            {"stride", LK_OPTION_INT, "null",
+             "by default 1; a negative one walks the same range from its last",
+             .list_limit = LK_MAX_RANK},
+            {0},
+        },
     .compose = slice_compose,
 };

@@ -56,14 +56,14 @@ static void product_gradient(const lk_node *node, const lk_var dy[], lk_var dx[]
 }
 
 const lk_op_def lk_op_matmul = {
-    .name = "product",
+    .name = "matmul",
     .lowering = LK_LOWER_KERNEL,
     .describe = matmul_describe,
     .gradient = product_gradient,
 };
 
 static const lk_op_def batched_op = {
-    .name = "batched product",
+    .name = "batched matmul",
     .lowering = LK_LOWER_KERNEL,
     .describe = batched_describe,
     .gradient = product_gradient,

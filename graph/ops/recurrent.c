@@ -238,12 +238,12 @@ static lk_var gru_cell_compose(const lk_op_call *call)
         "reverse", LK_OPTION_BOOL, "false", "from the last step to the first" \
     }
 
-#define RECURRENT(op_name, states, text, ...)                                                  \
-    {                                                                                          \
-        .name = (op_name), .doc = (text), .min_inputs = 1, .max_inputs = SIZE_MAX,             \
-        .attributes = (const lk_option[]){STACKING, REVERSE, __VA_ARGS__}, .needs_name = true, \
-        .takes = LK_A_SEQUENCE, .compose = recurrent_compose, .layer = recurrent_layer,        \
-        .layer_inputs = 1 + (states)                                                           \
+#define RECURRENT(op_name, states, text, ...)                                               \
+    {                                                                                       \
+        .name = (op_name), .doc = (text), .min_inputs = 1, .max_inputs = SIZE_MAX,          \
+        .attributes = (const lk_option[]){STACKING, REVERSE, LK_INIT_OPTIONS, __VA_ARGS__}, \
+        .needs_name = true, .takes = LK_A_SEQUENCE, .compose = recurrent_compose,           \
+        .layer = recurrent_layer, .layer_inputs = 1 + (states)                              \
     }
 
 const lk_op_def lk_op_lstm = RECURRENT(
@@ -269,7 +269,7 @@ const lk_op_def lk_op_gru_cell = {
     .doc = "Of (x, h): one step, as torch.nn.GRUCell, for a loop of one's own.",
     .min_inputs = 2,
     .max_inputs = 6,
-    .attributes = (const lk_option[]){UNITS, {0}},
+    .attributes = (const lk_option[]){UNITS, LK_INIT_OPTIONS, {0}},
     .needs_name = true,
     .compose = gru_cell_compose,
     .layer = recurrent_layer,
@@ -283,8 +283,10 @@ const lk_op_def lk_op_rnn_stack = {
     .min_inputs = 1,
     .max_inputs = 2,
     .attributes =
-        (const lk_option[]){
-            STACKING, {"cell", LK_OPTION_WORD, "lstm", "its kind", "lstm gru tanh relu"}, {0}},
+        (const lk_option[]){STACKING,
+                            {"cell", LK_OPTION_WORD, "lstm", "its kind", "lstm gru tanh relu"},
+                            LK_INIT_OPTIONS,
+                            {0}},
     .needs_name = true,
     .takes = LK_A_SEQUENCE,
     .compose = recurrent_compose,

@@ -84,10 +84,38 @@ static void view_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
 
 const lk_op_def lk_op_view = {.name = "view", .lowering = LK_LOWER_VIEW, .gradient = view_gradient};
 
+/* The attribute's sizes, between the axes that stay. */
+static lk_status asked_shape(const lk_op_call *call, lk_shape *shape)
+{
+    const lk_shape *own = &call->inputs[0]->type.shape, middle = lk_get_shape(call->attrs, "shape");
+    int64_t begin = lk_get_int(call->attrs, "begin_axis");
+    int64_t end =
+        lk_attr_get(call->attrs, "end_axis") ? lk_get_int(call->attrs, "end_axis") : own->rank;
+    begin += begin < 0 ? own->rank : 0;
+    end += end < 0 ? own->rank : 0;
+    if (begin < 0 || begin > end || end > own->rank ||
+        own->rank - (end - begin) + middle.rank > LK_MAX_RANK)
+        return lk_fail(
+            LK_ERR_SHAPE,
+            "'begin_axis' and 'end_axis' must be in order within %s, and leave at most %d axes",
+            lk_var_phrase(call->inputs[0]).text, LK_MAX_RANK);
+    *shape = *own;
+    shape->rank = (int)begin;
+    for (int i = 0; i < middle.rank; i++)
+        shape->dims[shape->rank++] = middle.dims[i];
+    for (int64_t i = end; i < own->rank; i++)
+        shape->dims[shape->rank++] = own->dims[i];
+    return LK_OK;
+}
+
 static lk_var reshape_compose(const lk_op_call *call)
 {
     lk_var x = call->inputs[0];
-    lk_shape asked = lk_get_shape(call->attrs, "shape"), shape = asked;
+    lk_shape asked;
+    lk_status status = asked_shape(call, &asked);
+    if (status != LK_OK)
+        return lk_poison(call->graph, status);
+    lk_shape shape = asked;
     int64_t count = lk_shape_count(&x->type.shape);
     int inferred = -1;
     bool valid = true;
@@ -111,10 +139,14 @@ const lk_op_def lk_op_reshape = {
     .doc = "The same values in another shape.",
     .min_inputs = 1,
     .max_inputs = 1,
-    .attributes = (const lk_option[]){{"shape", LK_OPTION_INT, NULL,
-                                       "the new sizes; one may be -1, for the rest",
-                                       .list_limit = LK_MAX_RANK},
-                                      {0}},
+    .attributes =
+        (const lk_option[]){
+            {"shape", LK_OPTION_INT, NULL, "the new sizes; one may be -1, for the rest",
+             .list_limit = LK_MAX_RANK},
+            {"begin_axis", LK_OPTION_INT, "null", "the first axis that they replace; by default 0"},
+            {"end_axis", LK_OPTION_INT, "null",
+             "the first that stays after them; by default none does"},
+            {0}},
     .compose = reshape_compose,
 };
 

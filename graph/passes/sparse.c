@@ -7,7 +7,8 @@
 static const lk_relation *entries_of(lk_var x)
 {
     lk_var stored = x->node->op == &lk_op_view ? x->node->inputs[0] : x;
-    bool fits = stored->node->op == &lk_op_expand && stored->type.rows == x->type.rows;
+    bool fits = stored->node->op == &lk_op_expand && stored->type.rows == x->type.rows &&
+                x->type.shape.rank == 1;
     return fits ? &stored->node->args.relation : NULL;
 }
 

@@ -35,7 +35,7 @@ LK_API void lk_graph_destroy(lk_graph *graph);
 LK_API lk_var lk_input(lk_graph *graph, const char *name, const char *options);
 
 /** Declares a parameter. Options: `shape`, in which its first use decides a size of -1; `type`;
- * `init`, a number or glorot_uniform (the default); `trainable` (true). */
+ * `init` (glorot_uniform) and the others of docs/ops.md; `trainable` (true). */
 LK_API lk_var lk_parameter(lk_graph *graph, const char *name, const char *options);
 
 /** A number, which takes the type of the operands that it meets in an element-wise op. */
@@ -47,7 +47,8 @@ LK_API lk_var lk_constant(lk_graph *graph, double value);
  * input creates its parameters, as NAME.weight and so on. */
 LK_API lk_var lk_apply(const char *op, const lk_var inputs[], size_t count, const char *options);
 
-/** lk_apply() for one input, and for two. */
+/** lk_apply() for no input, as for a tensor `constant` or `random_normal`; for one; and for two. */
+LK_API lk_var lk_apply0(const char *op, lk_graph *graph, const char *options);
 LK_API lk_var lk_apply1(const char *op, lk_var x, const char *options);
 LK_API lk_var lk_apply2(const char *op, lk_var a, lk_var b, const char *options);
 

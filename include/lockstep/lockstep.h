@@ -22,6 +22,7 @@
 #include "lockstep/job.h"
 #include "lockstep/learner.h"
 #include "lockstep/model.h"
+#include "lockstep/ops.h"
 #include "lockstep/report.h"
 #include "lockstep/session.h"
 #include "lockstep/status.h"

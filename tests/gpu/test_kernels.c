@@ -196,18 +196,20 @@ static void rows_move_with_the_same_bits(void **state)
     expect_all_agreed();
 }
 
-/* Near 1, so that a long product stays in range. */
+/* Powers of two, so that any order is exact; and few other than 1, so that it stays in range. */
 static void make_factors(const lk_kernel_desc *desc, lk_array buffers[])
 {
-    for (int64_t i = 0; i < buffers->count; i++)
-        lk_value_set(buffers->values, desc->dtype, i,
-                     1 + lk_value_get(buffers->values, desc->dtype, i) / 100);
+    for (int64_t i = 0; i < buffers->count; i++) {
+        double x = lk_value_get(buffers->values, desc->dtype, i);
+        double size = fabs(x) * (double)desc->reduce.length > 100 ? 1 : x < 0 ? 0.5 : 2;
+        lk_value_set(buffers->values, desc->dtype, i, copysign(size, x));
+    }
 }
 
 static void products_of_values_agree(void **state)
 {
     (void)state;
-    compare_folds(LK_REDUCE_PRODUCT, SUMS, make_factors);
+    compare_folds(LK_REDUCE_PRODUCT, 0, make_factors);
     expect_all_agreed();
 }
 

@@ -32,7 +32,8 @@ static lk_var add_node(lk_graph *graph, const lk_attr *node, const lk_var nodes[
         return lk_constant(graph, lk_get_real(node, "value"));
     if (strcmp(op, "input") == 0 || strcmp(op, "parameter") == 0)
         return (*op == 'i' ? lk_input : lk_parameter)(graph, lk_get_text(node, "name"), options);
-    return lk_apply(op, inputs, pick(lk_attr_get(node, "in"), nodes, inputs), options);
+    size_t count = pick(lk_attr_get(node, "in"), nodes, inputs);
+    return count ? lk_apply(op, inputs, count, options) : lk_apply0(op, graph, options);
 }
 
 static lk_status build(const lk_attr *spec, const lk_attr *variant, subject *s)

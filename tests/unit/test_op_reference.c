@@ -1,54 +1,41 @@
-/* docs/ops.md is the op table, printed. With LOCKSTEP_UPDATE_DOCS set, this writes it again. */
+/* docs/ops.md is what lk_describe_ops() gives. With LOCKSTEP_UPDATE_DOCS set, this writes it again.
+ */
 #include "base/file.h"
+#include "graph/aliases.h"
 #include "graph/op.h"
+#include "lockstep/ops.h"
 #include "tests/unit/support/check.h"
 
 #include <stdio.h>
 
 static const char PAGE[] = LK_SOURCE_FOLDER "/docs/ops.md";
 
-static const char introduction[] =
-    "# Ops\n\n"
-    "These are the ops of a job's [layers](jobs.md#layers) and of `lk_apply()`. This page is made\n"
-    "from the op table.\n\n"
-    "Shapes and axes are those of one sample, row-major; a negative axis counts from the last.\n"
-    "Element-wise ops broadcast by NumPy's rule. Arithmetic is IEEE, so log 0 is -inf. A layer\n"
-    "creates its parameters, unless they follow its input, in the order that its text names "
-    "them.\n";
-
-static void print_attribute(FILE *page, const lk_option *option)
+static void print_line(void *page, const char *line)
 {
-    const char *fallback = option->fallback;
-    fprintf(page, "| `%s` | ", option->name);
-    if (fallback && strcmp(fallback, "null") != 0)
-        fprintf(page, "`%s`", fallback);
-    fprintf(page, "%s | %s", fallback ? "" : "required", option->doc);
-    if (option->words)
-        fprintf(page, " (%s: `%s`)", option->type == LK_OPTION_WORD ? "one of" : "or",
-                option->words);
-    fprintf(page, " |\n");
+    fprintf(page, "%s\n", line);
+}
+
+/* For free(). */
+static char *described(const char *name)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *page = open_memstream(&text, &size);
+    expect_true(page);
+    expect_ok(lk_describe_ops(name, print_line, page));
+    fclose(page);
+    return text;
 }
 
 static void the_manual_has_every_op_as_the_table_does(void **state)
 {
     (void)state;
-    char *text = NULL;
-    size_t size = 0;
-    FILE *page = open_memstream(&text, &size);
-    expect_true(page);
-    fputs(introduction, page);
-    for (size_t i = 0; i < lk_op_count(); i++) {
-        const lk_op_def *op = lk_op_at(i);
-        expect(op->doc, "%s has no text", op->name);
-        fprintf(page, "\n## %s\n\n%s\n", op->name, op->doc);
-        if (op->attributes)
-            fputs("\n| Attribute | Default | Meaning |\n|---|---|---|\n", page);
-        for (const lk_option *option = op->attributes; option && option->name; option++)
-            print_attribute(page, option);
-    }
-    fclose(page);
+    for (size_t i = 0; i < lk_op_count(); i++)
+        expect(lk_op_at(i)->doc && lk_op_named(lk_op_at(i)->name) == lk_op_at(i),
+               "%s has no text, or its name is taken", lk_op_at(i)->name);
+    char *text = described(NULL);
     if (getenv("LOCKSTEP_UPDATE_DOCS"))
-        expect_ok(lk_file_replace(PAGE, text, size));
+        expect_ok(lk_file_replace(PAGE, text, strlen(text)));
     lk_bytes stored = {0};
     expect_ok(lk_file_read(PAGE, SIZE_MAX, &stored));
     expect(strcmp(stored.items, text) == 0, "%s is outdated; run this with LOCKSTEP_UPDATE_DOCS=1",
@@ -57,8 +44,32 @@ static void the_manual_has_every_op_as_the_table_does(void **state)
     free(text);
 }
 
+static void every_alias_has_its_op_or_says_what_stands_for_it(void **state)
+{
+    (void)state;
+    for (const lk_alias *alias = lk_aliases; alias->name; alias++) {
+        set_row("%s", alias->name);
+        char *text = described(alias->name);
+        expect_true(lk_alias_named(alias->name) == alias);
+        expect_true(
+            strstr(text, alias->op ? lk_phrase_of("## %s\n", alias->op).text : alias->note));
+        expect_true(strstr(text, lk_phrase_of("`%s`", alias->name).text));
+        free(text);
+    }
+}
+
+static void mistakes_are_refused(void **state)
+{
+    (void)state;
+    expect_failure(lk_describe_ops("ReduceSun", print_line, NULL), LK_ERR_ARGUMENT, "ReduceSum");
+    expect_failure(lk_describe_ops("", print_line, NULL), LK_ERR_ARGUMENT, "unknown op");
+    expect_failure(lk_describe_ops(NULL, NULL, NULL), LK_ERR_ARGUMENT, "each is NULL");
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {UNIT_TEST(the_manual_has_every_op_as_the_table_does)};
+    const struct CMUnitTest tests[] = {UNIT_TEST(the_manual_has_every_op_as_the_table_does),
+                                       UNIT_TEST(every_alias_has_its_op_or_says_what_stands_for_it),
+                                       UNIT_TEST(mistakes_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
