@@ -46,13 +46,10 @@ static void add_sliding(arrays *list, const lk_kernel_desc *desc)
         add_reals(list, desc->dtype, (int64_t[5]){n.y, n.weight, n.x});
     } else if (desc->kind == LK_KERNEL_CONV_WEIGHT_GRAD) {
         add_reals(list, desc->dtype, (int64_t[5]){n.y, n.x, n.weight});
-    } else if (desc->kind == LK_KERNEL_MAX_POOL) {
-        add_reals(list, desc->dtype, (int64_t[5]){n.x, n.y});
-        add(list, LK_INT32, n.y);
     } else {
-        add(list, desc->dtype, n.y);
-        add(list, LK_INT32, n.y);
-        add(list, desc->dtype, n.x);
+        lk_pool_buffers at = lk_pool_buffers_of(desc->kind);
+        for (int i = 0; i < 2 + lk_pool_has_winners(desc->kind); i++)
+            add(list, i == at.winners ? LK_INT32 : desc->dtype, i == at.x ? n.x : n.y);
     }
 }
 
@@ -149,6 +146,10 @@ static arrays buffers_of(const lk_kernel_desc *desc)
     case LK_KERNEL_CONV_WEIGHT_GRAD:
     case LK_KERNEL_MAX_POOL:
     case LK_KERNEL_MAX_POOL_GRAD:
+    case LK_KERNEL_SUM_POOL:
+    case LK_KERNEL_SUM_POOL_GRAD:
+    case LK_KERNEL_UNPOOL:
+    case LK_KERNEL_UNPOOL_GRAD:
         add_sliding(&list, desc);
         break;
     case LK_KERNEL_MOMENTS:

@@ -64,7 +64,8 @@ static lk_map trial_map(void)
 static lk_status try_out(lk_device *gpu, lk_device *cpu, bool allow_tf32)
 {
     const double own = 1e-5, libraries = allow_tf32 ? 5e-3 : 1e-4;
-    const lk_sliding images = {{{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2, 8, 16, {6, 5}, {6, 5}};
+    const lk_sliding images = {
+        {{1, 3, 3}, {1, 1, 1}, {1, 1, 1}, {0, 1, 1}, {0, 1, 1}}, 2, 8, 16, 1, {1, 6, 5}, {1, 6, 5}};
     const lk_comparison trials[] = {
         {"a fused map", {LK_KERNEL_MAP, .map = trial_map()}, own},
         {"a sum", {LK_KERNEL_REDUCE, .reduce = {LK_REDUCE_SUM, 3, 600, 33}}, own},

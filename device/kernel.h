@@ -25,6 +25,10 @@ typedef enum lk_kernel_kind {
     LK_KERNEL_CONV_WEIGHT_GRAD, /* dy, x -> dweight */
     LK_KERNEL_MAX_POOL,         /* x -> y, winners */
     LK_KERNEL_MAX_POOL_GRAD,    /* dy, winners -> dx */
+    LK_KERNEL_SUM_POOL,         /* x -> y */
+    LK_KERNEL_SUM_POOL_GRAD,    /* dy -> dx */
+    LK_KERNEL_UNPOOL,           /* y, winners -> x: the last window that a cell won, or 0 */
+    LK_KERNEL_UNPOOL_GRAD,      /* dx, winners -> dy */
     LK_KERNEL_MOMENTS,          /* x -> mean, variance (biased) of each column */
     LK_KERNEL_CENTERED_SUMS,    /* g, x, mean -> column sums of g, and of g * (x - mean) */
     LK_KERNEL_RANDOM,           /* clock, [table] -> y */
@@ -67,19 +71,25 @@ typedef struct lk_matmul {
     int64_t batch; /* if not 0, each buffer has so many matrices, and there is no epilogue */
 } lk_matmul;
 
-/* A window sliding over height (index 0) and width (index 1). */
+enum { LK_WINDOW_AXES = 3 };
+
+/* A window sliding over depth, height and width. An image with fewer axes has size 1 along the
+ * first ones. Tap t at position p reads the cell p * stride - pad_before + t * dilation, so a
+ * negative `pad_before` skips cells. */
 typedef struct lk_window {
-    int64_t size[2], stride[2], pad_before[2], pad_after[2];
+    int64_t size[LK_WINDOW_AXES], stride[LK_WINDOW_AXES], dilation[LK_WINDOW_AXES];
+    int64_t pad_before[LK_WINDOW_AXES], pad_after[LK_WINDOW_AXES];
 } lk_window;
 
-/* x [batch, in[0], in[1], channels] -> y [batch, out[0], out[1], filters].
+/* x [batch, in..., channels] -> y [batch, out..., filters].
  *
- * A convolution is a cross-correlation with a weight [filters, size[0], size[1], channels].
- * In pooling, `filters` equals `channels`, padding never wins, and every window holds a real cell.
- * `winners` is int32, shaped like y: row * size[1] + column of the window's winner, by LK_BEATS. */
+ * A convolution is a cross-correlation with a weight [filters, size..., channels / groups].
+ * In pooling, `filters` equals `channels`, and the groups and the dilation are 1. For a maximum,
+ * padding never wins, and every window holds a real cell. `winners` is int32, shaped like y: the
+ * index of the winner among the window's taps, by LK_BEATS. */
 typedef struct lk_sliding {
     lk_window window;
-    int64_t batch, channels, filters, in[2], out[2];
+    int64_t batch, channels, filters, groups, in[LK_WINDOW_AXES], out[LK_WINDOW_AXES];
 } lk_sliding;
 
 /* Arrays of [rows, columns], with statistics of [columns]. */

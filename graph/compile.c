@@ -50,7 +50,7 @@ static lk_status compile(lk_plan *plan, lk_vars *roots, lk_compile_options optio
 {
     lk_mode mode = {options.training, options.carries};
     LK_TRY(lk_rewrite_graph(lk_inline_ops, mode, roots->items, roots->count, &plan->inlined));
-    LK_TRY(lk_ports_list(plan, roots, options.averages && !is_probe, !is_probe));
+    LK_TRY(lk_ports_list(plan, roots, options, is_probe));
     for (size_t i = 0; i < LK_COUNT(passes); i++)
         if (!passes[i].optional || !options.unoptimized)
             LK_TRY(run_pass(plan, passes[i].rule, roots));

@@ -69,12 +69,24 @@ struct lk_node {
     struct lk_variable outputs[];
 };
 
-/* A request that `state` follow a mean over all workers: once a step is accepted,
- * state += rate * (sum of `weighted` / sum of `weight` - state), unless the weights are all 0. */
+/* How a state follows the sums of `weighted` and `weight` over all workers, once a step is
+ * accepted. It stays as it is if the weights are all 0. */
+typedef struct lk_following {
+    enum {
+        LK_AT_RATE,          /* state += rate * (weighted / weight - state) */
+        LK_BY_TIME_CONSTANT, /* likewise, as batch_norm has it; the weights are samples */
+        LK_BY_ADDING,        /* state += weighted */
+        LK_BY_REPLACING,     /* state = weighted, which only one worker gives */
+        LK_ON_THE_HOST,      /* whoever runs the plan reads the sums */
+    } kind;
+    double rate;    /* or the time constant, which is negative for a cumulative average */
+    lk_node *count; /* the user's parameter with the samples so far, for a time constant */
+} lk_following;
+
 typedef struct lk_average {
     lk_node *state;          /* the user's node */
     lk_var weighted, weight; /* float64 */
-    double rate;
+    lk_following how;
     lk_dim values; /* that each of a worker's estimates is made from */
 } lk_average;
 

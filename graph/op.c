@@ -15,7 +15,12 @@ static const lk_op_def *const table[] = {
     &lk_op_dense,
     &lk_op_embedding,
     &lk_op_conv,
+    &lk_op_conv_transpose,
     &lk_op_max_pool,
+    &lk_op_average_pool,
+    &lk_op_max_unpool,
+    &lk_op_roi_pool,
+    &lk_op_crop,
     &lk_op_global_average_pool,
     &lk_op_batch_norm,
     &lk_op_dropout,
@@ -85,6 +90,7 @@ static const lk_op_family *const families[] = {
     &(const lk_op_family){lk_ops_between_axes, LK_OPS_BETWEEN_AXES},
     &(const lk_op_family){lk_ops_with_padding, LK_OPS_WITH_PADDING},
     &lk_ops_within_samples,
+    &lk_ops_with_state,
 };
 
 static size_t built_in_count(void)

@@ -92,6 +92,7 @@ lk_var lk_op_add_typed(const lk_op_call *call, const lk_type *type);
 extern const lk_op_def lk_op_input, lk_op_parameter, lk_op_constant, lk_op_clock, lk_op_gradient,
     lk_op_add, lk_op_multiply, lk_op_cast, lk_op_broadcast, lk_op_reshape, lk_op_view,
     lk_op_transpose, lk_op_permute, lk_op_stop_gradient, lk_op_dense, lk_op_matmul, lk_op_conv,
+    lk_op_conv_transpose, lk_op_average_pool, lk_op_max_unpool, lk_op_roi_pool, lk_op_crop,
     lk_op_conv_forward, lk_op_max_pool, lk_op_pool_forward, lk_op_global_average_pool,
     lk_op_batch_norm, lk_op_residual_block, lk_op_dropout, lk_op_cross_entropy_with_softmax,
     lk_op_squared_error, lk_op_classification_error, lk_op_embedding, lk_op_slice, lk_op_concat,
@@ -107,7 +108,7 @@ typedef struct lk_op_family {
 
 extern const lk_op_family lk_ops_pointwise, lk_ops_softmax, lk_ops_reductions, lk_ops_products,
     lk_ops_indexing, lk_ops_random, lk_ops_sampling, lk_ops_regrouping;
-extern const lk_op_family lk_ops_within_samples;
+extern const lk_op_family lk_ops_within_samples, lk_ops_with_state;
 
 enum { LK_OPS_ALONG_SEQUENCES = 9, LK_OPS_BETWEEN_AXES = 10, LK_OPS_WITH_PADDING = 6 };
 extern const lk_op_def lk_ops_along_sequences[LK_OPS_ALONG_SEQUENCES],

@@ -47,7 +47,7 @@ typedef struct lk_port {
 typedef struct lk_plan_average {
     lk_node *state;
     size_t weighted, weight;
-    double rate;
+    lk_following how;
     lk_dim values;
 } lk_plan_average;
 
@@ -79,7 +79,8 @@ typedef struct lk_plan {
 
 typedef struct lk_compile_options {
     bool training;
-    bool averages;     /* add the outputs that running statistics need, after those asked for */
+    bool assignments;  /* add the outputs that assignments need, after those asked for */
+    bool averages;     /* add those of all other states too */
     bool unoptimized;  /* only inline and differentiate, and make every primitive a kernel */
     bool carries;      /* sequences may continue from the run before */
     bool touched_rows; /* outputs may have `whole_rows` */

@@ -2,13 +2,15 @@
 
 #include "graph/ops/move.h"
 
-static lk_status add_averages(lk_plan *plan, lk_vars *roots)
+static lk_status add_averages(lk_plan *plan, lk_vars *roots, bool all)
 {
     for (size_t i = 0; i < plan->inlined->averages.count; i++) {
         const lk_average *wanted = &plan->inlined->averages.items[i];
+        if (!all && wanted->how.kind != LK_BY_REPLACING)
+            continue;
         LK_TRY(
             LK_PUSH(plan->averages, (lk_plan_average){wanted->state, roots->count, roots->count + 1,
-                                                      wanted->rate, wanted->values}));
+                                                      wanted->how, wanted->values}));
         LK_TRY(LK_PUSH(*roots, wanted->weighted));
         LK_TRY(LK_PUSH(*roots, wanted->weight));
     }
@@ -35,21 +37,21 @@ static lk_status add_leaves(lk_plan *plan)
     return LK_OK;
 }
 
-lk_status lk_ports_list(lk_plan *plan, lk_vars *roots, bool averages, bool next_states)
+lk_status lk_ports_list(lk_plan *plan, lk_vars *roots, lk_compile_options options, bool is_probe)
 {
     const lk_graph *graph = plan->inlined;
     for (size_t i = 0; i < roots->count; i++)
         LK_TRY(lk_var_status(roots->items[i] = lk_unpack(roots->items[i])));
-    if (averages)
-        LK_TRY(add_averages(plan, roots));
+    if (!is_probe && (options.averages || options.assignments))
+        LK_TRY(add_averages(plan, roots, options.averages));
     plan->output_count = roots->count;
-    for (size_t i = 0; next_states && i < graph->carries.count; i++)
+    for (size_t i = 0; !is_probe && i < graph->carries.count; i++)
         LK_TRY(LK_PUSH(*roots, graph->carries.items[i].next));
     plan->result_count = roots->count;
     for (size_t i = 0; i < plan->result_count; i++)
         LK_TRY(LK_PUSH(plan->ports, (lk_port){LK_PORT_RESULT}));
     LK_TRY(add_leaves(plan));
-    for (size_t i = 0; next_states && i < graph->carries.count; i++)
+    for (size_t i = 0; !is_probe && i < graph->carries.count; i++)
         LK_TRY(LK_PUSH(plan->carries,
                        (lk_plan_carry){(size_t)graph->carries.items[i].state->node->args.key,
                                        plan->output_count + i}));

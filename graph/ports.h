@@ -5,8 +5,8 @@
 #include "graph/plan.h"
 
 /* Lists all ports, from the graph that inlining made. It unpacks the roots, adds those that the
- * averages and, if asked, the carries need, and gives each leaf its port. */
-lk_status lk_ports_list(lk_plan *plan, lk_vars *roots, bool averages, bool next_states);
+ * averages and the carries need unless the plan is a probe, and gives each leaf its port. */
+lk_status lk_ports_list(lk_plan *plan, lk_vars *roots, lk_compile_options options, bool is_probe);
 
 /* After the passes: appends to the roots, for each of them, a variable of its own that a step
  * writes. */

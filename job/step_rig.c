@@ -3,6 +3,7 @@
 #include "base/pulse.h"
 #include "train/budget.h"
 #include "train/learning.h"
+#include "train/precompute.h"
 
 #include <inttypes.h>
 
@@ -34,6 +35,7 @@ static lk_status compile(lk_step_rig *r, lk_learner_host *host)
     if (host) {
         LK_TRY(lk_job_require(rig->settings, NULL, "learner", "train"));
         LK_TRY(lk_learner_complete(learner, (lk_moment){0}));
+        LK_TRY(lk_check_precomputed(desc.objective));
         LK_TRY(lk_learning_compile(&desc, &rig->job->log, &r->stepper));
     } else {
         LK_TRY(lk_replica_lay_out(&r->replica, desc.objective->loss->graph, NULL));

@@ -37,13 +37,18 @@ static inline void *lk_replica_values(const lk_replica *replica, const lk_node *
     return replica->memory + replica->offsets[parameter->id];
 }
 
+static inline bool lk_replica_trains(const lk_replica *replica, const lk_node *parameter)
+{
+    return replica->offsets[parameter->id] <
+           replica->flat.count * lk_dtype_size(replica->flat.dtype);
+}
+
 /* Where a parameter lies for a worker with its own copy of the flat ones, or with NULL for none. */
 static inline void *lk_replica_values_for(const lk_replica *replica, const lk_node *parameter,
                                           char *flat)
 {
-    int64_t offset = replica->offsets[parameter->id];
-    bool is_flat = offset < replica->flat.count * lk_dtype_size(replica->flat.dtype);
-    return (flat && is_flat ? flat : replica->memory) + offset;
+    return (flat && lk_replica_trains(replica, parameter) ? flat : replica->memory) +
+           replica->offsets[parameter->id];
 }
 
 void lk_replica_free(lk_replica *replica);

@@ -64,7 +64,7 @@ static lk_compile_options options_of(const lk_stepper *s, bool touched_rows)
 {
     bool training = s->desc.learner;
     return (lk_compile_options){.training = training,
-                                .averages = training,
+                                .averages = training || s->desc.sums,
                                 .carries = s->feed.slots,
                                 .touched_rows = touched_rows};
 }
@@ -391,6 +391,11 @@ static lk_status find_culprit(lk_stepper *s, int lane)
     s->culprit =
         lk_phrase_of("no op gave such a value when run again, so a sum may have overflowed");
     return LK_OK;
+}
+
+const lk_totals *lk_stepper_totals(const lk_stepper *s)
+{
+    return &s->totals;
 }
 
 const char *lk_stepper_culprit(const lk_stepper *s)

@@ -28,6 +28,7 @@ typedef struct lk_stepper_desc {
     const lk_attr *distributed, *learner; /* checked, with `workers`; `learner` may be NULL */
     lk_learner_host *host;
     bool skip_non_finite;
+    bool sums;    /* an evaluator too adds up its plan's averages */
     bool carries; /* sequences may continue; so they do if the data are truncated */
 } lk_stepper_desc;
 
@@ -71,6 +72,9 @@ int lk_stepper_pending(const lk_stepper *stepper);
 
 /* After a failure, no step is left under way. */
 lk_status lk_stepper_collect(lk_stepper *stepper, lk_scores *scores, lk_votes *votes);
+
+/* Of the latest step, once it is collected. */
+const lk_totals *lk_stepper_totals(const lk_stepper *stepper);
 
 /* Which op first made a value that was not finite, as a clause. Of skipped steps, only the first,
  * the second, the fourth and so on are traced, and with any update that the next step has made. */

@@ -11,6 +11,11 @@ static double *summed(const lk_totals *totals)
     return lk_sum_result(totals->sum, 0).sums;
 }
 
+double *lk_totals_at(const lk_totals *totals, size_t port)
+{
+    return summed(totals) + totals->offsets[port];
+}
+
 static int64_t metrics_offset(const lk_totals *totals)
 {
     return totals->size - TALLY * (int64_t)totals->metric_count;
@@ -60,19 +65,38 @@ void lk_totals_free(lk_totals *totals)
     free(totals->offsets);
 }
 
-static lk_status add_follower(lk_totals *totals, const lk_plan_average *average, void *values,
-                              double *accepted)
+static int rate_of(lk_bound_map *bound, const lk_replica *replica, lk_following how, int samples)
+{
+    lk_map *map = &bound->map;
+    if (how.kind == LK_AT_RATE)
+        return lk_map_constant(map, how.rate);
+    int count = lk_bound_scalar(bound, lk_replica_values(replica, how.count));
+    if (how.rate < 0)
+        return LK_MAP(map, DIVIDE, samples, LK_MAP(map, ADD, samples, count));
+    int one = lk_map_constant(map, 1),
+        periods = LK_MAP(map, DIVIDE, samples, lk_map_constant(map, how.rate));
+    int kept = LK_MAP(map, EXP, LK_MAP(map, NEGATE, periods));
+    return LK_MAP(map, WHERE, count, LK_MAP(map, SUBTRACT, one, kept), one);
+}
+
+static lk_status add_follower(lk_totals *totals, const lk_plan_average *average,
+                              const lk_replica *replica, double *accepted)
 {
     const lk_type *type = &average->state->outputs[0].type;
     lk_bound_map bound;
     lk_bound_map_init(&bound, LK_FLOAT64, lk_shape_count(&type->shape));
     lk_map *map = &bound.map;
-    int operand = lk_bound_dense(&bound, type->dtype, values), state = lk_map_load(map, operand);
-    int weighted =
-        lk_bound_load(&bound, LK_FLOAT64, summed(totals) + totals->offsets[average->weighted]);
-    int weight = lk_bound_scalar(&bound, summed(totals) + totals->offsets[average->weight]);
-    int gap = LK_MAP(map, SUBTRACT, LK_MAP(map, DIVIDE, weighted, weight), state);
-    int moved = LK_MAP(map, MULTIPLY_ADD, gap, lk_map_constant(map, average->rate), state);
+    int operand = lk_bound_dense(&bound, type->dtype, lk_replica_values(replica, average->state));
+    int state = lk_map_load(map, operand);
+    int moved = lk_bound_load(&bound, LK_FLOAT64, lk_totals_at(totals, average->weighted));
+    int weight = lk_bound_scalar(&bound, lk_totals_at(totals, average->weight));
+    if (average->how.kind == LK_BY_ADDING) {
+        moved = LK_MAP(map, ADD, state, moved);
+    } else if (average->how.kind != LK_BY_REPLACING) {
+        int gap = LK_MAP(map, SUBTRACT, LK_MAP(map, DIVIDE, moved, weight), state);
+        moved =
+            LK_MAP(map, MULTIPLY_ADD, gap, rate_of(&bound, replica, average->how, weight), state);
+    }
     lk_map_store(map, operand, LK_MAP(map, WHERE, weight, moved, state));
     return lk_program_add_bound(&totals->follow, &bound, accepted);
 }
@@ -82,7 +106,11 @@ lk_status lk_totals_plan_training(lk_totals *totals, const lk_replica *replica, 
 {
     for (size_t i = 0; i < totals->plan->averages.count; i++) {
         const lk_plan_average *average = &totals->plan->averages.items[i];
-        LK_TRY(add_follower(totals, average, lk_replica_values(replica, average->state), accepted));
+        if (lk_replica_trains(replica, average->state))
+            return lk_fail(LK_ERR_ARGUMENT,
+                           "both a learner and an op would change '%s'; give it trainable: false",
+                           average->state->name);
+        LK_TRY(add_follower(totals, average, replica, accepted));
     }
     return lk_program_add_reduce(&totals->check, LK_REDUCE_NON_FINITE, LK_FLOAT64,
                                  metrics_offset(totals), summed(totals), flag);

@@ -42,12 +42,15 @@ lk_status lk_totals_allocate(lk_totals *totals, lk_transport *transport, int64_t
 void lk_totals_free(lk_totals *totals);
 
 /* Fills `check`, which flags a loss or a statistic that is not finite, and `follow`, which moves
- * the running statistics if the step is accepted. */
+ * the running statistics and what is assigned, if the step is accepted. */
 lk_status lk_totals_plan_training(lk_totals *totals, const lk_replica *replica, double *flag,
                                   double *accepted);
 
 /* Points the ports at a turn's slot, and returns it. */
 double *lk_totals_attach(const lk_totals *totals, int64_t turn, void *ports[]);
+
+/* A port's sum over all workers, on the device. */
+double *lk_totals_at(const lk_totals *totals, size_t port);
 
 /* The loss's samples in a turn's slot, until that is added to others. */
 double *lk_totals_samples_in(double *slot);

@@ -1,6 +1,7 @@
 /* The steps of a training, with what comes between them: validations, reports and checkpoints. */
 #include "base/clock.h"
 #include "base/pulse.h"
+#include "train/precompute.h"
 #include "train/replica_check.h"
 #include "train/training_state.h"
 
@@ -212,6 +213,7 @@ static void set_curfew(lk_training *s)
 static lk_status train(lk_training *s)
 {
     const lk_transport *transport = s->desc.transport;
+    LK_TRY(lk_precompute(&s->desc, &s->replica));
     s->saved_at = lk_now();
     while (!lk_training_is_over(s)) {
         lk_votes wishes = {0};

@@ -49,8 +49,8 @@ struct lk_kernel {
 /* `*out` is set as soon as there is something to destroy, even if they then fail. */
 typedef lk_status lk_cpu_kernel_fn(const lk_kernel_desc *desc, lk_kernel **out);
 lk_cpu_kernel_fn lk_cpu_map, lk_cpu_span_map, lk_cpu_reduce, lk_cpu_column_sums, lk_cpu_matmul,
-    lk_cpu_conv, lk_cpu_max_pool, lk_cpu_random, lk_cpu_gather, lk_cpu_join, lk_cpu_along,
-    lk_cpu_codec, lk_cpu_add_rows;
+    lk_cpu_conv, lk_cpu_pool, lk_cpu_random, lk_cpu_gather, lk_cpu_join, lk_cpu_along, lk_cpu_codec,
+    lk_cpu_add_rows;
 
 /* These leave `*out` NULL if they have no tuned code for this convolution. */
 lk_cpu_kernel_fn lk_winograd_conv, lk_onednn_conv;

@@ -8,6 +8,7 @@
  * The input's gradient is the same convolution with the filters turned round. The weight's is the
  * product of the transformed input and the transformed output gradient, summed over the tiles. */
 #include "device/cpu/cpu.h"
+#include "device/sizes.h"
 
 enum {
     POINTS = LK_WINOGRAD_POINTS,
@@ -143,15 +144,17 @@ static bool suits(const lk_kernel_desc *desc)
 {
     const lk_sliding *conv = &desc->sliding;
     int64_t widest = lk_max(conv->channels, conv->filters);
-    for (int axis = 0; axis < 2; axis++)
-        if (conv->window.size[axis] != 3 || conv->window.stride[axis] != 1 ||
+    if (!lk_first_real_axis(conv) || conv->groups != 1)
+        return false;
+    for (int axis = 1; axis < LK_WINDOW_AXES; axis++)
+        if (conv->window.size[axis] != 3 || conv->window.dilation[axis] != 1 || conv->window.stride[axis] != 1 ||
             lk_min(conv->in[axis], conv->out[axis]) < LK_WINOGRAD_OUT)
             return false;
     /* With few tiles, transforming the filters costs more than it saves. */
     return !desc->epilogue.bias && !desc->epilogue.relu && widest <= MAX_CHANNELS &&
            conv->channels % LK_WINOGRAD_CHANNELS == 0 &&
            conv->filters % LK_WINOGRAD_CHANNELS == 0 &&
-           conv->batch * conv->out[0] * conv->out[1] >= 1024;
+           conv->batch * conv->out[1] * conv->out[2] >= 1024;
 }
 
 lk_status lk_winograd_conv(const lk_kernel_desc *desc, lk_kernel **out)
@@ -162,14 +165,14 @@ lk_status lk_winograd_conv(const lk_kernel_desc *desc, lk_kernel **out)
     LK_TRY(LK_NEW(k, 1));
     *out = &k->kernel;
     const lk_sliding *conv = &desc->sliding;
-    const int64_t *pad = conv->window.pad_before;
+    const int64_t *pad = conv->window.pad_before + 1;
     k->kind = desc->kind;
     if (k->kind == LK_KERNEL_CONV_INPUT_GRAD) {
-        k->from = (image){{conv->out[0], conv->out[1]}, conv->filters, {2 - pad[0], 2 - pad[1]}};
-        k->to = (image){{conv->in[0], conv->in[1]}, conv->channels};
+        k->from = (image){{conv->out[1], conv->out[2]}, conv->filters, {2 - pad[0], 2 - pad[1]}};
+        k->to = (image){{conv->in[1], conv->in[2]}, conv->channels};
     } else {
-        k->from = (image){{conv->in[0], conv->in[1]}, conv->channels, {pad[0], pad[1]}};
-        k->to = (image){{conv->out[0], conv->out[1]}, conv->filters};
+        k->from = (image){{conv->in[1], conv->in[2]}, conv->channels, {pad[0], pad[1]}};
+        k->to = (image){{conv->out[1], conv->out[2]}, conv->filters};
     }
     k->tiles_down = lk_ceil_div(k->to.size[0], LK_WINOGRAD_OUT);
     k->tiles_across = lk_ceil_div(k->to.size[1], LK_WINOGRAD_OUT);

@@ -120,44 +120,50 @@ static cudnnDataType_t data_type(lk_dtype dtype)
 
 /* The sizes are listed channels first. Only the strides say that channels lie last. */
 static descriptor make_tensor(builder *b, role which, const lk_kernel_desc *desc, int64_t images,
-                              const int64_t size[2], int64_t depth)
+                              const int64_t size[LK_WINDOW_AXES], int64_t depth)
 {
     cudnnDataType_t type = data_type(desc->dtype);
     int64_t id = which + 1, alignment = lk_buffer_alignment(
                                 desc->dtype, lk_images_count(images, size, depth), desc->alignment);
-    int64_t dims[] = {images, depth, size[0], size[1]};
-    int64_t strides[] = {lk_images_count(1, size, depth), 1, lk_size_mul(size[1], depth), depth};
+    int first = lk_first_real_axis(&desc->sliding), rank = 2 + LK_WINDOW_AXES - first;
+    int64_t dims[2 + LK_WINDOW_AXES] = {images, depth}, strides[2 + LK_WINDOW_AXES] = {depth, 1};
+    for (int i = rank; i-- > 2;) {
+        dims[i] = size[first + i - 2];
+        strides[i] = strides[0];
+        strides[0] = lk_size_mul(strides[0], dims[i]);
+    }
     return MAKE(b, CUDNN_BACKEND_TENSOR_DESCRIPTOR,
                 {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &id},
                 {CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
-                {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, 4, dims},
-                {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, 4, strides},
+                {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, rank, dims},
+                {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, rank, strides},
                 {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &alignment});
 }
 
-static descriptor make_window(builder *b, lk_dtype dtype, const lk_window *window)
+static descriptor make_window(builder *b, lk_dtype dtype, const lk_window *window, int first)
 {
     cudnnDataType_t type = data_type(dtype);
     cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
-    int64_t axes = 2, dilations[] = {1, 1};
+    int64_t axes = LK_WINDOW_AXES - first;
     return MAKE(b, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
                 {CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
                 {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode},
                 {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, 1, &axes},
-                {CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, 2, dilations},
-                {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, 2, window->stride},
-                {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, 2, window->pad_before},
-                {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, 2, window->pad_after});
+                {CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, axes, window->dilation + first},
+                {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, axes, window->stride + first},
+                {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, axes, window->pad_before + first},
+                {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, axes, window->pad_after + first});
 }
 
+/* cuDNN finds the groups from the depth of the weight. */
 static descriptor make_graph(builder *b, const lk_cuda *cuda, const lk_kernel_desc *desc)
 {
     const lk_sliding *s = &desc->sliding;
     const direction *way = &directions[desc->kind];
     descriptor x = make_tensor(b, X, desc, s->batch, s->in, s->channels);
-    descriptor weight = make_tensor(b, WEIGHT, desc, s->filters, s->window.size, s->channels);
+    descriptor weight = make_tensor(b, WEIGHT, desc, s->filters, s->window.size, s->channels / s->groups);
     descriptor y = make_tensor(b, Y, desc, s->batch, s->out, s->filters);
-    descriptor window = make_window(b, desc->dtype, &s->window);
+    descriptor window = make_window(b, desc->dtype, &s->window, lk_first_real_axis(s));
 
     cudnnBackendAttributeType_t real =
         desc->dtype == LK_FLOAT64 ? CUDNN_TYPE_DOUBLE : CUDNN_TYPE_FLOAT;
@@ -258,6 +264,8 @@ lk_status lk_cuda_convolution_create(lk_cuda *cuda, const lk_kernel_desc *desc,
                                      lk_cuda_convolution **out, int64_t *workspace_bytes)
 {
     *out = NULL;
+    if (lk_skips_cells(&desc->sliding.window))
+        return LK_OK;
     if (!cuda->cudnn)
         LK_TRY(check(cudnnCreate(&cuda->cudnn), "starting"));
     lk_cuda_convolution *convolution;

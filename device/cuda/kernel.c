@@ -121,24 +121,38 @@ static lk_status add_product(builder *b)
     return add_epilogue(b);
 }
 
-static lk_status add_sliding(builder *b)
+static lk_sliding_counts set_sliding(builder *b)
 {
     const lk_sliding *s = &b->desc->sliding;
     lk_cuda_sliding_args *args = &b->args.fixed.sliding;
-    *args = (lk_cuda_sliding_args){s->batch, s->channels, s->filters};
-    for (int axis = 0; axis < 2; axis++) {
+    *args = (lk_cuda_sliding_args){s->batch, s->channels, s->filters, s->channels / s->groups,
+                                   s->filters / s->groups};
+    for (int axis = 0; axis < LK_WINDOW_AXES; axis++) {
         args->in[axis] = s->in[axis];
         args->out[axis] = s->out[axis];
         args->size[axis] = s->window.size[axis];
         args->stride[axis] = s->window.stride[axis];
+        args->dilation[axis] = s->window.dilation[axis];
         args->pad[axis] = s->window.pad_before[axis];
     }
-    lk_sliding_counts count = lk_sliding_count(s);
-    if (b->desc->kind == LK_KERNEL_MAX_POOL)
-        return add_fixed(b, "max_pool", count.y);
-    if (b->desc->kind == LK_KERNEL_MAX_POOL_GRAD)
-        return add_fixed(b, "max_pool_grad", count.x);
+    return lk_sliding_count(s);
+}
 
+static lk_status add_pooling(builder *b)
+{
+    static const char *const names[LK_KERNEL_KIND_COUNT] = {
+        [LK_KERNEL_MAX_POOL] = "max_pool", [LK_KERNEL_MAX_POOL_GRAD] = "max_pool_grad",
+        [LK_KERNEL_SUM_POOL] = "sum_pool", [LK_KERNEL_SUM_POOL_GRAD] = "sum_pool_grad",
+        [LK_KERNEL_UNPOOL] = "unpool",     [LK_KERNEL_UNPOOL_GRAD] = "unpool_grad"};
+    lk_sliding_counts count = set_sliding(b);
+    lk_pool_buffers at = lk_pool_buffers_of(b->desc->kind);
+    return add_fixed(b, names[b->desc->kind], at.x > at.y ? count.x : count.y);
+}
+
+static lk_status add_convolution(builder *b)
+{
+    const lk_sliding *s = &b->desc->sliding;
+    lk_sliding_counts count = set_sliding(b);
     LK_TRY(
         lk_cuda_convolution_create(b->cuda, b->desc, &b->kernel->convolution, &b->workspace_bytes));
     bool planned = b->kernel->convolution != NULL;
@@ -222,9 +236,14 @@ static lk_status add_stages(builder *b)
     case LK_KERNEL_CONV:
     case LK_KERNEL_CONV_INPUT_GRAD:
     case LK_KERNEL_CONV_WEIGHT_GRAD:
+        return add_convolution(b);
     case LK_KERNEL_MAX_POOL:
     case LK_KERNEL_MAX_POOL_GRAD:
-        return add_sliding(b);
+    case LK_KERNEL_SUM_POOL:
+    case LK_KERNEL_SUM_POOL_GRAD:
+    case LK_KERNEL_UNPOOL:
+    case LK_KERNEL_UNPOOL_GRAD:
+        return add_pooling(b);
     case LK_KERNEL_MOMENTS:
         LK_TRY(add_fold(b, "mean", 1, columns->rows, columns->columns));
         return add_fold(b, "variance", 1, columns->rows, columns->columns);

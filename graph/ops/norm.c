@@ -1,6 +1,6 @@
 /* Batch normalisation, from three primitives over channels-last values. All that is per element is
  * a map, which fuses with the activations and residual sums around it. */
-#include "graph/build.h"
+#include "graph/ops/state.h"
 
 static int64_t channels_of(lk_var x)
 {
@@ -88,49 +88,149 @@ static const lk_op_def moments = {
     .gradient = moments_gradient,
 };
 
-/* Each worker weighs as many values as it has for a channel, unless that is one, which has no
- * variance. The running variance takes the unbiased estimate. */
-static lk_status follow_statistics(const lk_op_call *call, lk_var x, lk_var mean, lk_var variance)
+enum { WEIGHT = 1, BIAS, RUNNING_MEAN, RUNNING_VAR, RUNNING_COUNT };
+
+static const char *const roles[] = {NULL,           "weight",      "bias",
+                                    "running_mean", "running_var", "running_count"};
+
+/* In samples. CNTK's cumulative average is its negative one. */
+static double time_constant(const lk_attr *attrs, const char *key)
 {
-    lk_var n = values_per_channel(x, LK_FLOAT64), one = lk_number(n, 1), zero = lk_number(n, 0);
-    lk_var several = LK_EACH(LESS, one, n), weight = LK_EACH(WHERE, several, n, zero);
-    lk_var unbias = LK_EACH(WHERE, several, LK_EACH(DIVIDE, n, LK_EACH(SUBTRACT, n, one)), zero);
-    lk_var estimates[2] = {lk_cast(mean, LK_FLOAT64),
-                           LK_EACH(MULTIPLY, lk_cast(variance, LK_FLOAT64), unbias)};
-    for (int i = 0; i < 2; i++) {
-        lk_average average = {call->inputs[3 + i]->node->origin,
-                              LK_EACH(MULTIPLY, estimates[i], weight), weight,
-                              lk_get_real(call->attrs, "momentum")};
-        LK_TRY(lk_var_status(average.weighted));
-        average.values = n->node->args.size;
-        LK_TRY(LK_PUSH(call->graph->averages, average));
-    }
-    return LK_OK;
+    return lk_text_is(attrs, key, "infinite")     ? INFINITY
+           : lk_text_is(attrs, key, "cumulative") ? -1
+                                                  : lk_get_real(attrs, key);
 }
 
-static const char *const roles[] = {"weight", "bias", "running_mean", "running_var"};
-
-static lk_status check_input(lk_var x)
+static bool counts_samples(const lk_attr *attrs)
 {
-    if (x->type.shape.rank == 0)
+    return lk_attr_get(attrs, "time_constant") || time_constant(attrs, "blend_time_constant") > 0;
+}
+
+static lk_following following_of(const lk_op_call *call)
+{
+    if (!lk_attr_get(call->attrs, "time_constant"))
+        return (lk_following){LK_AT_RATE, lk_get_real(call->attrs, "momentum")};
+    return (lk_following){LK_BY_TIME_CONSTANT, time_constant(call->attrs, "time_constant"),
+                          call->inputs[RUNNING_COUNT]->node->origin};
+}
+
+/* What one worker sees, in float64. */
+typedef struct estimates {
+    lk_var values, samples; /* for each channel */
+    lk_var several;         /* whether there is more than one value, and so a variance */
+    lk_var of[2];           /* the mean, and the unbiased variance */
+} estimates;
+
+static estimates estimate(lk_var x, lk_var mean, lk_var variance)
+{
+    lk_var n = values_per_channel(x, LK_FLOAT64), one = lk_number(n, 1);
+    lk_var several = LK_EACH(LESS, one, n);
+    lk_var unbias =
+        LK_EACH(WHERE, several, LK_EACH(DIVIDE, n, LK_EACH(SUBTRACT, n, one)), lk_number(n, 0));
+    return (estimates){
+        n,
+        lk_dim_number(x->graph, LK_FLOAT64, x->type.rows ? x->type.rows : 1),
+        several,
+        {lk_cast(mean, LK_FLOAT64), LK_EACH(MULTIPLY, lk_cast(variance, LK_FLOAT64), unbias)}};
+}
+
+static lk_status follow(const lk_op_call *call, int role, lk_average average)
+{
+    average.state = call->inputs[role]->node->origin;
+    LK_TRY(lk_var_status(average.weighted));
+    return LK_PUSH(call->graph->averages, average);
+}
+
+/* Each worker weighs as much as it has, unless that is one value. The count moves last, since the
+ * others read it. */
+static lk_status follow_statistics(const lk_op_call *call, const estimates *own)
+{
+    lk_following how = following_of(call);
+    lk_var zero = lk_number(own->values, 0);
+    lk_var samples = LK_EACH(WHERE, own->several, own->samples, zero);
+    lk_var weight =
+        how.kind == LK_AT_RATE ? LK_EACH(WHERE, own->several, own->values, zero) : samples;
+    LK_TRY(lk_var_status(weight));
+    for (int i = 0; i < 2; i++)
+        LK_TRY(follow(call, RUNNING_MEAN + i,
+                      (lk_average){NULL, LK_EACH(MULTIPLY, own->of[i], weight), weight, how,
+                                   own->values->node->args.size}));
+    if (!counts_samples(call->attrs))
+        return LK_OK;
+    if (isinf(how.rate) && isinf(time_constant(call->attrs, "blend_time_constant")))
+        samples = LK_EACH(WHERE, call->inputs[RUNNING_COUNT], zero, samples);
+    return follow(call, RUNNING_COUNT, (lk_average){NULL, samples, samples, {LK_BY_ADDING}});
+}
+
+/* The share of the minibatch in the running statistics, were this worker the only one. */
+static lk_var own_rate(const lk_op_call *call, const estimates *own)
+{
+    lk_following how = following_of(call);
+    lk_var n = own->samples, count = call->inputs[RUNNING_COUNT], one = lk_number(n, 1);
+    lk_var rate = lk_number(n, how.rate);
+    if (how.kind == LK_BY_TIME_CONSTANT && how.rate < 0)
+        rate = LK_EACH(DIVIDE, n, LK_EACH(ADD, n, count));
+    else if (how.kind == LK_BY_TIME_CONSTANT)
+        rate = LK_EACH(SUBTRACT, one, LK_EACH(EXP, LK_EACH(NEGATE, LK_EACH(DIVIDE, n, rate))));
+    return LK_EACH(WHERE, own->several, rate, lk_number(n, 0));
+}
+
+static lk_var mix(lk_var from, lk_var to, lk_var share)
+{
+    return LK_EACH(ADD, from, LK_EACH(MULTIPLY, LK_EACH(SUBTRACT, to, from), share));
+}
+
+static lk_var deviation_of(const lk_op_call *call, lk_var variance)
+{
+    return LK_EACH(SQRT,
+                   LK_EACH(ADD, variance, lk_number(variance, lk_get_real(call->attrs, "eps"))));
+}
+
+/* Moves the minibatch's mean and scale towards those of the updated running statistics. */
+static void blend(const lk_op_call *call, const estimates *own, lk_var *mean, lk_var *scale)
+{
+    lk_dtype dtype = call->inputs[0]->type.dtype;
+    lk_var rate = own_rate(call, own), one = lk_number(rate, 1), running[2];
+    lk_var constant = lk_number(one, time_constant(call->attrs, "blend_time_constant"));
+    lk_var share = LK_EACH(DIVIDE, one, LK_EACH(ADD, one, LK_EACH(DIVIDE, own->samples, constant)));
+    share = lk_cast(LK_EACH(WHERE, call->inputs[RUNNING_COUNT], share, lk_number(one, 0)), dtype);
+    for (int i = 0; i < 2; i++) {
+        lk_var before = lk_cast(lk_flatten(call->inputs[RUNNING_MEAN + i]), LK_FLOAT64);
+        running[i] = lk_stop_gradient(lk_cast(mix(before, own->of[i], rate), dtype));
+    }
+    *mean = mix(*mean, running[0], share);
+    *scale = mix(*scale,
+                 LK_EACH(DIVIDE, lk_flatten(call->inputs[WEIGHT]), deviation_of(call, running[1])),
+                 share);
+}
+
+static lk_status read_parameter_shape(const lk_op_call *call, lk_shape *shape)
+{
+    lk_var x = call->inputs[0];
+    *shape = x->type.shape;
+    if (shape->rank == 0)
         return lk_fail(LK_ERR_SHAPE, "%s has no channels; reshape it to [1]",
                        lk_var_phrase(x).text);
+    if (lk_get_int(call->attrs, "spatial"))
+        *shape = (lk_shape){1, {shape->dims[0]}};
     return lk_check_real(x);
 }
 
 static lk_status check_operands(const lk_op_call *call)
 {
-    LK_TRY(check_input(call->inputs[0]));
-    if (call->input_count != 5)
-        return lk_fail(LK_ERR_ARGUMENT, "batch_norm takes one input, or that and its weight, bias, "
-                                        "running_mean and running_var");
-    lk_shape shape = {1, {call->inputs[0]->type.shape.dims[0]}};
-    for (size_t i = 0; i < LK_COUNT(roles); i++) {
-        LK_TRY(lk_check_operand(call, 1 + i, roles[i], &shape));
-        if (i >= 2 && call->inputs[1 + i]->node->op != &lk_op_parameter)
+    lk_shape shape;
+    bool counts = counts_samples(call->attrs);
+    LK_TRY(read_parameter_shape(call, &shape));
+    if (call->input_count != (size_t)RUNNING_COUNT + counts)
+        return lk_fail(LK_ERR_ARGUMENT,
+                       "batch_norm takes one input, or that and its weight, bias, running_mean%s",
+                       counts ? ", running_var and running_count" : " and running_var");
+    for (size_t i = WEIGHT; i < RUNNING_COUNT; i++) {
+        LK_TRY(lk_check_operand(call, i, roles[i], &shape));
+        if (i >= RUNNING_MEAN && call->inputs[i]->node->op != &lk_op_parameter)
             return lk_fail(LK_ERR_ARGUMENT, "its %s must be a parameter", roles[i]);
     }
-    return LK_OK;
+    return counts ? lk_check_counter(call->inputs[RUNNING_COUNT], roles[RUNNING_COUNT]) : LK_OK;
 }
 
 static lk_var batch_norm_compose(const lk_op_call *call)
@@ -138,46 +238,64 @@ static lk_var batch_norm_compose(const lk_op_call *call)
     lk_status status = check_operands(call);
     if (status != LK_OK)
         return lk_poison(call->graph, status);
-    lk_var x = lk_channels_last(call->inputs[0]);
+    bool spatial = lk_get_int(call->attrs, "spatial");
+    bool learns = call->graph->mode.training && !lk_get_int(call->attrs, "frozen");
+    lk_var x = spatial ? lk_channels_last(call->inputs[0]) : lk_flatten(call->inputs[0]);
     if (lk_poisoned(x))
         return x;
-    lk_var mean = call->inputs[3], variance = call->inputs[4];
-    if (call->graph->mode.training) {
-        mean = per_channel_pair(&moments, &x, 1);
-        variance = lk_sibling(mean, 1);
-        status = follow_statistics(call, x, mean, variance);
+    lk_var mean =
+        learns ? per_channel_pair(&moments, &x, 1) : lk_flatten(call->inputs[RUNNING_MEAN]);
+    lk_var variance = learns ? lk_sibling(mean, 1) : lk_flatten(call->inputs[RUNNING_VAR]);
+    estimates own = {0};
+    if (learns) {
+        own = estimate(x, mean, variance);
+        status = follow_statistics(call, &own);
         if (status != LK_OK)
             return lk_poison(call->graph, status);
     }
-    lk_var epsilon = lk_number(x, lk_get_real(call->attrs, "eps"));
-    lk_var scale = LK_EACH(DIVIDE, call->inputs[1], LK_EACH(SQRT, LK_EACH(ADD, variance, epsilon)));
-    return lk_channels_first(lk_activate(normalize(x, mean, scale, call->inputs[2]), call->attrs));
+    lk_var scale = LK_EACH(DIVIDE, lk_flatten(call->inputs[WEIGHT]), deviation_of(call, variance));
+    if (learns && time_constant(call->attrs, "blend_time_constant") > 0)
+        blend(call, &own, &mean, &scale);
+    lk_var y = lk_activate(normalize(x, mean, scale, lk_flatten(call->inputs[BIAS])), call->attrs);
+    return spatial ? lk_channels_first(y) : lk_reshape(y, &call->inputs[0]->type.shape);
 }
 
 static lk_var batch_norm_layer(const lk_op_call *call)
 {
-    static const char *const starts[] = {"1", "0", "0", "1"};
-    lk_var inputs[5] = {call->inputs[0]};
-    lk_status status = check_input(inputs[0]);
+    static const char *const starts[] = {NULL, "1", "0", "0", "1"};
+    lk_var inputs[LK_COUNT(roles)] = {call->inputs[0]};
+    lk_shape shape;
+    lk_status status = read_parameter_shape(call, &shape);
     if (status != LK_OK)
         return lk_poison(call->graph, status);
-    lk_shape shape = {1, {inputs[0]->type.shape.dims[0]}};
-    for (size_t i = 0; i < LK_COUNT(roles); i++)
-        inputs[1 + i] = lk_layer_parameter(call, roles[i], &shape, starts[i], i < 2);
-    return lk_op_add_whole(call, inputs, LK_COUNT(inputs));
+    size_t count = WEIGHT;
+    for (; count < RUNNING_COUNT; count++)
+        inputs[count] =
+            lk_layer_parameter(call, roles[count], &shape, starts[count], count < RUNNING_MEAN);
+    if (counts_samples(call->attrs))
+        inputs[count++] = lk_layer_counter(call, ".running_count");
+    return lk_op_add_whole(call, inputs, count);
 }
 
 const lk_op_def lk_op_batch_norm = {
     .name = "batch_norm",
     .doc =
         "Normalises each channel of [C, ...]: in training by the worker's own statistics, else by "
-        "`running_mean` and `running_var`. Then it applies `weight` and `bias`.",
+        "`running_mean` and `running_var`. Then it applies `weight` and `bias`. With either time "
+        "constant, `running_count` follows those four. See [state](state.md#batch-normalisation).",
     .min_inputs = 1,
-    .max_inputs = 5,
+    .max_inputs = LK_COUNT(roles),
     .attributes =
         (const lk_option[]){
             {"eps", LK_OPTION_POSITIVE, "1e-5", "added to the variance"},
             {"momentum", LK_OPTION_SHARE, "0.1", "a step's weight in the running statistics"},
+            {"time_constant", LK_OPTION_NON_NEGATIVE, "null", "in samples, instead of `momentum`",
+             "infinite cumulative"},
+            {"blend_time_constant", LK_OPTION_NON_NEGATIVE, "0",
+             "how many samples the running statistics count for in training", "infinite"},
+            {"spatial", LK_OPTION_BOOL, "true", "if not, each element is a channel"},
+            {"frozen", LK_OPTION_BOOL, "false",
+             "training too uses the running statistics, and leaves them"},
             LK_ACTIVATION_OPTION,
             {0},
         },

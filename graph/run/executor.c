@@ -61,6 +61,7 @@ static lk_status compile(lk_executor *e, const lk_var outputs[], const lk_var wr
 {
     lk_compile_options how = {.training = lk_get_int(settings, "training"),
                               .unoptimized = !lk_get_int(settings, "optimize"),
+                              .assignments = true,
                               .carries = true,
                               .touched_rows = true,
                               .early = wrt_count ? e->forward_outputs : 0};
@@ -83,7 +84,7 @@ static lk_status set_up(lk_executor *e, const lk_attr *settings)
                                  .threads =
                                      (int)lk_min(lk_get_int(settings, "threads"), LK_MAX_THREADS)};
     for (size_t i = 0; i < plan->result_count; i++)
-        if ((i < e->forward_outputs || i >= plan->output_count) &&
+        if ((i < e->forward_outputs || i >= plan->output_count || !e->seeds.count) &&
             plan->ports.items[i].steps_before > e->forward_steps)
             e->forward_steps = plan->ports.items[i].steps_before;
     LK_TRY(lk_device_open(&request, &e->device));
@@ -233,7 +234,7 @@ lk_status lk_executor_run(lk_executor *e)
     e->fed_since_run = false;
     e->carries_are_new = true;
     e->carried_sequences = lk_size_of(sizes, LK_BATCH);
-    return LK_OK;
+    return e->seeds.count ? LK_OK : lk_executor_assign(e);
 }
 
 static lk_status check_unchanged(const lk_executor *e)
@@ -298,5 +299,5 @@ lk_status lk_executor_backward(lk_executor *e, const lk_value *const root_gradie
     e->stage = LK_NOT_RUN;
     LK_TRY(lk_runner_run(e->runner, e->memory, first, e->plan->steps.count));
     e->stage = LK_BACKWARD_DONE;
-    return LK_OK;
+    return lk_executor_assign(e);
 }

@@ -34,4 +34,7 @@ lk_status lk_executor_reserve(lk_executor *executor, size_t port, int64_t bytes)
 /* Writes a value to a port, dense and in the port's type. */
 lk_status lk_executor_write(lk_executor *executor, size_t port, const lk_value *value);
 
+/* Writes what the plan has assigned into the graph's parameters. */
+lk_status lk_executor_assign(lk_executor *executor);
+
 #endif

@@ -1,5 +1,6 @@
 /* The way of values into an executor, and out. */
 #include "graph/op.h"
+#include "graph/parameter.h"
 #include "graph/run/executor.h"
 
 #include <inttypes.h>
@@ -70,9 +71,10 @@ static lk_status check_output(const lk_executor *e, size_t index, const void *ou
 {
     if (!e || !out)
         return lk_fail(LK_ERR_ARGUMENT, "lk_executor_fetch: the executor or the values are NULL");
-    if (index >= e->plan->output_count)
+    size_t count = e->plan->output_count - 2 * e->plan->averages.count;
+    if (index >= count)
         return lk_fail(LK_ERR_ARGUMENT, "there is no output %zu: the executor has %zu", index,
-                       e->plan->output_count);
+                       count);
     if (e->stage == LK_NOT_RUN)
         return lk_fail(LK_ERR_ARGUMENT, "there is nothing to fetch until a run has succeeded");
     if (index >= e->forward_outputs && e->stage != LK_BACKWARD_DONE)
@@ -88,6 +90,28 @@ static lk_status read_port(const lk_executor *e, size_t index, lk_value *value)
     LK_TRY(lk_runner_outline(e->runner, type, value));
     LK_TRY(LK_RESERVE(value->owned, (size_t)bytes + 1));
     return lk_device_read(e->device, value->owned.items, e->memory[index], bytes);
+}
+
+static lk_status assign(lk_node *parameter, const lk_value *assigned)
+{
+    void *values;
+    LK_TRY(lk_parameter_overwrite(parameter, &values));
+    lk_samples_read(assigned, 0, 1, parameter->outputs[0].type.dtype, values);
+    return LK_OK;
+}
+
+lk_status lk_executor_assign(lk_executor *e)
+{
+    lk_status status = LK_OK;
+    for (size_t i = 0; status == LK_OK && i < e->plan->averages.count; i++) {
+        const lk_plan_average *assignment = &e->plan->averages.items[i];
+        lk_value assigned = {0};
+        status = read_port(e, assignment->weighted, &assigned);
+        if (status == LK_OK)
+            status = assign(assignment->state, &assigned);
+        lk_samples_free(&assigned);
+    }
+    return status;
 }
 
 /* One sparse sample, of the whole matrix's shape. */

@@ -35,7 +35,7 @@ LK_API lk_status lk_executor_feed_value(lk_executor *executor, lk_var input, con
 
 /** Computes the outputs, from the inputs fed and the parameters' present values. The number of
  * samples may differ from run to run. Each run draws new random numbers. Running statistics are
- * left as they are.
+ * left as they are. An `assign` then writes its parameter; with gradients, the backward pass does.
  *
  * Errors: LK_ERR_ARGUMENT if an input was not fed; LK_ERR_SHAPE if their numbers of samples differ,
  * if lengths do not fit, or if a sequence continues one that the run before did not have.

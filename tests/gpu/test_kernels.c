@@ -1,4 +1,5 @@
 /* The fixed kernels against the CPU back end. */
+#include "device/sizes.h"
 #include "tests/gpu/agreement.h"
 
 /* Sums differ by their order. This is some 80 roundings of the largest result. */
@@ -121,14 +122,15 @@ static void choose_winners(const lk_kernel_desc *desc, lk_array buffers[])
     int32_t *winners = buffers[1].values;
     make_coarse(desc, buffers);
     for (int64_t i = 0; i < buffers[1].count; i++) {
-        int64_t cell = i / s->channels, at[] = {cell / s->out[1] % s->out[0], cell % s->out[1]};
-        int64_t seed = winners[i] + 100, tap[2];
-        for (int axis = 0; axis < 2; axis++, seed /= 7) {
-            int64_t origin = at[axis] * s->window.stride[axis] - s->window.pad_before[axis];
-            tap[axis] =
-                lk_min(lk_max(seed % s->window.size[axis], -origin), s->in[axis] - 1 - origin);
+        int64_t cell = i / s->channels, seed = winners[i] + 100, tap = 0, taps = 1;
+        for (int axis = LK_WINDOW_AXES; axis-- > 0; cell /= s->out[axis], seed /= 7) {
+            int64_t origin =
+                cell % s->out[axis] * s->window.stride[axis] - s->window.pad_before[axis];
+            tap += taps *
+                   lk_min(lk_max(seed % s->window.size[axis], -origin), s->in[axis] - 1 - origin);
+            taps *= s->window.size[axis];
         }
-        winners[i] = (int32_t)(tap[0] * s->window.size[1] + tap[1]);
+        winners[i] = (int32_t)tap;
     }
 }
 
@@ -138,10 +140,35 @@ static void pooling_gives_the_same_bits(void **state)
         const char *name;
         lk_sliding sliding;
     } cases[] = {
-        {"2x2, with a row left over", {{{2, 2}, {2, 2}}, 3, 5, 5, {7, 8}, {3, 4}}},
-        {"overlapping, padded", {{{3, 3}, {2, 2}, {1, 1}, {1, 1}}, 2, 33, 33, {9, 6}, {5, 3}}},
-        {"uneven", {{{2, 3}, {1, 2}, {0, 2}, {1, 0}}, 2, 1, 1, {4, 7}, {4, 4}}},
-        {"with gaps", {{{2, 1}, {3, 4}}, 1, 4, 4, {8, 9}, {3, 3}}},
+        {"2x2, with a row left over",
+         {{{1, 2, 2}, {1, 2, 2}, {1, 1, 1}}, 3, 5, 5, 1, {1, 7, 8}, {1, 3, 4}}},
+        {"overlapping, padded",
+         {{{1, 3, 3}, {1, 2, 2}, {1, 1, 1}, {0, 1, 1}, {0, 1, 1}},
+          2,
+          33,
+          33,
+          1,
+          {1, 9, 6},
+          {1, 5, 3}}},
+        {"uneven",
+         {{{1, 2, 3}, {1, 1, 2}, {1, 1, 1}, {0, 0, 2}, {0, 1, 0}},
+          2,
+          1,
+          1,
+          1,
+          {1, 4, 7},
+          {1, 4, 4}}},
+        {"3-D",
+         {{{2, 3, 2}, {1, 2, 1}, {1, 1, 1}, {1, 0, 1}, {0, 1, 0}},
+          2,
+          3,
+          3,
+          1,
+          {3, 4, 5},
+          {3, 2, 5}}},
+        {"skipping cells",
+         {{{1, 1, 2}, {1, 4, 4}, {1, 1, 1}, {0, -1, -1}}, 2, 3, 3, 1, {1, 7, 8}, {1, 2, 2}}},
+        {"with gaps", {{{1, 2, 1}, {1, 3, 4}, {1, 1, 1}}, 1, 4, 4, 1, {1, 8, 9}, {1, 3, 3}}},
     };
     (void)state;
     for (size_t i = 0; i < LK_COUNT(cases); i++) {
@@ -149,8 +176,10 @@ static void pooling_gives_the_same_bits(void **state)
         compare_both_types((lk_comparison){cases[i].name, desc, 0, make_coarse});
         compare_both_types((lk_comparison){cases[i].name, desc, 0, sprinkle_nans});
         compare_both_types((lk_comparison){cases[i].name, desc, 0, make_all_lowest});
-        desc.kind = LK_KERNEL_MAX_POOL_GRAD;
-        compare_both_types((lk_comparison){cases[i].name, desc, 0, choose_winners});
+        for (desc.kind = LK_KERNEL_MAX_POOL_GRAD; desc.kind <= LK_KERNEL_UNPOOL_GRAD; desc.kind++)
+            compare_both_types(
+                (lk_comparison){cases[i].name, desc, 0,
+                                lk_pool_has_winners(desc.kind) ? choose_winners : make_coarse});
     }
     expect_all_agreed();
 }

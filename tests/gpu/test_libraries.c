@@ -8,7 +8,25 @@ static const double PRODUCTS = 1e-5, CONVOLUTIONS = 5e-5;
 static const lk_kernel_kind directions[] = {LK_KERNEL_CONV, LK_KERNEL_CONV_INPUT_GRAD,
                                             LK_KERNEL_CONV_WEIGHT_GRAD};
 
-static const lk_sliding wide_images = {{{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 2, 16, 32, {6, 7}, {6, 7}};
+static const lk_sliding wide_images = {
+    {{1, 3, 3}, {1, 1, 1}, {1, 1, 1}, {0, 1, 1}, {0, 1, 1}}, 2, 16, 32, 1, {1, 6, 7}, {1, 6, 7}};
+
+static const struct {
+    const char *name;
+    lk_sliding sliding;
+} other_forms[] = {
+    {"1-D",
+     {{{1, 1, 3}, {1, 1, 2}, {1, 1, 1}, {0, 0, 1}, {0, 0, 1}}, 2, 4, 6, 1, {1, 1, 9}, {1, 1, 5}}},
+    {"3-D",
+     {{{2, 3, 2}, {2, 1, 1}, {1, 1, 1}, {1, 1, 0}, {1, 1, 0}}, 2, 3, 4, 1, {4, 3, 5}, {3, 3, 4}}},
+    {"dilated",
+     {{{1, 3, 2}, {1, 2, 1}, {1, 2, 3}, {0, 2, 1}, {0, 2, 1}}, 2, 4, 4, 1, {1, 7, 6}, {1, 4, 5}}},
+    {"groups",
+     {{{1, 3, 3}, {1, 1, 1}, {1, 1, 1}, {0, 1, 1}, {0, 1, 1}}, 2, 4, 6, 2, {1, 4, 5}, {1, 4, 5}}},
+    {"depthwise",
+     {{{1, 3, 3}, {1, 2, 2}, {1, 1, 1}, {0, 1, 1}, {0, 1, 1}}, 2, 8, 8, 8, {1, 6, 5}, {1, 3, 3}}},
+    {"3-D groups", {{{2, 2, 2}, {1, 1, 1}, {2, 1, 1}}, 1, 4, 4, 2, {4, 3, 3}, {2, 2, 2}}},
+};
 
 static void products_agree_in_every_layout_and_epilogue(void **state)
 {
@@ -76,6 +94,16 @@ static void relu_keeps_a_nan(void **state)
     expect_all_agreed();
 }
 
+static void compare_directions(const char *name, lk_sliding sliding, size_t variant)
+{
+    for (size_t d = 0; d < LK_COUNT(directions); d++) {
+        lk_kernel_desc desc = {directions[d], .sliding = sliding};
+        if (desc.kind == LK_KERNEL_CONV)
+            desc.epilogue = (lk_epilogue){variant % 2 == 0, variant % 4 < 2};
+        compare_both_types((lk_comparison){name, desc, CONVOLUTIONS});
+    }
+}
+
 static void compare_convolutions(void)
 {
     const struct {
@@ -83,22 +111,41 @@ static void compare_convolutions(void)
         lk_sliding sliding;
     } cases[] = {
         {"3x3 on many channels", wide_images},
-        {"5x5 on one channel", {{{5, 5}, {1, 1}, {2, 2}, {2, 2}}, 3, 1, 8, {9, 8}, {9, 8}}},
-        {"1x1 with a stride", {{{1, 1}, {2, 2}}, 2, 4, 8, {6, 6}, {3, 3}}},
-        {"uneven in every way", {{{2, 3}, {2, 1}, {0, 2}, {1, 0}}, 2, 3, 5, {7, 5}, {4, 5}}},
-        {"a row left over", {{{3, 3}, {2, 2}}, 1, 2, 3, {8, 7}, {3, 3}}},
+        {"5x5 on one channel",
+         {{{1, 5, 5}, {1, 1, 1}, {1, 1, 1}, {0, 2, 2}, {0, 2, 2}},
+          3,
+          1,
+          8,
+          1,
+          {1, 9, 8},
+          {1, 9, 8}}},
+        {"1x1 with a stride",
+         {{{1, 1, 1}, {1, 2, 2}, {1, 1, 1}}, 2, 4, 8, 1, {1, 6, 6}, {1, 3, 3}}},
+        {"uneven in every way",
+         {{{1, 2, 3}, {1, 2, 1}, {1, 1, 1}, {0, 0, 2}, {0, 1, 0}},
+          2,
+          3,
+          5,
+          1,
+          {1, 7, 5},
+          {1, 4, 5}}},
+        {"a row left over", {{{1, 3, 3}, {1, 2, 2}, {1, 1, 1}}, 1, 2, 3, 1, {1, 8, 7}, {1, 3, 3}}},
         {"padding wider than the window",
-         {{{2, 2}, {1, 1}, {3, 0}, {3, 0}}, 1, 2, 2, {2, 3}, {7, 2}}},
-        {"one value", {{{1, 1}, {1, 1}}, 1, 1, 1, {1, 1}, {1, 1}}},
+         {{{1, 2, 2}, {1, 1, 1}, {1, 1, 1}, {0, 3, 0}, {0, 3, 0}},
+          1,
+          2,
+          2,
+          1,
+          {1, 2, 3},
+          {1, 7, 2}}},
+        {"skipping cells",
+         {{{1, 1, 2}, {1, 4, 4}, {1, 1, 1}, {0, -1, -1}}, 2, 3, 2, 1, {1, 7, 8}, {1, 2, 2}}},
+        {"one value", {{{1, 1, 1}, {1, 1, 1}, {1, 1, 1}}, 1, 1, 1, 1, {1, 1, 1}, {1, 1, 1}}},
     };
-    for (size_t i = 0; i < LK_COUNT(cases); i++) {
-        for (size_t d = 0; d < LK_COUNT(directions); d++) {
-            lk_kernel_desc desc = {directions[d], .sliding = cases[i].sliding};
-            if (desc.kind == LK_KERNEL_CONV)
-                desc.epilogue = (lk_epilogue){i % 2 == 0, i % 4 < 2};
-            compare_both_types((lk_comparison){cases[i].name, desc, CONVOLUTIONS});
-        }
-    }
+    for (size_t i = 0; i < LK_COUNT(cases); i++)
+        compare_directions(cases[i].name, cases[i].sliding, i);
+    for (size_t i = 0; i < LK_COUNT(other_forms); i++)
+        compare_directions(other_forms[i].name, other_forms[i].sliding, i);
     expect_all_agreed();
 }
 
@@ -125,7 +172,7 @@ static void tf32_is_used_when_it_is_allowed(void **state)
     lk_device *fast;
     expect_ok(lk_device_open(&(lk_device_request){"gpu", 1, .allow_tf32 = true}, &fast));
     /* Large enough that cuDNN's first choice has tensor cores. */
-    lk_sliding images = {wide_images.window, 8, 32, 64, {14, 14}, {14, 14}};
+    lk_sliding images = {wide_images.window, 8, 32, 64, 1, {1, 14, 14}, {1, 14, 14}};
     lk_comparison cases[] = {{"a product", {LK_KERNEL_MATMUL, .matmul = {32, 32, 64}}, PRODUCTS},
                              {"a convolution", {LK_KERNEL_CONV, .sliding = images}, CONVOLUTIONS}};
     for (size_t i = 0; i < LK_COUNT(cases); i++) {
@@ -176,15 +223,24 @@ static void cudnn_plans_every_convolution_of_the_example_jobs(void **state)
     (void)state;
     for (size_t i = 0; i < LK_COUNT(cases); i++) {
         int64_t size = cases[i].size, stride = cases[i].stride, pad = size / 2, in = cases[i].in;
-        lk_window window = {{size, size}, {stride, stride}, {pad, pad}, {pad, pad}};
+        lk_window window = {
+            {1, size, size}, {1, stride, stride}, {1, 1, 1}, {0, pad, pad}, {0, pad, pad}};
         for (size_t b = 0; b < LK_COUNT(cases[i].batches) && cases[i].batches[b]; b++)
             expect_plans(cases[i].name, (lk_sliding){window,
                                                      cases[i].batches[b],
                                                      cases[i].channels,
                                                      cases[i].filters,
-                                                     {in, in},
-                                                     {in / stride, in / stride}});
+                                                     1,
+                                                     {1, in, in},
+                                                     {1, in / stride, in / stride}});
     }
+}
+
+static void cudnn_plans_the_other_forms(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < LK_COUNT(other_forms); i++)
+        expect_plans(other_forms[i].name, other_forms[i].sliding);
 }
 
 int main(void)
@@ -199,6 +255,7 @@ int main(void)
         cmocka_unit_test_teardown(our_own_kernels_serve_where_cudnn_has_no_engine, reset_doubles),
         cmocka_unit_test(tf32_is_used_when_it_is_allowed),
         cmocka_unit_test(cudnn_plans_every_convolution_of_the_example_jobs),
+        cmocka_unit_test(cudnn_plans_the_other_forms),
     };
     return cmocka_run_group_tests(tests, open_both, close_both);
 }

@@ -5,18 +5,8 @@ import torch
 from torch.nn import functional
 
 from graphs import Table
+from per_sample import with_parameters
 from scene import case
-from stepwise import Reference
-
-
-def with_parameters(function):
-    """Teaches the reference a layer, whose parameters are given or its own."""
-
-    def method(self, node, i, t, *inputs, **options):
-        values = [self.read(x, i, t) for x in inputs]
-        return function(*values, *self.own(node).values(), **options)
-
-    setattr(Reference, f"op_{function.__name__}", method)
 
 
 @with_parameters
@@ -33,6 +23,36 @@ def rms_norm(x, weight=1, shift=0, axis=-1, eps=1e-5, **_):
 @with_parameters
 def group_norm(x, *parameters, groups, eps=1e-5, **_):
     return torch.group_norm(x[None], groups, *parameters, eps=eps)[0]
+
+
+@with_parameters
+def standardize(x, mean, inverse):
+    return (x - mean) * inverse
+
+
+@with_parameters
+def unstandardize(x, mean, inverse):
+    return x / inverse + mean
+
+
+@with_parameters
+def data_mean(_, value, count):
+    """Outside a training it is only its value."""
+    return value.detach()
+
+
+@with_parameters
+def data_inverse_deviation(_, value, count):
+    return value.detach()
+
+
+@with_parameters
+def assign(_, x, frozen):
+    return x
+
+
+def statistics(g):
+    return g.standardize(g.x, g.data_mean(g.x), g.data_inverse_deviation(g.x))
 
 
 def wide(g):
@@ -53,6 +73,12 @@ BUILDS = {
     "rms": lambda g: [g.rms_norm(g.x), g.rms_norm(g.image, axis=0, bias=True, eps=0.3)],
     "group": lambda g: [g.group_norm(wide(g), groups=count) for count in (1, 3, 6)],
     "group, of a vector": lambda g: g.group_norm(g.dense(g.x, units=8), groups=2, affine=False),
+    "standardize": lambda g: g.standardize(g.image, g.parameter(shape=[2, 1, 1]), g.x),
+    "unstandardize": lambda g: g.unstandardize(g.x, g.parameter(shape=[3]), g.exp(g.x)),
+    "statistics": statistics,
+    "assign, frozen": lambda g: g.add(
+        g.x, g.assign(g.parameter(shape=[3]), g.tanh(g.parameter(shape=[3])), frozen=True)
+    ),
 }
 
 CASES = {name: case(build) for name, build in BUILDS.items()}

@@ -32,7 +32,7 @@ static void a_bad_op_says_what_is_wrong(void **state)
         {"conv", "filters: 1, kernel: 3", {"vector"}, LK_ERR_SHAPE, "takes an image"},
         {"conv", "filters: 1, kernel: 6", {"image"}, LK_ERR_SHAPE, "does not fit"},
         {"conv", "filters: 1, kernel: []", {"image"}, LK_ERR_ARGUMENT, "[height, width]"},
-        {"conv", "filters: 1, kernel: 1, pad: [same, 1]", {"image"}, LK_ERR_ARGUMENT, "'pad'"},
+        {"conv", "filters: 1, kernel: 1, pad: [same, 1, 1]", {"image"}, LK_ERR_ARGUMENT, "'pad'"},
         {"conv", "filters: 1, kernel: 1, pad: 1073741824", {"image"}, LK_ERR_NOMEM, "memory"},
         {"max_pool", "window: 2, pad: 2", {"image"}, LK_ERR_SHAPE, "less than the window"},
         {"global_average_pool", NULL, {"vector"}, LK_ERR_SHAPE, "no axes"},

@@ -291,7 +291,7 @@ static void running_statistics_weigh_a_worker_by_its_values(void **state)
             const lk_plan_average *average = &plan->averages.items[k];
             double want = cases[i].weight * (k ? cases[i].unbiased_variance : cases[i].mean);
             expect_text(average->state->name, k ? "n.running_var" : "n.running_mean");
-            expect_true(average->rate == 0.25 && memory[average->weight][0] == cases[i].weight);
+            expect_true(average->how.rate == 0.25 && memory[average->weight][0] == cases[i].weight);
             expect_true(fabs(memory[average->weighted][0] - want) <= 1e-13);
         }
     }

@@ -1,17 +1,7 @@
 #include "device/cpu/loops/loops.h"
 
-/* The cells of a window that lie inside the image, along one axis. */
-typedef struct reach {
-    int64_t origin; /* where the window starts in the image; negative in the padding */
-    int64_t first, end;
-} reach;
-
-static inline reach reach_of(const lk_sliding *pool, int axis, int64_t position)
-{
-    int64_t origin = position * pool->window.stride[axis] - pool->window.pad_before[axis];
-    return (reach){origin, lk_max(0, -origin),
-                   lk_min(pool->window.size[axis], pool->in[axis] - origin)};
-}
+#include "device/cpu/reach.h"
+#include "device/sizes.h"
 
 #define T float
 #define TYPED(name) name##_f32

@@ -28,9 +28,8 @@ typedef struct lk_typed_loops {
     bool (*any_non_finite)(int64_t count, const void *x, int64_t stride);
     int64_t (*argmax)(int64_t count, const void *x, int64_t stride);
     void (*epilogue)(lk_block block, void *y, const void *bias, bool relu);
-    /* One sample. */
-    void (*max_pool)(const lk_sliding *pool, const void *x, void *y, int32_t *winners);
-    void (*max_pool_grad)(const lk_sliding *pool, const void *dy, const int32_t *winners, void *dx);
+    /* One sample. What is added to starts as zeros. The gradient of unpooling spoils `x`. */
+    void (*pool)(lk_kernel_kind kind, const lk_sliding *pool, void *x, void *y, int32_t *winners);
     void (*uniform)(int64_t count, void *y, uint64_t key, uint64_t step, uint64_t sample,
                     uint64_t first_block);
     /* One row of an lk_gather, with at least one link. */

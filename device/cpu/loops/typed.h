@@ -109,66 +109,7 @@ static void TYPED(epilogue)(lk_block block, void *y, const void *bias, bool relu
     }
 }
 
-static inline void TYPED(pool_window)(const lk_sliding *pool, int64_t row, int64_t column,
-                                      const T *restrict x, T *restrict best,
-                                      int32_t *restrict winners)
-{
-    reach down = reach_of(pool, 0, row), across = reach_of(pool, 1, column);
-    int64_t channels = pool->channels;
-    for (int64_t i = down.first; i < down.end; i++) {
-        for (int64_t j = across.first; j < across.end; j++) {
-            const T *cell = x + ((down.origin + i) * pool->in[1] + across.origin + j) * channels;
-            int32_t index = (int32_t)(i * pool->window.size[1] + j);
-            if (i == down.first && j == across.first) {
-                for (int64_t c = 0; c < channels; c++) {
-                    best[c] = cell[c];
-                    winners[c] = index;
-                }
-                continue;
-            }
-            for (int64_t c = 0; c < channels; c++) {
-                T value = cell[c], held = best[c];
-                int32_t beats = -(int32_t)LK_BEATS(value, held);
-                best[c] = held != held || value <= held ? held : value;
-                winners[c] = (index & beats) | (winners[c] & ~beats);
-            }
-        }
-    }
-}
-
-static void TYPED(max_pool)(const lk_sliding *pool, const void *x, void *y, int32_t *winners)
-{
-    for (int64_t row = 0, at = 0; row < pool->out[0]; row++)
-        for (int64_t column = 0; column < pool->out[1]; column++, at += pool->channels)
-            TYPED(pool_window)(pool, row, column, x, (T *)y + at, winners + at);
-}
-
-static inline void TYPED(unpool_window)(const lk_sliding *pool, int64_t row, int64_t column,
-                                        const T *restrict dy, const int32_t *restrict winners,
-                                        T *restrict dx)
-{
-    reach down = reach_of(pool, 0, row), across = reach_of(pool, 1, column);
-    int64_t channels = pool->channels;
-    for (int64_t i = down.first; i < down.end; i++) {
-        for (int64_t j = across.first; j < across.end; j++) {
-            T *cell = dx + ((down.origin + i) * pool->in[1] + across.origin + j) * channels;
-            int32_t index = (int32_t)(i * pool->window.size[1] + j);
-            for (int64_t c = 0; c < channels; c++) {
-                T gradient = dy[c];
-                cell[c] += winners[c] == index ? gradient : 0;
-            }
-        }
-    }
-}
-
-static void TYPED(max_pool_grad)(const lk_sliding *pool, const void *dy, const int32_t *winners,
-                                 void *dx)
-{
-    memset(dx, 0, (size_t)(pool->in[0] * pool->in[1] * pool->channels) * sizeof(T));
-    for (int64_t row = 0, at = 0; row < pool->out[0]; row++)
-        for (int64_t column = 0; column < pool->out[1]; column++, at += pool->channels)
-            TYPED(unpool_window)(pool, row, column, (const T *)dy + at, winners + at, dx);
-}
+#include "device/cpu/loops/pool_typed.h"
 
 static void TYPED(uniform)(int64_t count, void *y, uint64_t key, uint64_t step, uint64_t sample,
                            uint64_t first_block)
@@ -214,8 +155,7 @@ static const lk_typed_loops TYPED(table) = {
     .any_non_finite = TYPED(any_non_finite),
     .argmax = TYPED(argmax),
     .epilogue = TYPED(epilogue),
-    .max_pool = TYPED(max_pool),
-    .max_pool_grad = TYPED(max_pool_grad),
+    .pool = TYPED(pool),
     .uniform = TYPED(uniform),
     .fold_rows = TYPED(fold_rows),
 };

@@ -3,6 +3,7 @@
  * taken back out of that layout. */
 #include "device/cpu/cpu.h"
 #include "device/cpu/onednn/versions.h"
+#include "device/sizes.h"
 
 #include <dnnl_debug.h>
 
@@ -91,8 +92,8 @@ static lk_status convolve(const lk_launch *launch, int64_t task, void *scratch)
     const lk_sliding *conv = &k->conv;
     float *const *buffers = (float *const *)launch->buffers, *packed = launch->shared;
     int64_t sample = task * k->samples_per_task;
-    int64_t x_at = sample * conv->in[0] * conv->in[1] * conv->channels;
-    int64_t y_at = sample * conv->out[0] * conv->out[1] * conv->filters;
+    int64_t x_at = lk_images_count(sample, conv->in, conv->channels);
+    int64_t y_at = lk_images_count(sample, conv->out, conv->filters);
     argument arguments[MAX_ARGUMENTS] = {{DNNL_ARG_SCRATCHPAD, scratch}, {weight_role(k), packed}};
     if (k->kind == LK_KERNEL_CONV) {
         arguments[2] = (argument){DNNL_ARG_SRC, buffers[0] + x_at};
@@ -110,7 +111,7 @@ static lk_status convolve(const lk_launch *launch, int64_t task, void *scratch)
     LK_TRY(execute(k, samples < k->samples_per_task ? &k->last : &k->full, arguments,
                    4 + k->epilogue.bias));
     if (k->epilogue.relu) { /* oneDNN's own would turn NaN into 0 */
-        lk_block maps = {1, samples * conv->out[0] * conv->out[1] * conv->filters};
+        lk_block maps = {1, lk_images_count(samples, conv->out, conv->filters)};
         launch->loops->epilogue(maps, arguments[3].data, NULL, true);
     }
     return LK_OK;
@@ -131,17 +132,27 @@ typedef struct draft {
     dnnl_primitive_desc_t forward;
 } draft;
 
+/* oneDNN lists the sizes channels first, and a grouped weight has one more axis before them. */
 static dnnl_status_t draft_layouts(const lk_sliding *conv, int64_t samples, draft *d)
 {
-    const dnnl_dims_t x = {samples, conv->channels, conv->in[0], conv->in[1]};
-    const dnnl_dims_t y = {samples, conv->filters, conv->out[0], conv->out[1]};
-    const dnnl_dims_t weight = {conv->filters, conv->channels, conv->window.size[0],
-                                conv->window.size[1]};
-    DNNL_TRY(lk_dnnl_layout_init(&d->x, 4, x, dnnl_f32, dnnl_nhwc));
-    DNNL_TRY(lk_dnnl_layout_init(&d->y, 4, y, dnnl_f32, dnnl_nhwc));
-    DNNL_TRY(lk_dnnl_layout_init(&d->bias, 1, weight, dnnl_f32, dnnl_x));
-    DNNL_TRY(lk_dnnl_layout_init(&d->any_weight, 4, weight, dnnl_f32, dnnl_format_tag_any));
-    return lk_dnnl_layout_init(&d->plain_weight, 4, weight, dnnl_f32, dnnl_ohwi);
+    static const dnnl_format_tag_t images[] = {dnnl_ndhwc, dnnl_nhwc};
+    static const dnnl_format_tag_t weights[][2] = {{dnnl_odhwi, dnnl_godhwi},
+                                                   {dnnl_ohwi, dnnl_gohwi}};
+    int first = lk_first_real_axis(conv), rank = 2, grouped = conv->groups > 1;
+    dnnl_dims_t x = {samples, conv->channels}, y = {samples, conv->filters}, bias = {conv->filters};
+    dnnl_dims_t weight = {conv->groups};
+    weight[grouped] = conv->filters / conv->groups;
+    weight[grouped + 1] = conv->channels / conv->groups;
+    for (int axis = first; axis < LK_WINDOW_AXES; axis++, rank++) {
+        x[rank] = conv->in[axis];
+        y[rank] = conv->out[axis];
+        weight[grouped + rank] = conv->window.size[axis];
+    }
+    DNNL_TRY(lk_dnnl_layout_init(&d->x, rank, x, dnnl_f32, images[first]));
+    DNNL_TRY(lk_dnnl_layout_init(&d->y, rank, y, dnnl_f32, images[first]));
+    DNNL_TRY(lk_dnnl_layout_init(&d->bias, 1, bias, dnnl_f32, dnnl_x));
+    DNNL_TRY(lk_dnnl_layout_init(&d->any_weight, grouped + rank, weight, dnnl_f32, dnnl_format_tag_any));
+    return lk_dnnl_layout_init(&d->plain_weight, grouped + rank, weight, dnnl_f32, weights[first][grouped]);
 }
 
 static dnnl_status_t create_reorder(conv_kernel *k, lk_dnnl_layout plain)
@@ -166,10 +177,13 @@ static dnnl_status_t create_from_draft(conv_kernel *k, int64_t samples, draft *d
         .weight = LK_DNNL_BORROW(d->any_weight),
         .bias = k->epilogue.bias ? LK_DNNL_BORROW(d->bias) : NULL,
         .y = LK_DNNL_BORROW(d->y),
-        .stride = {window->stride[0], window->stride[1]},
-        .before = {window->pad_before[0], window->pad_before[1]},
-        .after = {window->pad_after[0], window->pad_after[1]},
     };
+    for (int axis = lk_first_real_axis(&k->conv), i = 0; axis < LK_WINDOW_AXES; axis++, i++) {
+        conv.stride[i] = window->stride[axis];
+        conv.gaps[i] = window->dilation[axis] - 1;
+        conv.before[i] = window->pad_before[axis];
+        conv.after[i] = window->pad_after[axis];
+    }
     if (k->kind != LK_KERNEL_CONV)
         DNNL_TRY(lk_dnnl_describe_conv(&d->forward, k->engine, LK_KERNEL_CONV, &conv, NULL, NULL));
     if (p == &k->last)
@@ -222,6 +236,8 @@ static void release(lk_kernel *kernel)
 
 lk_status lk_onednn_conv(const lk_kernel_desc *desc, lk_kernel **out)
 {
+    if (lk_skips_cells(&desc->sliding.window))
+        return LK_OK;
     conv_kernel *k;
     LK_TRY(LK_NEW(k, 1));
     k->kernel.release = release;

@@ -22,7 +22,7 @@ typedef dnnl_memory_desc_t lk_dnnl_owned_layout;
 
 typedef struct lk_dnnl_conv {
     lk_dnnl_layout x, weight, bias, y; /* `bias` may be NULL */
-    dnnl_dims_t stride, before, after;
+    dnnl_dims_t stride, gaps, before, after;
 } lk_dnnl_conv;
 
 static inline dnnl_status_t lk_dnnl_describe_conv(dnnl_primitive_desc_t *out, dnnl_engine_t engine,
@@ -34,28 +34,27 @@ static inline dnnl_status_t lk_dnnl_describe_conv(dnnl_primitive_desc_t *out, dn
 #if DNNL_VERSION_MAJOR >= 3
     if (kind == LK_KERNEL_CONV)
         return dnnl_convolution_forward_primitive_desc_create(
-            out, engine, dnnl_forward_training, direct, c->x, c->weight, c->bias, c->y, c->stride,
-            NULL, c->before, c->after, attr);
+            out, engine, dnnl_forward_training, direct, c->x, c->weight, c->bias, c->y, c->stride, c->gaps, c->before, c->after, attr);
     if (kind == LK_KERNEL_CONV_INPUT_GRAD)
         return dnnl_convolution_backward_data_primitive_desc_create(
-            out, engine, direct, c->x, c->weight, c->y, c->stride, NULL, c->before, c->after,
+            out, engine, direct, c->x, c->weight, c->y, c->stride, c->gaps, c->before, c->after,
             forward, attr);
     return dnnl_convolution_backward_weights_primitive_desc_create(
-        out, engine, direct, c->x, c->weight, NULL, c->y, c->stride, NULL, c->before, c->after,
+        out, engine, direct, c->x, c->weight, NULL, c->y, c->stride, c->gaps, c->before, c->after,
         forward, attr);
 #else
     dnnl_convolution_desc_t desc;
     dnnl_status_t status;
     if (kind == LK_KERNEL_CONV)
-        status = dnnl_convolution_forward_desc_init(&desc, dnnl_forward_training, direct, c->x,
-                                                    c->weight, c->bias, c->y, c->stride, c->before,
+        status = dnnl_dilated_convolution_forward_desc_init(&desc, dnnl_forward_training, direct, c->x,
+                                                    c->weight, c->bias, c->y, c->stride, c->gaps, c->before,
                                                     c->after);
     else if (kind == LK_KERNEL_CONV_INPUT_GRAD)
-        status = dnnl_convolution_backward_data_desc_init(&desc, direct, c->x, c->weight, c->y,
-                                                          c->stride, c->before, c->after);
+        status = dnnl_dilated_convolution_backward_data_desc_init(&desc, direct, c->x, c->weight, c->y,
+                                                          c->stride, c->gaps, c->before, c->after);
     else
-        status = dnnl_convolution_backward_weights_desc_init(&desc, direct, c->x, c->weight, NULL,
-                                                             c->y, c->stride, c->before, c->after);
+        status = dnnl_dilated_convolution_backward_weights_desc_init(&desc, direct, c->x, c->weight, NULL,
+                                                             c->y, c->stride, c->gaps, c->before, c->after);
     return status == dnnl_success ? dnnl_primitive_desc_create(out, &desc, attr, engine, forward)
                                   : status;
 #endif

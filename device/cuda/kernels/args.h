@@ -34,7 +34,8 @@ typedef struct lk_cuda_fold_args {
 
 /* As lk_sliding. */
 typedef struct lk_cuda_sliding_args {
-    long long batch, channels, filters, in[2], out[2], size[2], stride[2], pad[2];
+    long long batch, channels, filters, group_channels, group_filters;
+    long long in[3], out[3], size[3], stride[3], dilation[3], pad[3];
 } lk_cuda_sliding_args;
 
 /* As lk_random. */

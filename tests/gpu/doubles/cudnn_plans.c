@@ -24,7 +24,7 @@ static record *records;
 static void remember(cudnnBackendDescriptor_t owner, cudnnBackendAttributeName_t name,
                      const void *values, size_t bytes)
 {
-    double_require(bytes <= sizeof(double_attribute), "an attribute has up to four values");
+    double_require(bytes <= sizeof(double_attribute), "an attribute has up to five values");
     record *added = double_alloc(sizeof *added);
     *added = (record){records, owner, name};
     memcpy(&added->value, values, bytes);

@@ -9,7 +9,7 @@
 #define REAL(name) DOUBLE_REAL("libcudnn.so.9", name)
 
 typedef union double_attribute {
-    int64_t integers[4];
+    int64_t integers[5];
     void *pointers[4];
     int choice; /* an enumerator */
     float single;

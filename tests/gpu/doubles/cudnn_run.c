@@ -3,21 +3,22 @@
 #include "tests/gpu/doubles/cudnn_plans.h"
 
 enum { X, W, Y, ROLES };
+enum { MAX_AXES = 3, RANK = 2 + MAX_AXES };
 
 struct cudnnContext {
     cudaStream_t stream;
 };
 
+/* As cuDNN lists it: images or filters, channels, and the axes. Those that it lacks have size 1. */
 typedef struct tensor {
     void *values;
-    int64_t dims[4],
-        strides[4]; /* as cuDNN lists them: images or filters, channels, rows, columns */
+    int64_t dims[RANK], strides[RANK];
 } tensor;
 
 typedef struct convolution {
     tensor tensors[ROLES];
     int result; /* the role that is written */
-    int64_t strides[2], pads[2];
+    int64_t axes, strides[MAX_AXES], pads[MAX_AXES], dilations[MAX_AXES];
     bool float64, tf32;
     double alpha;
     void *workspace;
@@ -27,32 +28,41 @@ typedef struct convolution {
 static int64_t span_of(const tensor *t)
 {
     int64_t span = 1;
-    for (int axis = 0; axis < 4; axis++)
+    for (int axis = 0; axis < RANK; axis++)
         span += (t->dims[axis] - 1) * t->strides[axis];
     return span;
 }
 
-static int64_t offset(const tensor *t, int64_t first, int64_t channel, int64_t row, int64_t column)
+static int64_t offset(const tensor *t, int64_t first, int64_t channel, const int64_t at[MAX_AXES])
 {
-    return first * t->strides[0] + channel * t->strides[1] + row * t->strides[2] +
-           column * t->strides[3];
+    return first * t->strides[0] + channel * t->strides[1] + at[0] * t->strides[2] +
+           at[1] * t->strides[3] + at[2] * t->strides[4];
+}
+
+/* Finds the place of a cell, and returns false once there are no more. */
+static bool locate(const tensor *t, int64_t cell, int64_t at[MAX_AXES])
+{
+    for (int axis = MAX_AXES; axis-- > 0; cell /= t->dims[2 + axis])
+        at[axis] = cell % t->dims[2 + axis];
+    return cell == 0;
 }
 
 /* All three directions add up the same terms: each gives one factor from the other two. */
 static void add_window(const convolution *c, double *values[ROLES], int64_t image, int64_t filter,
-                       const int64_t at[2])
+                       const int64_t at[MAX_AXES])
 {
     const tensor *x = &c->tensors[X], *w = &c->tensors[W];
-    for (int64_t tap = 0; tap < w->dims[2] * w->dims[3]; tap++) {
-        int64_t i = tap / w->dims[3], j = tap % w->dims[3];
-        int64_t row = at[0] * c->strides[0] - c->pads[0] + i;
-        int64_t column = at[1] * c->strides[1] - c->pads[1] + j;
-        if (row < 0 || row >= x->dims[2] || column < 0 || column >= x->dims[3])
-            continue;
-        for (int64_t channel = 0; channel < x->dims[1]; channel++) {
-            double *term[ROLES] = {values[X] + offset(x, image, channel, row, column),
-                                   values[W] + offset(w, filter, channel, i, j),
-                                   values[Y] + offset(&c->tensors[Y], image, filter, at[0], at[1])};
+    int64_t groups = x->dims[1] / w->dims[1], group = filter / (w->dims[0] / groups);
+    for (int64_t i = 0, tap[MAX_AXES], cell[MAX_AXES]; locate(w, i, tap); i++) {
+        bool inside = true;
+        for (int axis = 0; axis < MAX_AXES; axis++) {
+            cell[axis] = at[axis] * c->strides[axis] - c->pads[axis] + tap[axis] * c->dilations[axis];
+            inside = inside && cell[axis] >= 0 && cell[axis] < x->dims[2 + axis];
+        }
+        for (int64_t channel = 0; inside && channel < w->dims[1]; channel++) {
+            double *term[ROLES] = {values[X] + offset(x, image, group * w->dims[1] + channel, cell),
+                                   values[W] + offset(w, filter, channel, tap),
+                                   values[Y] + offset(&c->tensors[Y], image, filter, at)};
             *term[c->result] += *term[(c->result + 1) % ROLES] * *term[(c->result + 2) % ROLES];
         }
     }
@@ -77,9 +87,9 @@ static cudaError_t run_convolution(void *payload)
     double *values[ROLES] = {widen(c, X), widen(c, W), widen(c, Y)};
     const int64_t *y = c->tensors[Y].dims;
     for (int64_t image = 0; image < y[0]; image++)
-        for (int64_t cell = 0; cell < y[2] * y[3]; cell++)
+        for (int64_t cell = 0, at[MAX_AXES]; locate(&c->tensors[Y], cell, at); cell++)
             for (int64_t filter = 0; filter < y[1]; filter++)
-                add_window(c, values, image, filter, (int64_t[]){cell / y[3], cell % y[3]});
+                add_window(c, values, image, filter, at);
     const tensor *result = &c->tensors[c->result];
     for (int64_t i = 0; i < span_of(result); i++) {
         if (c->float64)
@@ -93,11 +103,13 @@ static cudaError_t run_convolution(void *payload)
 }
 
 static tensor read_tensor(cudnnBackendDescriptor_t from, cudnnBackendDescriptor_t pack,
-                          bool float64)
+                          bool float64, int64_t axes)
 {
     tensor t = {0};
     memcpy(t.dims, double_recall(from, CUDNN_ATTR_TENSOR_DIMENSIONS), sizeof t.dims);
     memcpy(t.strides, double_recall(from, CUDNN_ATTR_TENSOR_STRIDES), sizeof t.strides);
+    for (int64_t i = 2 + axes; i < RANK; i++)
+        t.dims[i] = 1;
     for (int i = 0; i < ROLES; i++)
         if (double_recall(pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS)->integers[i] ==
             double_recall(from, CUDNN_ATTR_TENSOR_UNIQUE_ID)->integers[0])
@@ -136,7 +148,8 @@ static convolution read_operation(cudnnBackendDescriptor_t operation, cudnnBacke
         c.result++;
     cudnnBackendDescriptor_t window =
         double_recall(operation, giving[c.result].window)->pointers[0];
-    const int64_t *dilations = double_recall(window, CUDNN_ATTR_CONVOLUTION_DILATIONS)->integers;
+    c.axes = double_recall(window, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS)->integers[0];
+    memcpy(c.dilations, double_recall(window, CUDNN_ATTR_CONVOLUTION_DILATIONS), sizeof c.dilations);
     c.float64 =
         double_recall(window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE)->choice == CUDNN_DATA_DOUBLE;
     memcpy(c.strides, double_recall(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
@@ -145,13 +158,12 @@ static convolution read_operation(cudnnBackendDescriptor_t operation, cudnnBacke
     const double_attribute *alpha = double_recall(operation, giving[c.result].alpha);
     c.alpha = c.float64 ? alpha->real : alpha->single;
     double_require(double_recall(operation, giving[c.result].beta)->integers[0] == 0 &&
-                       dilations[0] == 1 && dilations[1] == 1 &&
                        double_recall(window, CUDNN_ATTR_CONVOLUTION_CONV_MODE)->choice ==
                            CUDNN_CROSS_CORRELATION,
                    "a convolution is a plain cross-correlation that overwrites its result");
     for (int role = 0; role < ROLES; role++)
         c.tensors[role] = read_tensor(
-            double_recall(operation, giving[c.result].tensors[role])->pointers[0], pack, c.float64);
+            double_recall(operation, giving[c.result].tensors[role])->pointers[0], pack, c.float64, c.axes);
     return c;
 }
 
