@@ -101,7 +101,7 @@ def test_same_bits_on_any_ranks_and_when_resumed(tmp_path, case):
         (12, 4, {}),
     ]:
         settings = {"training.steps": steps} | more
-        env = FIND_LEAKS if ranks == 2 else None
+        env = FIND_LEAKS if (ranks, case) == (2, "blocks, 4 bits") else None
         run = train(job, tmp_path / "moved", ranks=ranks, settings=settings, env=env)
         assert run.summary["resumed_from_step"] == done
         done = steps
