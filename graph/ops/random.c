@@ -157,7 +157,7 @@ static const lk_option bernoulli_attributes[] = {
     }
 #define LIKE(name, attributes, rule)                                                          \
     {                                                                                         \
-        name "_like", "`" name "`, in the shape and on the dynamic axes of its input.", 1, 1, \
+        name "_like", "`" name "`, in the shape and on the dynamic axes of its input. It passes no gradient.", 1, 1, \
             (attributes) + 1, .needs_name = true, .compose = (rule)                           \
     }
 

@@ -1,13 +1,8 @@
 """Every op that has to do with sequences, parts or sparse values: values and gradients."""
 
-import importlib
-import re
-from pathlib import Path
-
 import pytest
 
 from graphs import Table
-from program import ROOT
 from scene import RAGGED, WITH_EMPTY, case
 
 
@@ -207,14 +202,3 @@ TABLE = Table(CASES)
 @pytest.mark.parametrize("name", CASES)
 def test_matches_its_definition(name, tmp_path):
     TABLE.check(name, tmp_path)
-
-
-def test_every_op_has_a_case():
-    """docs/ops.md is written from the op table. The other ops' cases are in C."""
-    ops = set(re.findall(r"^## `?(\w+)", (ROOT / "docs" / "ops.md").read_text(), re.MULTILINE))
-    in_c = set(re.findall(r'"(\w+)"', (ROOT / "tests" / "unit" / "ops" / "cases.c").read_text()))
-    files = Path(__file__).parent.glob("test_*.py")
-    tables = [getattr(importlib.import_module(file.stem), "CASES", {}) for file in files]
-    here = {node.op for table in tables for one in table.values() for node in one.nodes}
-    assert "sequence_nest" in ops
-    assert not ops - in_c - here

@@ -6,7 +6,9 @@
 #include "lockstep/ops.h"
 #include "tests/unit/support/check.h"
 
+#include <ctype.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const char PAGE[] = LK_SOURCE_FOLDER "/docs/ops.md";
 
@@ -58,6 +60,31 @@ static void every_alias_has_its_op_or_says_what_stands_for_it(void **state)
     }
 }
 
+/* Its names are bold. So are a few plain words, which are in lower case or have a space. */
+static void every_name_of_the_checklist_is_known(void **state)
+{
+    (void)state;
+    const char *shared = getenv("LOCKSTEP_SHARED");
+    lk_phrase path = lk_phrase_of("%s/reference/cntk-ops.md", shared ? shared : LK_SOURCE_FOLDER "/../shared");
+    lk_bytes sheet = {0};
+    if (access(path.text, F_OK) != 0) {
+        print_message("%s is absent\n", path.text);
+        skip();
+    }
+    expect_ok(lk_file_read(path.text, SIZE_MAX, &sheet));
+    int count = 0;
+    for (char *name = sheet.items, *end; (name = strstr(name, "**")) && (end = strstr(name + 2, "**")); name = end + 2) {
+        *end = 0;
+        if (!isupper((unsigned char)name[2]) || strchr(name, ' '))
+            continue;
+        set_row("%s", name + 2);
+        free(described(name + 2));
+        count++;
+    }
+    expect(count > 140, "it has only %d names", count);
+    free(sheet.items);
+}
+
 static void mistakes_are_refused(void **state)
 {
     (void)state;
@@ -70,6 +97,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {UNIT_TEST(the_manual_has_every_op_as_the_table_does),
                                        UNIT_TEST(every_alias_has_its_op_or_says_what_stands_for_it),
-                                       UNIT_TEST(mistakes_are_refused)};
+                                       UNIT_TEST(every_name_of_the_checklist_is_known), UNIT_TEST(mistakes_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
