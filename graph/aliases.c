@@ -173,7 +173,9 @@ const lk_alias lk_aliases[] = {
 
 const lk_alias *lk_alias_named(const char *name)
 {
-    for (const lk_alias *alias = lk_aliases; name && alias->name; alias++)
+    if (!name || *name > 'Z') /* all start with a capital, and today's names do not */
+        return NULL;
+    for (const lk_alias *alias = lk_aliases; alias->name; alias++)
         if (strcmp(alias->name, name) == 0)
             return alias;
     return NULL;

@@ -5,6 +5,7 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <math.h>
 
 /* Every other setting counts as shaping the bits, so that a new one is safe by default. */
 static const char *const harmless[] = {
@@ -54,11 +55,25 @@ static lk_status hash_files(const lk_attr *paths)
     return LK_OK;
 }
 
+/* The settings are stored as JSON, which has no infinity. The tree's depth is bounded. */
+static lk_status spell_infinities(lk_attr *attr) // NOLINT(misc-no-recursion)
+{
+    for (size_t i = 0; i < attr->children.count; i++)
+        LK_TRY(spell_infinities(attr->children.items[i]));
+    if (attr->kind != LK_ATTR_REAL || !isinf(attr->real))
+        return LK_OK;
+    free(attr->text);
+    attr->kind = LK_ATTR_TEXT;
+    attr->text = lk_format(attr->real < 0 ? "-inf" : "inf");
+    return attr->text ? LK_OK : LK_ERR_NOMEM;
+}
+
 static lk_status describe(lk_identity *self)
 {
     const lk_rig *rig = self->rig;
     if (!(self->settings = lk_attr_copy(rig->settings)))
         return LK_ERR_NOMEM;
+    LK_TRY(spell_infinities(self->settings));
     LK_TRY(hash_files(lk_attr_get(self->settings, "plugins")));
     LK_TRY(hash_files(lk_attr_get(lk_attr_get(self->settings, "model"), "plugin")));
     LK_TRY(put_hash(self->settings, "train", rig->train));

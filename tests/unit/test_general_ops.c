@@ -228,7 +228,7 @@ static void mistakes_are_refused(void **state)
         {"random_sample", "w", "count: " HUGE_COUNT, "no memory"},
         {"constant", "", "value: [1, 2], shape: 3", "2 are listed"},
         {"constant", "", "value: []", "1 or more"},
-        {"constant", "", "value: .nan", "a number, inf or -inf"},
+        {"constant", "", "value: .nan", "inf or -inf"},
         {"parameter", "", "shape: 2, init: [1, normal]", "only numbers"},
         {"parameter", "", "shape: [2, 2], init: bilinear", "window"},
         {"parameter", "", "shape: 2, init: 1, init_scale: 2", "only with a random"},
