@@ -56,7 +56,7 @@ static lk_status hash_files(const lk_attr *paths)
 }
 
 /* The settings are stored as JSON, which has no infinity. The tree's depth is bounded. */
-static lk_status spell_infinities(lk_attr *attr) // NOLINT(misc-no-recursion)
+static lk_status spell_infinities(lk_attr *attr)
 {
     for (size_t i = 0; i < attr->children.count; i++)
         LK_TRY(spell_infinities(attr->children.items[i]));

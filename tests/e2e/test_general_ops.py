@@ -44,4 +44,6 @@ def test_it_has_the_same_bytes_on_two_ranks_and_after_a_resume(tmp_path):
 
     # The tied weight's gradient has a part that is only some rows, unless the input is dense.
     dense = train(job, tmp_path / "dense", settings={"inputs.word.sparse": False})
-    np.testing.assert_allclose(alone.tensors["words.weight"], dense.tensors["words.weight"], 0, 1e-13)
+    np.testing.assert_allclose(
+        alone.tensors["words.weight"], dense.tensors["words.weight"], 0, 1e-13
+    )

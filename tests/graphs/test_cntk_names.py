@@ -25,7 +25,9 @@ TABLE = Table({name: case_of(answer) for name, answer in ANSWERS.items()})
 @pytest.mark.parametrize("name", ANSWERS)
 def test_matches_cntk(name, tmp_path):
     answer = ANSWERS[name]
-    for variant, result in zip(TABLE.cases[name].variants, TABLE.results(name, tmp_path), strict=True):
+    for variant, result in zip(
+        TABLE.cases[name].variants, TABLE.results(name, tmp_path), strict=True
+    ):
         assert "error" not in result, result["error"]
         value, gradient, *_ = result["runs"][0]
         tolerance = TOLERANCES[variant.precision]

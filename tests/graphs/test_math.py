@@ -127,11 +127,9 @@ stepwise.POINTWISE |= {
         x.flip(axis).cumsum(axis).flip(axis) if reverse else x.cumsum(axis)
     ),
     "top_k": lambda x, k, axis=-1, largest=True: x.topk(k, axis, largest).values,
-    "top_k_indices": lambda x, k, axis=-1, largest=True: x.argsort(
-        dim=axis, descending=largest, stable=True
-    )
-    .narrow(axis, 0, k)
-    .double(),
+    "top_k_indices": lambda x, k, axis=-1, largest=True: (
+        x.argsort(dim=axis, descending=largest, stable=True).narrow(axis, 0, k).double()
+    ),
     "matmul": product,
     "matmul_transposed": lambda a, b: a @ b.mT,
     "quantized_matmul": quantized,
@@ -146,9 +144,9 @@ stepwise.POINTWISE |= {
     "concat": concatenated,
     "pad": padded,
     "gather": gathered,
-    "one_hot": lambda x, classes, axis=-1: (x.long()[..., None] == torch.arange(classes))
-    .double()
-    .movedim(-1, axis),
+    "one_hot": lambda x, classes, axis=-1: (
+        (x.long()[..., None] == torch.arange(classes)).double().movedim(-1, axis)
+    ),
     "diagonal": torch.diagonal,
     "tile": lambda x, copies, axis=-1: torch.cat([x] * copies, axis),
     **REDUCTIONS,
@@ -304,7 +302,9 @@ BUILDS = {
     ],
     "top_k": lambda g: [g.top_k(g.image, k=2), g.top_k(g.table, k=6, axis=0, largest=False)],
     "top_k with ties": lambda g: [g.top_k_indices(coarse(g), k=2, axis=1), g.x],
-    "stacks": lambda g: transposed_products(g, as_shape(g, g.x, 2, 4, 3), as_shape(g, g.x, 2, 3, 5)),
+    "stacks": lambda g: transposed_products(
+        g, as_shape(g, g.x, 2, 4, 3), as_shape(g, g.x, 2, 3, 5)
+    ),
     "a stack by a matrix": lambda g: transposed_products(g, g.image, g.parameter(shape=[3, 4])),
     "a matrix by a stack": lambda g: transposed_products(g, g.parameter(shape=[4, 3]), g.image),
     "lone matrices": lambda g: transposed_products(
@@ -357,19 +357,22 @@ BUILDS = {
         g.concat(g.parameter(shape=[3]), g.image, g.x, axis=1),
         g.concat(g.x, g.tanh(g.x), axis=-2),
     ],
-    "pad": lambda g: [
-        g.pad(g.image, before=[1, 0, 2], after=[0, 0, 1], **options)
-        for options in ({}, {"value": -1.5}, {"mode": "reflect"})
-    ]
-    + [g.pad(g.table, before=[6, 1], after=[2, 2], mode="symmetric")],
+    "pad": lambda g: (
+        [
+            g.pad(g.image, before=[1, 0, 2], after=[0, 0, 1], **options)
+            for options in ({}, {"value": -1.5}, {"mode": "reflect"})
+        ]
+        + [g.pad(g.table, before=[6, 1], after=[2, 2], mode="symmetric")]
+    ),
     "gather from a table": lambda g: g.gather(g.parameter(shape=[4, 2]), whole(g, g.image, 3)),
     "gather": lambda g: [
         g.gather(g.image, whole(g, g.x, 2), axis=1),
         g.gather(g.parameter(shape=[2, 4]), whole(g, g.x, 2), axis=-1),
         g.gather(g.x, whole(g, g.parameter(shape=[2, 2]), 4)),
     ],
-    "one_hot": lambda g: [g.one_hot(whole(g, g.image, 2), classes=3, axis=a) for a in (-1, 1)]
-    + [g.x],
+    "one_hot": lambda g: (
+        [g.one_hot(whole(g, g.image, 2), classes=3, axis=a) for a in (-1, 1)] + [g.x]
+    ),
     "diagonal": lambda g: g.diagonal(g.reduce_sum(g.image, axes=0)),
     "tile": lambda g: [g.tile(g.x, copies=2), g.tile(g.image, copies=3, axis=1)],
     "in a loop": in_a_loop,

@@ -43,7 +43,9 @@ def both_forms(name):
 
 
 def pairs(g):
-    drawn = [g.random_sample(w, count=2, duplicates=False, indices=True) for w in [weights(g)] * 150]
+    drawn = [
+        g.random_sample(w, count=2, duplicates=False, indices=True) for w in [weights(g)] * 150
+    ]
     return g.concat(*drawn)
 
 

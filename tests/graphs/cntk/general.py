@@ -56,7 +56,9 @@ ANSWERS = [
         negatives=3,
     ),
     ask(lambda x: cntk.slice(x, 0, 1, -1, -2), [normal(2, 8)], "Slice", begin=1, end=-1, stride=-2),
-    ask(lambda a, b: cntk.splice(a, b, axis=0), [normal(2, 1, 1), normal(2, 2, 3)], "Splice", axis=0),
+    ask(
+        lambda a, b: cntk.splice(a, b, axis=0), [normal(2, 1, 1), normal(2, 2, 3)], "Splice", axis=0
+    ),
     ask(
         lambda x: cntk.pad(x, [(2, 0), (1, 3)], cntk.ops.SYMMETRIC_PAD),
         [normal(2, 2, 3)],
