@@ -73,9 +73,14 @@ static void gather(const lk_launch *launch, int index, tile at, void *reg)
     const map_kernel *map = launch->kernel;
     lk_dtype compute = map->kernel.dtype, stored = map->operands[index].dtype;
     int64_t stride = map->operands[index].strides[map->rank - 1];
-    for (int64_t r = 0; r < at.rows; r++) {
+    /* Locating divides, which costs more than a narrow row: so only where the next axis ends. */
+    int next = (int)lk_max(0, map->rank - 2);
+    int64_t step = map->operands[index].strides[next], left = 0;
+    const void *from = NULL;
+    for (int64_t r = 0; r < at.rows; r++, left--) {
         void *to = lk_element(reg, compute, r * at.width);
-        const void *from = locate(launch, index, at.row + r, at.column);
+        from = left ? lk_element(from, stored, step) : locate(launch, index, at.row + r, at.column);
+        left = left ? left : map->dims[next] - (r ? 0 : at.row % map->dims[next]);
         if (stored == compute) {
             launch->loops->gather(at.width, to, from, stride);
         } else if (stride) {
