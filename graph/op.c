@@ -35,7 +35,6 @@ static const lk_op_def *const table[] = {
     FORMULA(TANH),
     FORMULA(SIGMOID),
     &lk_op_cross_entropy_with_softmax,
-    &lk_op_squared_error,
     &lk_op_classification_error,
     &lk_op_add,
     FORMULA(SUBTRACT),
@@ -91,6 +90,15 @@ static const lk_op_family *const families[] = {
     &(const lk_op_family){lk_ops_with_padding, LK_OPS_WITH_PADDING},
     &lk_ops_within_samples,
     &lk_ops_with_state,
+    &lk_ops_losses,
+    &lk_ops_sampled,
+    &lk_ops_ctc,
+    &lk_ops_edit_distance,
+    &lk_ops_ranking,
+    &lk_ops_dot_product,
+    &lk_ops_multi_head,
+    &lk_ops_positions,
+    &lk_ops_transformer,
 };
 
 static size_t built_in_count(void)

@@ -95,10 +95,10 @@ extern const lk_op_def lk_op_input, lk_op_parameter, lk_op_constant, lk_op_clock
     lk_op_conv_transpose, lk_op_average_pool, lk_op_max_unpool, lk_op_roi_pool, lk_op_crop,
     lk_op_conv_forward, lk_op_max_pool, lk_op_pool_forward, lk_op_global_average_pool,
     lk_op_batch_norm, lk_op_residual_block, lk_op_dropout, lk_op_cross_entropy_with_softmax,
-    lk_op_squared_error, lk_op_classification_error, lk_op_embedding, lk_op_slice, lk_op_concat,
-    lk_op_part, lk_op_join, lk_op_expand, lk_op_placeholder, lk_op_past_value, lk_op_future_value,
-    lk_op_sequence_attention, lk_op_stabilizer, lk_op_lstm, lk_op_gru, lk_op_rnn, lk_op_gru_cell,
-    lk_op_rnn_stack, lk_op_seed, lk_op_alias, lk_op_block;
+    lk_op_classification_error, lk_op_embedding, lk_op_slice, lk_op_concat, lk_op_part, lk_op_join,
+    lk_op_expand, lk_op_placeholder, lk_op_past_value, lk_op_future_value, lk_op_sequence_attention,
+    lk_op_stabilizer, lk_op_lstm, lk_op_gru, lk_op_rnn, lk_op_gru_cell, lk_op_rnn_stack, lk_op_seed,
+    lk_op_alias, lk_op_block;
 
 /* The ops of one file. */
 typedef struct lk_op_family {
@@ -109,6 +109,8 @@ typedef struct lk_op_family {
 extern const lk_op_family lk_ops_pointwise, lk_ops_softmax, lk_ops_reductions, lk_ops_products,
     lk_ops_indexing, lk_ops_random, lk_ops_sampling, lk_ops_regrouping;
 extern const lk_op_family lk_ops_within_samples, lk_ops_with_state;
+extern const lk_op_family lk_ops_losses, lk_ops_sampled, lk_ops_ctc, lk_ops_edit_distance,
+    lk_ops_ranking, lk_ops_dot_product, lk_ops_multi_head, lk_ops_positions, lk_ops_transformer;
 
 enum { LK_OPS_ALONG_SEQUENCES = 9, LK_OPS_BETWEEN_AXES = 10, LK_OPS_WITH_PADDING = 6 };
 extern const lk_op_def lk_ops_along_sequences[LK_OPS_ALONG_SEQUENCES],

@@ -12,10 +12,12 @@ if(NOT EXISTS ${LOCKSTEP_PYTHON})
   set_tests_properties(graphs PROPERTIES DISABLED ON)
 endif()
 
-# As a user builds it, for e2e/test_sequence_examples.py.
-add_executable(pronounce ${PROJECT_SOURCE_DIR}/examples/pronounce.c)
-target_link_libraries(pronounce PRIVATE Lockstep::lockstep lockstep_flags)
-set_target_properties(pronounce PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# As a user builds them, for the tests in e2e/.
+foreach(example pronounce char_transformer)
+  add_executable(${example} ${PROJECT_SOURCE_DIR}/examples/${example}.c)
+  target_link_libraries(${example} PRIVATE Lockstep::lockstep lockstep_flags m)
+  set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endforeach()
 
 add_library(huber_plugin MODULE ${PROJECT_SOURCE_DIR}/examples/huber_plugin.c)
 target_link_libraries(huber_plugin PRIVATE Lockstep::lockstep lockstep_flags)
