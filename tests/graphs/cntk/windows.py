@@ -109,7 +109,7 @@ def main():
         values = [round(value, 6) for value in y.ravel().tolist()]
         answers.append({"op": op, "options": options, "shape": y.shape, "values": values})
     lines = ",\n".join(map(json.dumps, answers))
-    head = '{{"image": {}, "regions": {}, "answers": [\n'.format(IMAGE, REGIONS)
+    head = f'{{"image": {IMAGE}, "regions": {REGIONS}, "answers": [\n'
     Path(__file__).with_suffix(".json").write_text(head + lines + "\n]}\n")
 
 
