@@ -2,6 +2,8 @@
  * transposes between neighbouring layers. */
 #include "graph/ops/conv.h"
 
+#include "device/sizes.h"
+
 #include <inttypes.h>
 
 static void describe(lk_kernel_kind kind, const lk_node *node, const lk_type *x, const lk_type *y,
@@ -149,6 +151,17 @@ static lk_var conv_compose(const lk_op_call *call)
     return lk_channels_first(lk_activate(y, call->attrs));
 }
 
+/* The weights of each position start as a shared kernel would. */
+static lk_phrase start_of(const lk_convolution *conv)
+{
+    int64_t taps = lk_cell_count(conv->geometry.window.size);
+    return shares_all(conv)
+               ? lk_phrase_of("glorot_uniform")
+               : lk_phrase_of("{init: glorot_uniform, fan_in: %" PRId64 ", fan_out: %" PRId64 "}",
+                              lk_size_mul(taps, conv->channels / conv->groups),
+                              lk_size_mul(taps, conv->filters));
+}
+
 static lk_var conv_layer(const lk_op_call *call)
 {
     lk_convolution conv = {0};
@@ -157,24 +170,24 @@ static lk_var conv_layer(const lk_op_call *call)
         return lk_poison(call->graph, status);
     lk_shape weight = weight_shape(&conv), bias = lk_get_shape(call->attrs, "filters");
     lk_var inputs[3] = {call->inputs[0],
-                        lk_layer_parameter(call, "weight", &weight, "glorot_uniform", true)};
+                        lk_layer_parameter(call, "weight", &weight, start_of(&conv).text, true)};
     bool biased = lk_get_int(call->attrs, "bias");
     if (biased)
         inputs[2] = lk_layer_parameter(call, "bias", &bias, "0", true);
     return lk_op_add_whole(call, inputs, 2U + biased);
 }
 
-#define CONVOLUTION_OPTIONS                                                                       \
-    {"filters", LK_OPTION_COUNT, NULL, "the number of output channels"},                          \
-        {"kernel", LK_OPTION_COUNT, NULL, "its size, or a size for each axis", LK_PER_AXIS},      \
-        {"stride", LK_OPTION_COUNT, "1", "likewise", LK_PER_AXIS},                                \
-        {"dilation", LK_OPTION_COUNT, "1", "the step between its taps", LK_PER_AXIS},             \
-        LK_PAD_OPTIONS,                                                                           \
-        {"groups", LK_OPTION_COUNT, "1", "each sees only its own channels; at most one for each", \
-         "depthwise"},                                                                            \
-        {"shared", LK_OPTION_BOOL, "true", "whether the positions along an axis share weights",   \
-         LK_PER_AXIS},                                                                            \
-        {"bias", LK_OPTION_BOOL, "true", "whether it has one"}, LK_ACTIVATION_OPTION,             \
+#define CONVOLUTION_OPTIONS                                                                     \
+    {"filters", LK_OPTION_COUNT, NULL, "the number of output channels"},                        \
+        {"kernel", LK_OPTION_COUNT, NULL, "its size, or a size for each axis", LK_PER_AXIS},    \
+        {"stride", LK_OPTION_COUNT, "1", "likewise", LK_PER_AXIS},                              \
+        {"dilation", LK_OPTION_COUNT, "1", "the step between its taps", LK_PER_AXIS},           \
+        LK_PAD_OPTIONS,                                                                         \
+        {"groups", LK_OPTION_COUNT, "1",                                                        \
+         "each sees only its own channels; the word means C of them", "depthwise"},             \
+        {"shared", LK_OPTION_BOOL, "true", "whether the positions along an axis share weights", \
+         LK_PER_AXIS},                                                                          \
+        {"bias", LK_OPTION_BOOL, "true", "whether it has one"}, LK_ACTIVATION_OPTION,           \
         LK_INIT_OPTIONS
 
 const lk_op_def lk_op_conv = {

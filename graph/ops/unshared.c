@@ -1,5 +1,6 @@
 /* A convolution in which positions have weights of their own. The image is unfolded into patches,
  * and then those positions are the groups of a pointwise convolution. */
+#include "device/sizes.h"
 #include "graph/ops/conv.h"
 
 /* The window that picks one tap along one axis, at each position. */
@@ -38,7 +39,8 @@ static lk_var fold(const lk_geometry *g, lk_var x)
         lk_var sum = NULL;
         for (int64_t tap = 0; tap < g->window.size[axis]; tap++) {
             lk_window window = tap_window(g, axis, tap);
-            lk_var term = lk_window_sums(lk_part(x, g->axes, tap * depth, depth), &window, true, &type);
+            lk_var term =
+                lk_window_sums(lk_part(x, g->axes, tap * depth, depth), &window, true, &type);
             sum = tap ? LK_EACH(ADD, sum, term) : term;
         }
         x = sum;
@@ -62,7 +64,8 @@ static grouping grouping_of(const lk_convolution *conv, int64_t a, int64_t b)
             if (conv->shared[first + own] == shared) {
                 g.order[next++] = (uint8_t)own;
                 g.spread.dims[own] = conv->geometry.out[first + own];
-                g.pointwise.dims[0] = lk_size_mul(g.pointwise.dims[0], shared ? g.spread.dims[own] : 1);
+                g.pointwise.dims[0] =
+                    lk_size_mul(g.pointwise.dims[0], shared ? g.spread.dims[own] : 1);
             }
     const int64_t sizes[] = {a, conv->groups, b};
     static const int places[] = {1, 0, 2};
@@ -79,7 +82,7 @@ static grouping grouping_of(const lk_convolution *conv, int64_t a, int64_t b)
 lk_var lk_convolve_unshared(const lk_convolution *conv, lk_var x, lk_var weight)
 {
     const lk_geometry *geometry = &conv->geometry;
-    int64_t taps = geometry->window.size[0] * geometry->window.size[1] * geometry->window.size[2];
+    int64_t taps = lk_cell_count(geometry->window.size);
     int64_t depth = conv->channels / conv->groups;
     int64_t filters = lk_shape_count(&weight->type.shape) / depth / taps;
     weight = lk_permute(lk_reshape(weight, &(lk_shape){3, {filters, depth, taps}}),
@@ -89,8 +92,9 @@ lk_var lk_convolve_unshared(const lk_convolution *conv, lk_var x, lk_var weight)
     const grouping sides[] = {grouping_of(conv, taps, depth),
                               grouping_of(conv, 1, conv->filters / conv->groups)};
     const grouping *from = &sides[conv->transposed], *to = &sides[!conv->transposed];
-    lk_type result = lk_image_type(x, geometry->axes, geometry->out,
-                                   conv->transposed ? lk_size_mul(taps, conv->channels) : conv->filters);
+    lk_type result =
+        lk_image_type(x, geometry->axes, geometry->out,
+                      conv->transposed ? lk_size_mul(taps, conv->channels) : conv->filters);
     lk_type pointwise = {result.dtype, result.rows, to->pointwise};
     lk_window window = lk_unit_window();
     uint8_t back[LK_MAX_RANK];
