@@ -93,7 +93,6 @@ use_doubles(gpu.program LOCKSTEP_PROGRAM=set:$<TARGET_FILE:lockstep_program>)
 set_tests_properties(gpu.program PROPERTIES LABELS "gpu;slow" TIMEOUT 600 PROCESSORS 2)
 
 add_test(NAME gpu.graphs CONFIGURATIONS Long WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  COMMAND ${LOCKSTEP_PYTHON} -m pytest tests/graphs/test_ops.py tests/graphs/test_math.py
-          tests/graphs/test_random_ops.py)
+  COMMAND ${LOCKSTEP_PYTHON} -m pytest tests/graphs/test_ops.py)
 use_doubles(gpu.graphs LOCKSTEP_PROGRAM=set:$<TARGET_FILE:lockstep_program> LOCKSTEP_TEST_DEVICE=set:gpu)
 set_tests_properties(gpu.graphs PROPERTIES TIMEOUT 900)

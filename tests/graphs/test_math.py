@@ -108,7 +108,7 @@ def softmax(x, axis=-1):
     return (x - x.logsumexp(axis, keepdim=True)).exp()
 
 
-stepwise.POINTWISE |= {
+PER_SAMPLE = {
     **{name: getattr(torch, name) for name in [*UNARY, *BINARY, "asin", "acos", "reciprocal"]},
     **{name: comparison(name) for name in COMPARISONS},
     **{name: getattr(functional, name) for name in ("elu", "gelu", "silu")},
@@ -154,7 +154,7 @@ stepwise.POINTWISE |= {
 
 
 class MathReference(Reference):
-    """Adds the ops that look beyond one sample, or have parameters."""
+    """Adds those, and the ops that look beyond one sample or have parameters."""
 
     def level(self, node):
         lone = node.op == "sum_all" or node.options.get("batch")
@@ -177,6 +177,8 @@ class MathReference(Reference):
             rows = self.all_rows(node.inputs[0])
             axes = [0] + [1 + axis for axis in node.options.get("axes", range(rows.dim() - 1))]
             return REDUCTIONS[node.op](rows, axes)
+        if node.op in PER_SAMPLE:
+            return PER_SAMPLE[node.op](*(self.read(x, i, t) for x in node.inputs), **node.options)
         return super().at(node, i, t)
 
     def op_sequence_reshape(self, node, i, t, *_, **__):
