@@ -142,7 +142,7 @@ static lk_status run(example *e, long steps, const char *model)
 {
     char options[200];
     snprintf(options, sizeof options,
-             "learner: {type: adamw, rate: {type: cosine, value: 0.01, length: %ld}},"
+             "learner: {type: adamw, rate: {type: cosine, value: 0.01, length: %ld, unit: steps}},"
              "distributed: {workers: 4}",
              steps);
     TRY(lk_comm_create(NULL, &e->comm));
@@ -168,7 +168,7 @@ static lk_status run(example *e, long steps, const char *model)
 int main(int argc, char **argv)
 {
     example e = {0};
-    long steps = argc > 2 ? strtol(argv[2], NULL, 10) : 1000;
+    long steps = argc > 2 ? strtol(argv[2], NULL, 10) : 500;
     if (argc < 2 || steps < 1 || !read_text(&e, argv[1])) {
         fprintf(
             stderr,

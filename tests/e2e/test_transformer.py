@@ -75,12 +75,12 @@ def test_same_bytes_on_1_2_and_3_ranks(tmp_path):
 
 
 def test_the_example_learns_a_text(tmp_path):
-    """After "a", the next byte depends on the one before: one alone leaves half a bit of doubt."""
+    """The bytes' frequencies alone would leave 3.2 bits."""
     text = tmp_path / "text.txt"
-    text.write_text("abac" * 100)
-    command = [PROGRAM.with_name("char_transformer"), text, "25"]
+    text.write_text("lockstep " * 50)
+    command = [PROGRAM.with_name("char_transformer"), text, "15"]
     printed = subprocess.run(
         command, capture_output=True, text=True, timeout=TIMEOUT, check=True, env=ENVIRONMENT
     ).stdout
-    assert float(re.match(r"step 25: ([\d.]+) bits", printed)[1]) < 0.2
-    assert "abac" * 5 in printed
+    assert float(re.match(r"step 15: ([\d.]+) bits", printed)[1]) < 1
+    assert "lockstep " * 2 in printed

@@ -370,3 +370,19 @@ def test_a_delay_leaves_only_the_paths_that_are_in_time(tmp_path):
     ((result,),) = run([Case(g, losses, [{"z": [z], "labels": [labels]}], [Variant()])], tmp_path)
     assert len(set(wanted)) == 3
     assert [x["values"][0] for x in result["runs"][0][:3]] == pytest.approx(-np.log(wanted), 1e-12)
+
+
+def test_a_minibatch_may_have_no_labels_or_no_steps(tmp_path):
+    def build(g):
+        return [
+            g.ctc_loss(g.x, g.steps_of_x, zero_infinity=True),
+            g.edit_distance(g.x, g.steps_of_x),
+            g.lambda_rank(g.reduce_sum(g.x), g.repeats),
+        ]
+
+    one = case(build, [([2, 3], [0, 0]), ([0, 0], [1, 0])])
+    blanks = [-torch.tensor(x).log_softmax(1)[:, -1].sum().item() for x in one.minibatches[0]["x"]]
+    for result in run([one], tmp_path)[0]:
+        no_labels, no_steps = ([x["values"] for x in values] for values in result["runs"])
+        assert no_labels[:2] == [pytest.approx(blanks), [2, 3]]
+        assert no_steps[:3] == [[0, 0], [1, 0], [1, 1]]
