@@ -140,12 +140,14 @@ static lk_status convolve(const lk_launch *launch, int64_t task, void *scratch)
     int64_t per_sample = lk_cell_count(conv->out), first = task * k->positions_per_task;
     int64_t end = lk_min(first + k->positions_per_task, conv->batch * per_sample);
     if (k->kind == LK_KERNEL_CONV_INPUT_GRAD) {
-        int64_t bytes = lk_images_count(1, conv->in, conv->channels) * lk_dtype_size(k->kernel.dtype);
+        int64_t bytes =
+            lk_images_count(1, conv->in, conv->channels) * lk_dtype_size(k->kernel.dtype);
         memset((char *)launch->buffers[2] + first / per_sample * bytes, 0,
                (size_t)((end - first) / per_sample * bytes));
     }
     for (; first < end; first += k->patches_at_once)
-        for (span at = {first, lk_min(k->patches_at_once, end - first)}; at.group < conv->groups; at.group++)
+        for (span at = {first, lk_min(k->patches_at_once, end - first)}; at.group < conv->groups;
+             at.group++)
             LK_TRY(convolve_span(launch, task, at, scratch));
     return LK_OK;
 }
@@ -170,6 +172,8 @@ lk_status lk_cpu_conv(const lk_kernel_desc *desc, lk_kernel **out)
     if (desc->dtype == LK_FLOAT32 && !*out)
         LK_TRY(lk_onednn_conv(desc, out));
 #endif
+    if (!*out)
+        LK_TRY(lk_depthwise_conv(desc, out));
     if (*out)
         return LK_OK;
     conv_kernel *k;
@@ -189,7 +193,8 @@ lk_status lk_cpu_conv(const lk_kernel_desc *desc, lk_kernel **out)
         lk_min(k->positions_per_task, lk_max(MIN_PATCHES, PATCH_BYTES / size / k->patch_values));
     k->kernel.scratch_bytes = lk_size_mul(k->patches_at_once, k->patch_values * size);
     k->kernel.stages[0] =
-        (lk_stage){convolve, tasks, lk_size_mul(tasks * k->positions_per_task, k->patch_values * conv->groups)};
+        (lk_stage){convolve, tasks,
+                   lk_size_mul(tasks * k->positions_per_task, k->patch_values * conv->groups)};
     if (desc->kind == LK_KERNEL_CONV_WEIGHT_GRAD) {
         int64_t weights = conv->filters * k->patch_values;
         k->kernel.shared_bytes = tasks * weights * size;

@@ -53,7 +53,7 @@ lk_cpu_kernel_fn lk_cpu_map, lk_cpu_span_map, lk_cpu_reduce, lk_cpu_column_sums,
     lk_cpu_add_rows;
 
 /* These leave `*out` NULL if they have no tuned code for this convolution. */
-lk_cpu_kernel_fn lk_winograd_conv, lk_onednn_conv;
+lk_cpu_kernel_fn lk_winograd_conv, lk_onednn_conv, lk_depthwise_conv;
 
 /* How many samples a convolution's task takes. */
 int64_t lk_conv_samples_per_task(const lk_sliding *conv);

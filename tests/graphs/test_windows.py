@@ -108,6 +108,9 @@ CASES = {
     "3-D, only padding in depth": one(
         "conv", [2, 1, 3, 3], filters=2, kernel=[1, 2, 2], stride=[3, 1, 1], pad=[1, 0, 0]
     ),
+    "depthwise, in several tasks": on(
+        [3, 6, 10, 9], lambda g, x: g.conv(x, filters=3, groups=3, kernel=2, dilation=2, pad=1), [3]
+    ),
     "transpose, padded out": one(
         "conv_transpose", LINE, filters=2, kernel=3, stride=3, output_pad=2
     ),
