@@ -325,11 +325,15 @@ def build_optimizer(
     job: Job, parameters: Iterable[nn.Parameter], **extra: Any
 ) -> torch.optim.Optimizer:
     kind = job["learner"]["type"]
+    # A run's job.yaml spells out every default. PyTorch lacks these options, and works like this.
+    implied = dict.fromkeys(("rate_per_sample", "rate_in_velocity", "l1", "cntk_eps"), False)
+    implied["unit_gain"] = "adam" in kind
     # PyYAML reads 1e-8 as text.
     options: dict[str, Any] = {
         key: tuple(map(float, value)) if isinstance(value, list) else float(value)
         for key, value in job["learner"].items()
-        if key not in ("type", "rate")
+        if key not in ("type", "rate") and value != implied.get(key)
+
     }
     if kind == "momentum":
         options.setdefault("momentum", 0.9)

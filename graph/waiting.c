@@ -105,7 +105,7 @@ static lk_status try_to_apply(settlement *s, waiter *w)
     }
     w->result = node->wanted ? lk_op_apply(s->graph, node->wanted, node->wanted_name,
                                            lk_attr_copy(node->attrs), s->inputs.items, count)
-                             : s->inputs.items[0];
+                             : result_of(s, node->target);
     lk_status status = lk_var_status(w->result);
     return status == LK_OK ? LK_OK : lk_fail_context(status, "%s", lk_node_phrase(node).text);
 }
