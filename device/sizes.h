@@ -19,7 +19,8 @@ static inline int64_t lk_cell_count(const int64_t size[LK_WINDOW_AXES])
 }
 
 /* The elements of [images, size..., depth]. */
-static inline int64_t lk_images_count(int64_t images, const int64_t size[LK_WINDOW_AXES], int64_t depth)
+static inline int64_t lk_images_count(int64_t images, const int64_t size[LK_WINDOW_AXES],
+                                      int64_t depth)
 {
     return lk_size_mul(lk_size_mul(images, depth), lk_cell_count(size));
 }

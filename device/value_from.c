@@ -119,9 +119,11 @@ lk_status lk_value_from_csc(lk_dtype dtype, int64_t width, const int32_t starts[
                             const int32_t indices[], const void *values, size_t samples,
                             lk_value **out)
 {
-        bool given = starts && indices && values;
+    bool given = starts && indices && values;
     lk_status status = start(dtype, &(lk_shape){1, {width}}, given, samples, out);
-    return given && status == LK_OK ? finish(add_columns(*out, starts, indices, values, samples), out) : status;
+    return given && status == LK_OK
+               ? finish(add_columns(*out, starts, indices, values, samples), out)
+               : status;
 }
 
 static lk_status read_mask(const uint8_t mask[], size_t longest, size_t sequence, size_t *length)

@@ -75,7 +75,7 @@ static lk_phrase place_of(const reader *r, int64_t line)
 /* The text ends in a NUL, and a word in what no number has, so the parser stops within it. */
 static lk_status parse_number(span word, double *value)
 {
-        char *end = NULL;
+    char *end = NULL;
     *value = NAN;
     if (word.at < word.end && word.at + strspn(word.at, "0123456789+-.eE") == word.end)
         *value = lk_parse_real(word.at, &end);

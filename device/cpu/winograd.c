@@ -147,7 +147,8 @@ static bool suits(const lk_kernel_desc *desc)
     if (!lk_first_real_axis(conv) || conv->groups != 1)
         return false;
     for (int axis = 1; axis < LK_WINDOW_AXES; axis++)
-        if (conv->window.size[axis] != 3 || conv->window.dilation[axis] != 1 || conv->window.stride[axis] != 1 ||
+        if (conv->window.size[axis] != 3 || conv->window.dilation[axis] != 1 ||
+            conv->window.stride[axis] != 1 ||
             lk_min(conv->in[axis], conv->out[axis]) < LK_WINOGRAD_OUT)
             return false;
     /* With few tiles, transforming the filters costs more than it saves. */

@@ -145,14 +145,15 @@ static descriptor make_window(builder *b, lk_dtype dtype, const lk_window *windo
     cudnnDataType_t type = data_type(dtype);
     cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
     int64_t axes = LK_WINDOW_AXES - first;
-    return MAKE(b, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
-                {CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
-                {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode},
-                {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, 1, &axes},
-                {CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, axes, window->dilation + first},
-                {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, axes, window->stride + first},
-                {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, axes, window->pad_before + first},
-                {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, axes, window->pad_after + first});
+    return MAKE(
+        b, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
+        {CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &type},
+        {CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, 1, &mode},
+        {CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, 1, &axes},
+        {CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, axes, window->dilation + first},
+        {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, axes, window->stride + first},
+        {CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, axes, window->pad_before + first},
+        {CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, axes, window->pad_after + first});
 }
 
 /* cuDNN finds the groups from the depth of the weight. */
@@ -161,7 +162,8 @@ static descriptor make_graph(builder *b, const lk_cuda *cuda, const lk_kernel_de
     const lk_sliding *s = &desc->sliding;
     const direction *way = &directions[desc->kind];
     descriptor x = make_tensor(b, X, desc, s->batch, s->in, s->channels);
-    descriptor weight = make_tensor(b, WEIGHT, desc, s->filters, s->window.size, s->channels / s->groups);
+    descriptor weight =
+        make_tensor(b, WEIGHT, desc, s->filters, s->window.size, s->channels / s->groups);
     descriptor y = make_tensor(b, Y, desc, s->batch, s->out, s->filters);
     descriptor window = make_window(b, desc->dtype, &s->window, lk_first_real_axis(s));
 

@@ -46,7 +46,8 @@ static lk_status through_window(const lk_node *node, mapping *m)
 static lk_status through_crop(const lk_node *node, mapping *m)
 {
     int64_t offsets[LK_WINDOW_AXES];
-    LK_TRY(lk_read_per_axis(node->attrs, "offset", node->outputs[0].type.shape.rank - 1, 0, offsets));
+    LK_TRY(
+        lk_read_per_axis(node->attrs, "offset", node->outputs[0].type.shape.rank - 1, 0, offsets));
     for (int axis = 0; axis < LK_WINDOW_AXES; axis++)
         m->shift[axis] += (double)offsets[axis];
     return LK_OK;
@@ -157,7 +158,8 @@ static lk_var crop_compose(const lk_op_call *call)
     if (status != LK_OK)
         return lk_poison(call->graph, status);
     for (int axis = 1; axis <= axes; axis++) {
-        int64_t offset = offsets[LK_WINDOW_AXES - 1 - axes + axis], size = like->type.shape.dims[axis];
+        int64_t offset = offsets[LK_WINDOW_AXES - 1 - axes + axis],
+                size = like->type.shape.dims[axis];
         if (offset + size > x->type.shape.dims[axis])
             return lk_reject(call->graph, LK_ERR_SHAPE,
                              "%s does not fit into %s at the offset %" PRId64 " of axis %d",

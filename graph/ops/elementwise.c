@@ -81,7 +81,8 @@ lk_var lk_each(lk_map_op formula, const lk_var inputs[])
             return inputs[i];
     lk_graph *graph = inputs[0]->graph;
     lk_type type = inputs[0]->type;
-    lk_status status = unify(formula, operands, count > 1 && formula == LK_MAP_WHERE, count, &type.dtype);
+    lk_status status =
+        unify(formula, operands, count > 1 && formula == LK_MAP_WHERE, count, &type.dtype);
     for (int i = 1; status == LK_OK && i < count; i++)
         status = broadcast_into(&type, inputs, i);
     if (status != LK_OK)

@@ -41,8 +41,11 @@ static void sums_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
                            &node->inputs[0]->type);
 }
 
-#define PRIMITIVE(op_name, rule) \
-    {.name = (op_name), .lowering = LK_LOWER_KERNEL, .describe = pool_describe, .gradient = (rule)}
+#define PRIMITIVE(op_name, rule)                                                   \
+    {                                                                              \
+        .name = (op_name), .lowering = LK_LOWER_KERNEL, .describe = pool_describe, \
+        .gradient = (rule)                                                         \
+    }
 
 const lk_op_def lk_op_pool_forward = PRIMITIVE("max_pool_forward", max_gradient);
 
@@ -94,11 +97,11 @@ static lk_var max_pool_compose(const lk_op_call *call)
     return lk_channels_first(maxima_of(call, call->inputs[0]));
 }
 
-#define POOL_OPTIONS                                                                             \
-    {"window", LK_OPTION_COUNT, NULL, "its size, or a size for each axis", "all", LK_PER_AXIS},  \
+#define POOL_OPTIONS                                                                               \
+    {"window", LK_OPTION_COUNT, NULL, "its size, or a size for each axis", "all", LK_PER_AXIS},    \
         {"stride", LK_OPTION_COUNT, "null", "by default the window", LK_PER_AXIS}, LK_PAD_OPTIONS, \
-    {                                                                                            \
-        "ceil", LK_OPTION_BOOL, "false", "whether a last window may reach beyond the padding"    \
+    {                                                                                              \
+        "ceil", LK_OPTION_BOOL, "false", "whether a last window may reach beyond the padding"      \
     }
 
 static const lk_option pool_options[] = {POOL_OPTIONS, {0}};
@@ -134,8 +137,9 @@ static lk_var max_unpool_compose(const lk_op_call *call)
 
 const lk_op_def lk_op_max_unpool = {
     .name = "max_unpool",
-    .doc = "Of (y, x): zeros like x, with each value of y where the `max_pool` of x with these "
-           "attributes finds that window's maximum. Of windows that meet there, the last one holds.",
+    .doc =
+        "Of (y, x): zeros like x, with each value of y where the `max_pool` of x with these "
+        "attributes finds that window's maximum. Of windows that meet there, the last one holds.",
     .min_inputs = 2,
     .max_inputs = 2,
     .attributes = pool_options,
@@ -163,7 +167,8 @@ static lk_var average_pool_compose(const lk_op_call *call)
     lk_type type = lk_image_type(x, g.axes, g.out, x->type.shape.dims[0]);
     lk_var cells = lk_number(x, (double)lk_cell_count(g.window.size));
     if (meets_padding(&g) && !lk_get_int(call->attrs, "count_pad")) {
-        lk_type image = lk_image_type(x, g.axes, g.in, 1), counts = lk_image_type(x, g.axes, g.out, 1);
+        lk_type image = lk_image_type(x, g.axes, g.in, 1),
+                counts = lk_image_type(x, g.axes, g.out, 1);
         image.rows = counts.rows = 0;
         cells = lk_window_sums(lk_broadcast(lk_number(x, 1), &image), &g.window, false, &counts);
     }
@@ -179,7 +184,8 @@ const lk_op_def lk_op_average_pool = {
     .attributes =
         (const lk_option[]){
             POOL_OPTIONS,
-            {"count_pad", LK_OPTION_BOOL, "false", "divide by the whole window, not by its real cells"},
+            {"count_pad", LK_OPTION_BOOL, "false",
+             "divide by the whole window, not by its real cells"},
             {0},
         },
     .compose = average_pool_compose,

@@ -155,10 +155,12 @@ static const lk_option bernoulli_attributes[] = {
             ", with no dynamic axes. It takes no input, and draws anew in every step or run.", \
             0, 0, (attributes), .needs_name = true, .compose = (rule)                          \
     }
-#define LIKE(name, attributes, rule)                                                          \
-    {                                                                                         \
-        name "_like", "`" name "`, in the shape and on the dynamic axes of its input. It passes no gradient.", 1, 1, \
-            (attributes) + 1, .needs_name = true, .compose = (rule)                           \
+#define LIKE(name, attributes, rule)                                                        \
+    {                                                                                       \
+        name "_like",                                                                       \
+            "`" name                                                                        \
+            "`, in the shape and on the dynamic axes of its input. It passes no gradient.", \
+            1, 1, (attributes) + 1, .needs_name = true, .compose = (rule)                   \
     }
 
 static const lk_op_def ops[] = {

@@ -24,7 +24,8 @@ static int64_t winner_in(const double *x, int64_t plane, int64_t width, span dow
 {
     int64_t winner = NO_WINNER;
     for (int64_t row = down.first; row < down.end; row++)
-        for (int64_t at = plane + row * width + across.first; at < plane + row * width + across.end; at++)
+        for (int64_t at = plane + row * width + across.first; at < plane + row * width + across.end;
+             at++)
             if (winner == NO_WINNER || LK_BEATS(x[at], x[winner]))
                 winner = at;
     return winner;
@@ -118,8 +119,9 @@ static lk_var roi_pool_compose(const lk_op_call *call)
                                  &(lk_type){LK_FLOAT64, rows, call->inputs[i]->type.shape});
     lk_shape shape = {4, {regions->type.shape.dims[0], x->type.shape.dims[0], bins[1], bins[2]}};
     const lk_type types[] = {{LK_FLOAT64, rows, shape}, {LK_INT64, rows, shape}};
-    return lk_cast(lk_on_host(call, &forward, inputs, 2, &(lk_args){.stepwise = true}, types, 2, outputs),
-                   x->type.dtype);
+    return lk_cast(
+        lk_on_host(call, &forward, inputs, 2, &(lk_args){.stepwise = true}, types, 2, outputs),
+        x->type.dtype);
 }
 
 const lk_op_def lk_op_roi_pool = {

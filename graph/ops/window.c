@@ -173,7 +173,8 @@ void lk_window_describe(lk_kernel_kind kind, const lk_node *node, const lk_type 
     desc->kind = kind;
     desc->dtype = x->dtype;
     desc->epilogue = node->args.epilogue;
-    *sliding = (lk_sliding){node->args.window, x->rows ? lk_size_of(sizes, x->rows) : 1, .groups = 1};
+    *sliding =
+        (lk_sliding){node->args.window, x->rows ? lk_size_of(sizes, x->rows) : 1, .groups = 1};
     sliding->channels = read_sides(&x->shape, sliding->in);
     sliding->filters = read_sides(&y->shape, sliding->out);
 }

@@ -202,7 +202,7 @@ static lk_status run_variant(const lk_attr *spec, const lk_attr *variant, lk_att
         status = lk_executor_create_with_gradients(s.outputs, s.output_count, s.wrt, s.wrt_count,
                                                    lk_get_text(variant, "executor"), &executor);
     for (size_t i = 0; status == LK_OK && i < lk_attr_count(minibatches); i++) {
-                lk_attr *values = lk_attr_new(LK_ATTR_LIST);
+        lk_attr *values = lk_attr_new(LK_ATTR_LIST);
         status = lk_attr_append(runs, values);
         if (status == LK_OK)
             status = run(executor, &s, lk_attr_item(minibatches, i), values);

@@ -65,7 +65,8 @@ static void every_name_of_the_checklist_is_known(void **state)
 {
     (void)state;
     const char *shared = getenv("LOCKSTEP_SHARED");
-    lk_phrase path = lk_phrase_of("%s/reference/cntk-ops.md", shared ? shared : LK_SOURCE_FOLDER "/../shared");
+    lk_phrase path =
+        lk_phrase_of("%s/reference/cntk-ops.md", shared ? shared : LK_SOURCE_FOLDER "/../shared");
     lk_bytes sheet = {0};
     if (access(path.text, F_OK) != 0) {
         print_message("%s is absent\n", path.text);
@@ -73,7 +74,8 @@ static void every_name_of_the_checklist_is_known(void **state)
     }
     expect_ok(lk_file_read(path.text, SIZE_MAX, &sheet));
     int count = 0;
-    for (char *name = sheet.items, *end; (name = strstr(name, "**")) && (end = strstr(name + 2, "**")); name = end + 2) {
+    for (char *name = sheet.items, *end;
+         (name = strstr(name, "**")) && (end = strstr(name + 2, "**")); name = end + 2) {
         *end = 0;
         if (!isupper((unsigned char)name[2]) || strchr(name, ' '))
             continue;
@@ -97,6 +99,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {UNIT_TEST(the_manual_has_every_op_as_the_table_does),
                                        UNIT_TEST(every_alias_has_its_op_or_says_what_stands_for_it),
-                                       UNIT_TEST(every_name_of_the_checklist_is_known), UNIT_TEST(mistakes_are_refused)};
+                                       UNIT_TEST(every_name_of_the_checklist_is_known),
+                                       UNIT_TEST(mistakes_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

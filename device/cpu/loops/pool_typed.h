@@ -79,7 +79,8 @@ TYPED(slide)(lk_kernel_kind kind, const lk_sliding *pool, T *image, T *pooled, i
             int64_t at = (row * out[2] + column) * pool->channels;
             reach[2] = lk_reach_of(pool, 2, column);
             TYPED(pool_window)
-            (kind, pool, reach, image, pooled + at, lk_pool_has_winners(kind) ? winners + at : NULL);
+            (kind, pool, reach, image, pooled + at,
+             lk_pool_has_winners(kind) ? winners + at : NULL);
         }
     }
 }

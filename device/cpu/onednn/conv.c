@@ -151,8 +151,10 @@ static dnnl_status_t draft_layouts(const lk_sliding *conv, int64_t samples, draf
     DNNL_TRY(lk_dnnl_layout_init(&d->x, rank, x, dnnl_f32, images[first]));
     DNNL_TRY(lk_dnnl_layout_init(&d->y, rank, y, dnnl_f32, images[first]));
     DNNL_TRY(lk_dnnl_layout_init(&d->bias, 1, bias, dnnl_f32, dnnl_x));
-    DNNL_TRY(lk_dnnl_layout_init(&d->any_weight, grouped + rank, weight, dnnl_f32, dnnl_format_tag_any));
-    return lk_dnnl_layout_init(&d->plain_weight, grouped + rank, weight, dnnl_f32, weights[first][grouped]);
+    DNNL_TRY(
+        lk_dnnl_layout_init(&d->any_weight, grouped + rank, weight, dnnl_f32, dnnl_format_tag_any));
+    return lk_dnnl_layout_init(&d->plain_weight, grouped + rank, weight, dnnl_f32,
+                               weights[first][grouped]);
 }
 
 static dnnl_status_t create_reorder(conv_kernel *k, lk_dnnl_layout plain)

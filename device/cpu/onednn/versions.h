@@ -34,7 +34,8 @@ static inline dnnl_status_t lk_dnnl_describe_conv(dnnl_primitive_desc_t *out, dn
 #if DNNL_VERSION_MAJOR >= 3
     if (kind == LK_KERNEL_CONV)
         return dnnl_convolution_forward_primitive_desc_create(
-            out, engine, dnnl_forward_training, direct, c->x, c->weight, c->bias, c->y, c->stride, c->gaps, c->before, c->after, attr);
+            out, engine, dnnl_forward_training, direct, c->x, c->weight, c->bias, c->y, c->stride,
+            c->gaps, c->before, c->after, attr);
     if (kind == LK_KERNEL_CONV_INPUT_GRAD)
         return dnnl_convolution_backward_data_primitive_desc_create(
             out, engine, direct, c->x, c->weight, c->y, c->stride, c->gaps, c->before, c->after,
@@ -46,15 +47,15 @@ static inline dnnl_status_t lk_dnnl_describe_conv(dnnl_primitive_desc_t *out, dn
     dnnl_convolution_desc_t desc;
     dnnl_status_t status;
     if (kind == LK_KERNEL_CONV)
-        status = dnnl_dilated_convolution_forward_desc_init(&desc, dnnl_forward_training, direct, c->x,
-                                                    c->weight, c->bias, c->y, c->stride, c->gaps, c->before,
-                                                    c->after);
+        status = dnnl_dilated_convolution_forward_desc_init(
+            &desc, dnnl_forward_training, direct, c->x, c->weight, c->bias, c->y, c->stride,
+            c->gaps, c->before, c->after);
     else if (kind == LK_KERNEL_CONV_INPUT_GRAD)
-        status = dnnl_dilated_convolution_backward_data_desc_init(&desc, direct, c->x, c->weight, c->y,
-                                                          c->stride, c->gaps, c->before, c->after);
+        status = dnnl_dilated_convolution_backward_data_desc_init(
+            &desc, direct, c->x, c->weight, c->y, c->stride, c->gaps, c->before, c->after);
     else
-        status = dnnl_dilated_convolution_backward_weights_desc_init(&desc, direct, c->x, c->weight, NULL,
-                                                             c->y, c->stride, c->gaps, c->before, c->after);
+        status = dnnl_dilated_convolution_backward_weights_desc_init(
+            &desc, direct, c->x, c->weight, NULL, c->y, c->stride, c->gaps, c->before, c->after);
     return status == dnnl_success ? dnnl_primitive_desc_create(out, &desc, attr, engine, forward)
                                   : status;
 #endif

@@ -119,7 +119,8 @@ template <class T> LK_DEVICE void sum_pool(const lk_cuda_args &args)
     lk_buffer<T>(args, 1)[index] = sum;
 }
 
-/* Of the windows over a cell: the sum of all, the sum of those that it won, or the last of those. */
+/* Of the windows over a cell: the sum of all, the sum of those that it won, or the last of those.
+ */
 enum Spread { ALL, WON, LAST_WON };
 
 /* y, [winners] -> x */

@@ -56,7 +56,8 @@ static void add_window(const convolution *c, double *values[ROLES], int64_t imag
     for (int64_t i = 0, tap[MAX_AXES], cell[MAX_AXES]; locate(w, i, tap); i++) {
         bool inside = true;
         for (int axis = 0; axis < MAX_AXES; axis++) {
-            cell[axis] = at[axis] * c->strides[axis] - c->pads[axis] + tap[axis] * c->dilations[axis];
+            cell[axis] =
+                at[axis] * c->strides[axis] - c->pads[axis] + tap[axis] * c->dilations[axis];
             inside = inside && cell[axis] >= 0 && cell[axis] < x->dims[2 + axis];
         }
         for (int64_t channel = 0; inside && channel < w->dims[1]; channel++) {
@@ -149,7 +150,8 @@ static convolution read_operation(cudnnBackendDescriptor_t operation, cudnnBacke
     cudnnBackendDescriptor_t window =
         double_recall(operation, giving[c.result].window)->pointers[0];
     c.axes = double_recall(window, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS)->integers[0];
-    memcpy(c.dilations, double_recall(window, CUDNN_ATTR_CONVOLUTION_DILATIONS), sizeof c.dilations);
+    memcpy(c.dilations, double_recall(window, CUDNN_ATTR_CONVOLUTION_DILATIONS),
+           sizeof c.dilations);
     c.float64 =
         double_recall(window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE)->choice == CUDNN_DATA_DOUBLE;
     memcpy(c.strides, double_recall(window, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES),
@@ -162,8 +164,9 @@ static convolution read_operation(cudnnBackendDescriptor_t operation, cudnnBacke
                            CUDNN_CROSS_CORRELATION,
                    "a convolution is a plain cross-correlation that overwrites its result");
     for (int role = 0; role < ROLES; role++)
-        c.tensors[role] = read_tensor(
-            double_recall(operation, giving[c.result].tensors[role])->pointers[0], pack, c.float64, c.axes);
+        c.tensors[role] =
+            read_tensor(double_recall(operation, giving[c.result].tensors[role])->pointers[0], pack,
+                        c.float64, c.axes);
     return c;
 }
 
