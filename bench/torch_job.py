@@ -153,9 +153,14 @@ LAYERS: dict[str, Callable[..., nn.Module]] = {
 }
 
 
-LSTM_DEFAULTS = {"layers": 1} | dict.fromkeys(
-    ("bidirectional", "reverse", "peepholes", "stabilizer"), False
-)
+# A run's job.yaml spells out every default. The layers above have only these values of these.
+IMPLIED: dict[str, dict[str, Any]] = {
+    "conv": {"dilation": 1, "groups": 1, "shared": True},
+    "max_pool": {"ceil": False},
+    "batch_norm": {"blend_time_constant": 0, "spatial": True, "frozen": False},
+    "lstm": {"layers": 1}
+    | dict.fromkeys(("bidirectional", "reverse", "peepholes", "stabilizer"), False),
+}
 
 
 def as_list(value: Any) -> list[Any]:
@@ -180,7 +185,7 @@ def build_layer(layer: Job, operands: list[Any]) -> nn.Module:
     attributes = {
         key: value
         for key, value in layer.items()
-        if key not in structural and (op != "lstm" or LSTM_DEFAULTS.get(key) != value)
+        if key not in structural and value != IMPLIED.get(op, {}).get(key)
     }
     if op in FUNCTIONS:
         return Function(FUNCTIONS[op], **attributes)
@@ -325,7 +330,7 @@ def build_optimizer(
     job: Job, parameters: Iterable[nn.Parameter], **extra: Any
 ) -> torch.optim.Optimizer:
     kind = job["learner"]["type"]
-    # A run's job.yaml spells out every default. PyTorch lacks these options, and works like this.
+    # PyTorch lacks these options, and works like this.
     implied = dict.fromkeys(("rate_per_sample", "rate_in_velocity", "l1", "cntk_eps"), False)
     implied["unit_gain"] = "adam" in kind
     # PyYAML reads 1e-8 as text.
@@ -333,7 +338,6 @@ def build_optimizer(
         key: tuple(map(float, value)) if isinstance(value, list) else float(value)
         for key, value in job["learner"].items()
         if key not in ("type", "rate") and value != implied.get(key)
-
     }
     if kind == "momentum":
         options.setdefault("momentum", 0.9)
