@@ -86,8 +86,13 @@ static lk_status need_axes_of(lk_plan *plan, const lk_plan *own, size_t below)
     const lk_terms *terms = &own->graph->terms;
     bool *used;
     LK_TRY(LK_NEW(used, terms->count));
-    for (size_t n = 0; n < own->graph->nodes.count; n++)
-        lk_node_mark_terms(own->graph->nodes.items[n], used);
+    for (size_t n = 0; n < own->graph->nodes.count; n++) {
+        const lk_node *node = own->graph->nodes.items[n];
+        lk_node_mark_terms(node, used);
+        if (node->args.relation.along < 0) /* only its table depends on that */
+            used[-1 - node->args.relation.along] = true;
+    }
+
     bool circular = false;
     for (size_t i = terms->count; i-- > 0;) {
         lk_term term = terms->items[i];

@@ -212,11 +212,22 @@ static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
                    or_more, op->min_inputs == 1 && !*or_more ? "" : "s", call->input_count);
 }
 
+/* A weight with open sizes needs the op's own shape rule, so such a call is taken whole. */
+static bool is_layer_call(const lk_op_call *call)
+{
+    const lk_op_def *op = call->op;
+    for (size_t i = op->min_inputs; i < call->input_count; i++)
+        if (call->inputs[i]->node->open_sizes)
+            return false;
+    return op->layer &&
+           (call->input_count == op->min_inputs || call->input_count <= op->layer_inputs);
+}
+
 static lk_var add_call(const lk_op_call *call)
 {
     const lk_op_def *op = call->op;
     size_t count = call->input_count;
-    bool is_layer = op->layer && (count == op->min_inputs || count <= op->layer_inputs);
+    bool is_layer = is_layer_call(call);
     lk_status status = is_layer && count ? lk_vars_check(call->inputs, count) : LK_OK;
     if (status == LK_OK)
         status = check_axes(call);
