@@ -67,5 +67,4 @@ void lk_node_mark_terms(const lk_node *node, bool used[])
             mark(node->inputs[i]->node->args.size, used);
     }
     mark(node->args.size, used);
-    
 }

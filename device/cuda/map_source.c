@@ -98,7 +98,10 @@ static void put_formula(writer *w, const lk_map_step *step)
     bool wraps =
         w->map->compute == LK_INT64 && (step->op == LK_MAP_NEGATE || step->op == LK_MAP_ADD ||
                                         step->op == LK_MAP_SUBTRACT || step->op == LK_MAP_MULTIPLY);
-    put(w, "lk_formula_%s<%s>(", names[step->op], wraps ? "lk_u64" : "T");
+    if (w->map->compute == LK_INT64 && step->op == LK_MAP_ABS)
+        put(w, "lk_wrapping_abs(");
+    else
+        put(w, "lk_formula_%s<%s>(", names[step->op], wraps ? "lk_u64" : "T");
     for (int i = 0; i < lk_map_arity(step->op); i++)
         put(w, "%sv%d[k]", i ? ", " : "", step->args[i]);
     put(w, ")");

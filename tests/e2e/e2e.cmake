@@ -17,3 +17,9 @@ endforeach()
 
 # These train full-sized models on two ranks.
 set_tests_properties(e2e.examples e2e.sequence_examples e2e.shared_jobs PROPERTIES LABELS "e2e;slow" PROCESSORS 2)
+
+# These repeat many runs, or wait for deadlines. Under sanitizers they take five minutes more.
+set(lengthy across_hosts faults hangs learners pytorch_agreement resume run_folder same_bits
+  sequences slurm sparse_rows strategies transformer validation)
+list(TRANSFORM lengthy PREPEND e2e.)
+set_tests_properties(${lengthy} PROPERTIES LABELS "e2e;lengthy")

@@ -23,6 +23,11 @@
 LK_EXACT_FORMULAS(LK_DEFINE_FORMULA)
 LK_REAL_FORMULAS(LK_DEFINE_FORMULA)
 
+template <class T> LK_DEVICE lk_u64 lk_wrapping_abs(T a)
+{
+    return a < 0 ? 0 - (lk_u64)a : (lk_u64)a;
+}
+
 template <class T> LK_DEVICE T *lk_buffer(const lk_cuda_args &args, int index)
 {
     return static_cast<T *>(args.buffers[index]);
