@@ -175,12 +175,19 @@ static lk_status check_value(lk_attr *value, const lk_option *option, const char
     return LK_OK;
 }
 
+bool lk_options_have(const lk_option *table, const char *name)
+{
+    for (const lk_option *option = table; option && option->name; option++)
+        if (strcmp(option->name, name) == 0)
+            return true;
+    return false;
+}
+
 static lk_status check_key(const lk_attr *entry, const lk_option *const tables[], const char *owner)
 {
     for (const lk_option *const *table = tables; *table; table++)
-        for (const lk_option *option = *table; option->name; option++)
-            if (strcmp(option->name, entry->key) == 0)
-                return LK_OK;
+        if (lk_options_have(*table, entry->key))
+            return LK_OK;
     lk_hint hint = {.wrong = entry->key};
     for (const lk_option *const *table = tables; *table; table++)
         for (const lk_option *option = *table; option->name; option++)

@@ -32,6 +32,9 @@ typedef struct lk_option {
     int list_limit;    /* if not 0, the value may also be a list of up to so many */
 } lk_option;
 
+/* `table` may be NULL. */
+bool lk_options_have(const lk_option *table, const char *name);
+
 enum { LK_ANY_LENGTH = 1 << 30 };
 
 /* Checks a mapping against `tables`, a list that ends with NULL. Fills in the defaults, and leaves

@@ -23,20 +23,12 @@ static lk_status check_range(const lk_attr *settings, const char *key, int least
                       lk_attr_phrase(value).text, least, most);
 }
 
-static bool has_option(const lk_strategy_def *strategy, const char *key)
-{
-    const lk_option *option = strategy->options;
-    while (option->name && strcmp(option->name, key) != 0)
-        option++;
-    return option->name;
-}
-
 /* A key of another strategy would do nothing. A null one is dropped, so that --set can clear it. */
 static lk_status check_foreign_keys(lk_attr *settings, const lk_strategy_def *own)
 {
     for (size_t i = 0; i < LK_COUNT(strategies); i++) {
         for (const lk_option *option = strategies[i]->options; option->name; option++) {
-            if (has_option(own, option->name))
+            if (lk_options_have(own->options, option->name))
                 continue;
             if (lk_attr_get(settings, option->name))
                 return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(settings, option->name),

@@ -44,23 +44,15 @@ static lk_status mark_needed(cloner *c, const lk_var outputs[], size_t count)
     return LK_OK;
 }
 
-static bool has_attribute(const lk_op_def *op, const char *name)
-{
-    const lk_option *option = op->attributes;
-    while (option && option->name && strcmp(option->name, name) != 0)
-        option++;
-    return option && option->name;
-}
-
 static lk_status adjust(const cloner *c, const lk_node *node, const lk_op_def *op, lk_attr *attrs)
 {
     const lk_type *type = &node->outputs[0].type;
-    if (has_attribute(op, "type") &&
+    if (lk_options_have(op->attributes, "type") &&
         !lk_attr_get(attrs, "type")) /* the other graph may have another precision */
         LK_TRY(lk_attr_put(attrs, "type", lk_attr_text(lk_dtype_name(type->dtype))));
     if (c->freezes && op == &lk_op_parameter)
         return lk_attr_put(attrs, "trainable", lk_attr_bool(false));
-    return c->freezes && has_attribute(op, "frozen")
+    return c->freezes && lk_options_have(op->attributes, "frozen")
                ? lk_attr_put(attrs, "frozen", lk_attr_bool(true))
                : LK_OK;
 }

@@ -102,9 +102,7 @@ size_t lk_var_attributes(lk_var var, char *text, size_t size)
 static lk_status merge_changes(const lk_node *node, const lk_attr *changes, lk_attr *attrs)
 {
     const lk_op_def *op = op_of(node);
-    bool is_random = false;
-    for (const lk_option *option = op->attributes; option && option->name; option++)
-        is_random = is_random || strcmp(option->name, "seed") == 0;
+    bool is_random = lk_options_have(op->attributes, "seed");
     for (size_t i = 0; i < changes->children.count; i++) {
         const lk_attr *change = changes->children.items[i];
         if (!is_random || (strcmp(change->key, "rate") != 0 && strcmp(change->key, "seed") != 0))
