@@ -20,7 +20,7 @@ find_package(MPI REQUIRED COMPONENTS C)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libraries REQUIRED IMPORTED_TARGET yaml-0.1 jansson libxxhash openblas
-  hwloc>=2.5)
+  hwloc>=2.5 libprotobuf-c)
 
 # How all C of the project is compiled.
 add_library(lockstep_flags INTERFACE)
@@ -42,13 +42,14 @@ target_compile_options(lockstep_flags INTERFACE "$<$<COMPILE_LANGUAGE:C>:${c_fla
 
 # The rooms, with their private symbols in reach: unit tests link this.
 set(room_patterns
-  base device device/cpu device/strict graph graph/ops graph/passes graph/run formats learners comm
-  distributed readers train job)
+  base device device/cpu device/strict graph graph/ops graph/passes graph/run formats formats/*
+  learners comm distributed readers train job)
 list(TRANSFORM room_patterns APPEND /*.c)
 file(GLOB room_sources CONFIGURE_DEPENDS ${room_patterns})
 add_library(lockstep_rooms STATIC ${room_sources})
 target_link_libraries(lockstep_rooms PUBLIC
   lockstep_flags PkgConfig::libraries MPI::MPI_C ZLIB::ZLIB Threads::Threads m ${CMAKE_DL_LIBS})
+include(cmake/protobuf.cmake)
 include(cmake/cpu.cmake)
 include(cmake/cuda.cmake)
 
