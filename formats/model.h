@@ -1,14 +1,20 @@
-/* Native model files (docs/formats.md). */
+/* Model files (docs/models.md), and the native format (docs/formats.md). */
 #ifndef LK_FORMATS_MODEL_H
 #define LK_FORMATS_MODEL_H
 
-#include "base/memory.h"
+#include "formats/importer.h"
 #include "lockstep/model.h"
 
 /* Saves the graph under all `count` roots. The last `output_count` of them are its outputs. */
 lk_status lk_model_write(const lk_var roots[], size_t count, size_t output_count, const char *path);
 
-/* Takes `bytes` over. `path` is for messages. */
+/* Builds a model of any format. `name` is for messages. */
+lk_status lk_model_import(const char *name, const lk_import *import, lk_graph **out);
+
+/* Likewise from a file, which gives the import its bytes and its folder. */
+lk_status lk_model_read(const char *path, lk_import import, lk_graph **out);
+
+/* `path` is for messages. */
 lk_status lk_model_parse(const char *path, lk_bytes *bytes, lk_graph **out);
 
 #endif

@@ -78,6 +78,7 @@ void lk_graph_destroy(lk_graph *graph)
     free(graph->parameters.items);
     free(graph->poisons.items);
     free(graph->outputs.items);
+    lk_attr_free(graph->notes);
     free(graph->averages.items);
     free(graph->axes.items);
     free(graph->carries.items);

@@ -118,6 +118,7 @@ struct lk_graph {
     lk_table names;
     lk_vars parameters, poisons;
     lk_vars outputs; /* of a loaded model */
+    lk_attr *notes;  /* a mapping that its model file keeps, or NULL */
 
     lk_mode mode;
     LK_LIST(lk_average) averages;

@@ -17,6 +17,10 @@ LK_API lk_status lk_model_save(const lk_var outputs[], size_t count, const char 
  */
 LK_API lk_status lk_model_load(const char *path, lk_graph **out);
 
+/** Likewise from `size` bytes, which are not needed afterwards. An ONNX model must hold all its
+ * data. */
+LK_API lk_status lk_model_load_memory(const void *bytes, size_t size, lk_graph **out);
+
 /** Gives the graph under `count` outputs the parameters' values, and the random ops' rates and
  * seeds, of a stored model with the same structure. Names do not matter.
  *

@@ -1,0 +1,26 @@
+/* What a model takes and gives, in order, and how arrays map to that. It lies in the graph's notes,
+ * so a native file keeps it. A model without one takes its graph's inputs. */
+#ifndef LK_FORMATS_SIGNATURE_H
+#define LK_FORMATS_SIGNATURE_H
+
+#include "graph/graph.h"
+
+#define LK_ARRAY_TYPE_WORDS LK_DTYPE_WORDS " float16 int8 int16 uint8 uint16 uint32 uint64"
+
+typedef struct lk_model_port {
+    const char *name; /* the user's; by default the variable's, or for an output "output_K" */
+    /* An input has none if it is unused, or if its given values became a constant. An output has
+     * none if it is empty: then it has a `shape`, and a `type`. */
+    lk_var var;
+    /* The array is one sample of a batch of one, and has exactly its shape. Otherwise it is
+     * [batch, ...] or [batch, time, ...]; but that of a lone sample is always whole. */
+    bool whole;
+    const char *type; /* of the array, of LK_ARRAY_TYPE_WORDS; by default the variable's */
+    lk_shape shape;
+} lk_model_port;
+
+/* Appends. An output also becomes one of the graph's. Names are copied. */
+lk_status lk_model_add_input(lk_graph *model, lk_model_port port);
+lk_status lk_model_add_output(lk_graph *model, lk_model_port port);
+
+#endif
