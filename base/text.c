@@ -1,7 +1,6 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <iconv.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <pthread.h>
@@ -114,48 +113,6 @@ char *lk_format(const char *format, ...)
 double lk_parse_real(const char *text, char **end)
 {
     return strtod_l(text, end, plain_locale());
-}
-
-/* Fails with LK_ERR_DATA, and leaves `text` alone, if it is not in that encoding. */
-static lk_status convert_from(const char *encoding, lk_bytes *text)
-{
-    lk_bytes utf8 = {0};
-    LK_TRY(LK_RESERVE(utf8, 3 * text->count + 1));
-    char *in = text->items, *out = utf8.items;
-    size_t in_left = text->count, out_left = utf8.capacity - 1;
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    bool opened = (intptr_t)converter != -1;
-    bool converted = opened && iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
-    if (opened)
-        iconv_close(converter);
-    if (!converted) {
-        free(utf8.items);
-        return lk_fail(LK_ERR_DATA, "this is not text in a known encoding; save it as UTF-8");
-    }
-    *out = '\0';
-    utf8.count = (size_t)(out - utf8.items);
-    free(text->items);
-    *text = utf8;
-    return LK_OK;
-}
-
-lk_status lk_text_to_utf8(lk_bytes *text)
-{
-    if (!text->count)
-        return LK_OK;
-    const unsigned char head[2] = {(unsigned char)text->items[0],
-                                   (unsigned char)text->items[text->count > 1]};
-    if ((head[0] == 0xff && head[1] == 0xfe) || (head[0] && !head[1]))
-        LK_TRY(convert_from("UTF-16LE", text));
-    else if ((head[0] == 0xfe && head[1] == 0xff) || (!head[0] && head[1]))
-        LK_TRY(convert_from("UTF-16BE", text));
-    else if (convert_from("UTF-8", text) != LK_OK)
-        LK_TRY(convert_from("WINDOWS-1252", text));
-    if (strncmp(text->items, "\xef\xbb\xbf", 3) == 0) {
-        text->count -= 3;
-        memmove(text->items, text->items + 3, text->count + 1);
-    }
-    return LK_OK;
 }
 
 enum { LONGEST_NAME = 63 };

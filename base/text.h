@@ -1,4 +1,4 @@
-/* Text: formatting, numbers that ignore the locale, encodings, and hints for misspelt names. */
+/* Text: formatting, numbers that ignore the locale, and hints for misspelt names. */
 #ifndef LK_BASE_TEXT_H
 #define LK_BASE_TEXT_H
 
@@ -25,10 +25,6 @@ char *lk_format(const char *format, ...) LK_PRINTF(1, 2);
 
 /* strtod() in the C locale. */
 double lk_parse_real(const char *text, char **end);
-
-/* Rewrites a text file's bytes as UTF-8 with no byte-order mark. They may be UTF-8, UTF-16 or, if
- * they are neither, Windows-1252. */
-lk_status lk_text_to_utf8(lk_bytes *text);
 
 /* Collects the names that a wrong one might have meant. */
 typedef struct lk_hint {

@@ -2,6 +2,7 @@
 #include "job/job.h"
 
 #include "base/clock.h"
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/options.h"
@@ -25,7 +26,7 @@ static lk_status read_job(const char *path, lk_bytes *message)
     if (status == LK_OK && text.count > MAX_JOB_BYTES)
         status = lk_fail_at(LK_ERR_ARGUMENT, path,
                             "the file is too large for a job: the limit is 1 MiB");
-    if (status == LK_OK && (status = lk_text_to_utf8(&text)) != LK_OK)
+    if (status == LK_OK && (status = lk_text_to_utf8(&text, MAX_JOB_BYTES)) != LK_OK)
         lk_error_add_context(NULL, "%s", path);
     if (status == LK_OK && !(absolute = realpath(folder, NULL)))
         status = lk_fail(LK_ERR_DATA, "cannot find %s: %s", folder, strerror(errno));

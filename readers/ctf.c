@@ -5,6 +5,8 @@
  * Neighbouring lines with one id are a sequence. In a file without ids, each line is one. */
 #include "readers/formats.h"
 
+#include "base/encoding.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -268,7 +270,7 @@ static lk_status read_text(reader *r, lk_bytes *text)
         status = lk_bytes_append(text, file.file, file.file_size);
     lk_array_close(&file);
     LK_TRY(status);
-    LK_TRY(lk_text_to_utf8(text));
+    LK_TRY(lk_text_to_utf8(text, SIZE_MAX));
     char line_end = text->count && memchr(text->items, '\n', text->count) ? '\n' : '\r';
     for (span rest = {text->items, text->items + text->count}; rest.at < rest.end;) {
         r->line++;

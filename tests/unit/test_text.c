@@ -1,4 +1,6 @@
 /* Messages: their parts, their hints, and the encodings of the text that they quote. */
+#include "base/encoding.h"
+#include "base/span.h"
 #include "tests/unit/support/check.h"
 
 static void every_encoding_becomes_utf8(void **state)
@@ -18,6 +20,13 @@ static void every_encoding_becomes_utf8(void **state)
         {"UTF-16BE", BYTES("\0x\0\xe9"), "xé"},
         {"Windows-1252", BYTES("\x80\x80\xe9"), "€€é"},
         {"one byte of it", BYTES("\xe9"), "é"},
+        {"lines of either", BYTES("\xe9\r\xc3\xa9\n"), "é\ré\n"},
+        {"what only looks like UTF-8", BYTES("\xc0\xa9"), "À©"},
+        {"UTF-32", BYTES("\xff\xfe\0\0x\0\0\0"), "x"},
+        {"gzip of UTF-16",
+         BYTES("\x1f\x8b\x08\x00\x00\x00\x00\x00\x02\x03\xfb\xff\xaf\x82\xe1\x25\x03\x00\x85\x24"
+               "\x35\x83\x06\x00\x00\x00"),
+         "xé"},
         {"nothing", BYTES(""), ""},
         {"half a UTF-16 character", BYTES("\xff\xfex"), NULL},
         {"no known encoding", BYTES("x\x81"), NULL},
@@ -28,14 +37,38 @@ static void every_encoding_becomes_utf8(void **state)
         lk_bytes text = {0};
         expect_ok(lk_bytes_append(&text, cases[i].bytes, cases[i].size));
         if (cases[i].want) {
-            expect_ok(lk_text_to_utf8(&text));
+            expect_ok(lk_text_to_utf8(&text, 100));
             expect_text(text.items, cases[i].want);
             expect_true(text.count == strlen(cases[i].want));
         } else {
-            expect_failure(lk_text_to_utf8(&text), LK_ERR_DATA, "save it as UTF-8");
+            expect_failure(lk_text_to_utf8(&text, 100), LK_ERR_DATA, "save it as UTF-8");
         }
         free(text.items);
     }
+}
+
+static void a_piece_may_end_inside_a_character(void **state)
+{
+    static const char wide[] = "x\0\x3d\xd8\x00\xde";
+    lk_transcoder *transcoder;
+    lk_bytes text = {0};
+    (void)state;
+    expect_ok(lk_transcoder_open(lk_wide_encoding(wide, 4), &transcoder));
+    for (size_t i = 0; i < sizeof wide; i++)
+        expect_ok(lk_transcode(transcoder, wide + i, i + 1 < sizeof wide, &text));
+    expect_text(text.items, "x\xf0\x9f\x98\x80");
+    lk_transcoder_close(transcoder);
+    free(text.items);
+}
+
+static void lines_end_in_any_way(void **state)
+{
+    static const char text[] = "a\nb\r\nc\r\rd\0\xe9\n\nf";
+    lk_phrase seen = {""};
+    (void)state;
+    for (lk_span rest = {text, text + sizeof text - 1}; rest.at < rest.end;)
+        lk_phrase_add(&seen, "[%s]", lk_span_phrase(lk_take_line(&rest)).text);
+    expect_text(seen.text, "[a][b][c][][d\\x00\\xe9][][f]");
 }
 
 static void a_hint_names_the_nearest_or_else_all(void **state)
@@ -131,6 +164,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT_TEST(every_encoding_becomes_utf8),
+        UNIT_TEST(a_piece_may_end_inside_a_character),
+        UNIT_TEST(lines_end_in_any_way),
         UNIT_TEST(a_hint_names_the_nearest_or_else_all),
         UNIT_TEST(numbers_read_well),
         UNIT_TEST(a_long_phrase_ends_in_dots),

@@ -1,0 +1,19 @@
+/* Decimal numbers in data: fast, correctly rounded, and the same in any locale.
+ *
+ *   [sign] (digits [point [digits]] | point digits) [("e" | "E") [sign] digits]
+ *
+ * These read the number that starts at `text`, and return where it ends. They return NULL if none
+ * starts there, or if it is too large for the type. `point` is '.' or ','. The text must go on to
+ * something that no number has, such as a NUL or a line's end. */
+#ifndef LK_BASE_NUMBER_H
+#define LK_BASE_NUMBER_H
+
+#include <stdint.h>
+
+const char *lk_scan_float(const char *text, char point, float *out);
+const char *lk_scan_double(const char *text, char point, double *out);
+
+/* Only [sign] digits. */
+const char *lk_scan_integer(const char *text, int64_t *out);
+
+#endif
