@@ -126,33 +126,50 @@ static void sync_folder_of(const char *path)
     free(folder);
 }
 
-static lk_status write_synced(const char *draft, const char *path, const void *data, size_t size)
+lk_status lk_draft_open(lk_draft *draft, const char *path)
 {
-    int descriptor = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    if (descriptor < 0)
-        return cannot_write(path);
-    lk_status status = lk_file_write_all(descriptor, path, data, size);
-    if (status == LK_OK && fsync(descriptor) != 0)
-        status = cannot_write(path);
-    if (close(descriptor) != 0 && status == LK_OK)
-        status = cannot_write(path);
+    draft->descriptor = -1;
+    if (!(draft->path = lk_format("%s", path)) || !(draft->own_path = lk_format("%s.partial", path)))
+        return LK_ERR_NOMEM;
+    draft->descriptor = open(draft->own_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    return draft->descriptor < 0 ? cannot_write(path) : LK_OK;
+}
+
+lk_status lk_draft_write(const lk_draft *draft, const void *data, size_t size)
+{
+    return lk_file_write_all(draft->descriptor, draft->path, data, size);
+}
+
+static lk_status put_in_place(const lk_draft *draft, lk_status status)
+{
+    if (status == LK_OK && fsync(draft->descriptor) != 0)
+        status = cannot_write(draft->path);
+    if (close(draft->descriptor) != 0 && status == LK_OK)
+        status = cannot_write(draft->path);
+    if (status == LK_OK && rename(draft->own_path, draft->path) != 0)
+        status = cannot_write(draft->path);
+    if (status == LK_OK)
+        sync_folder_of(draft->path);
+    else
+        unlink(draft->own_path);
+    return status;
+}
+
+lk_status lk_draft_close(lk_draft *draft, lk_status status)
+{
+    if (draft->own_path && draft->descriptor >= 0)
+        status = put_in_place(draft, status);
+    free(draft->path);
+    free(draft->own_path);
+    *draft = (lk_draft){0};
     return status;
 }
 
 lk_status lk_file_replace(const char *path, const void *data, size_t size)
 {
-    char *draft = lk_format("%s.partial", path);
-    if (!draft)
-        return LK_ERR_NOMEM;
-    lk_status status = write_synced(draft, path, data, size);
-    if (status == LK_OK && rename(draft, path) != 0)
-        status = cannot_write(path);
-    if (status == LK_OK)
-        sync_folder_of(path);
-    else
-        unlink(draft);
-    free(draft);
-    return status;
+    lk_draft draft = {0};
+    lk_status status = lk_draft_open(&draft, path);
+    return lk_draft_close(&draft, status == LK_OK ? lk_draft_write(&draft, data, size) : status);
 }
 
 lk_status lk_folder_create(const char *path)

@@ -14,6 +14,20 @@ lk_status lk_file_open(const char *path, int *descriptor);
 
 lk_status lk_file_write_all(int descriptor, const char *path, const void *data, size_t size);
 
+/* A file that is written beside its path, and takes its place only when it is complete. Starts
+ * zeroed. */
+typedef struct lk_draft {
+    char *path, *own_path;
+    int descriptor; /* which can read too */
+} lk_draft;
+
+lk_status lk_draft_open(lk_draft *draft, const char *path);
+lk_status lk_draft_write(const lk_draft *draft, const void *data, size_t size);
+
+/* Syncs and renames it if `status` is LK_OK, and otherwise removes it. It need not have opened.
+ * Returns the first failure. */
+lk_status lk_draft_close(lk_draft *draft, lk_status status);
+
 /* Writes beside `path`, syncs, and renames into place. */
 lk_status lk_file_replace(const char *path, const void *data, size_t size);
 

@@ -10,6 +10,11 @@ lk_status lk_model_import(const char *name, const lk_import *import, lk_graph **
     if (status == LK_OK)
         status = importer->build(import, out);
     if (status == LK_OK)
+        status = lk_signature_check(*out);
+    if (status == LK_OK && !import->wanted_count && !(*out)->outputs.count &&
+        !lk_attr_count(lk_attr_get((*out)->notes, "outputs")))
+        status = lk_fail(LK_ERR_DATA, "its graph has no output");
+    if (status == LK_OK)
         return LK_OK;
     lk_graph_destroy(*out);
     *out = NULL;
@@ -30,11 +35,6 @@ lk_status lk_model_read(const char *path, lk_import import, lk_graph **out)
     free(bytes.items);
     free(folder);
     return status;
-}
-
-lk_status lk_model_parse(const char *path, lk_bytes *bytes, lk_graph **out)
-{
-    return lk_model_import(path, &(lk_import){bytes->items, bytes->count}, out);
 }
 
 lk_status lk_model_load(const char *path, lk_graph **out)

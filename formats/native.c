@@ -9,7 +9,7 @@
 
 enum { FORMAT_VERSION = 1 };
 
-static const char VERSION_KEY[] = "lockstep.model", GRAPH_KEY[] = "lockstep.graph";
+static const char VERSION_KEY[] = "lockstep.model", GRAPH_KEY[] = "lockstep.graph", NOTES_KEY[] = "lockstep.notes";
 
 /* A variable is stored as its node's position among the stored nodes. */
 static lk_status put_positions(lk_attr *map, const char *key, const lk_var vars[], size_t count,
@@ -38,7 +38,7 @@ static lk_status describe_node(lk_attr *nodes, const lk_node *node, const size_t
 
 typedef struct writer {
     size_t *positions; /* each variable's uses, until its node is stored */
-    lk_attr *description, *metadata;
+    lk_attr *description, *notes, *metadata;
     lk_tensor_file file;
     LK_LIST(lk_node *) parameters;
     lk_vars placeholders;
@@ -73,16 +73,33 @@ static lk_status describe_graph(writer *w, const lk_graph *graph)
     return LK_OK;
 }
 
-static lk_status encode(writer *w, const lk_var roots[], size_t count, size_t output_count)
+/* The notes on outputs are true only of the graph's own. */
+static lk_status put_notes(writer *w, const lk_graph *graph, const lk_var outputs[], size_t count)
 {
-    LK_TRY(lk_graph_count_uses(roots[0]->graph, roots, count, &w->positions));
-    LK_TRY(describe_graph(w, roots[0]->graph));
-    LK_TRY(put_positions(w->description, "outputs", roots + count - output_count, output_count,
-                         w->positions));
+    if (!graph->notes)
+        return LK_OK;
+    if (!(w->notes = lk_attr_copy(graph->notes)))
+        return LK_ERR_NOMEM;
+    bool own = count == graph->outputs.count;
+    for (size_t i = 0; own && i < count; i++)
+        own = outputs[i] == graph->outputs.items[i];
+    if (!own)
+        lk_attr_remove(w->notes, "outputs");
+    return lk_safetensors_put_json(w->metadata, NOTES_KEY, w->notes);
+}
+
+static lk_status encode(writer *w, const lk_graph *graph, const lk_var roots[], size_t count,
+                        size_t output_count)
+{
+    const lk_var *outputs = output_count ? roots + count - output_count : NULL;
+    LK_TRY(lk_graph_count_uses(graph, roots, count, &w->positions));
+    LK_TRY(describe_graph(w, graph));
+    LK_TRY(put_positions(w->description, "outputs", outputs, output_count, w->positions));
     w->metadata = lk_attr_new(LK_ATTR_MAP);
     LK_TRY(lk_attr_put(w->metadata, VERSION_KEY,
                        lk_attr_text(lk_phrase_of("%d", FORMAT_VERSION).text)));
     LK_TRY(lk_safetensors_put_json(w->metadata, GRAPH_KEY, w->description));
+    LK_TRY(put_notes(w, graph, outputs, output_count));
     LK_TRY(lk_safetensors_lay_out(&w->file, w->metadata));
     for (size_t i = 0; i < w->parameters.count; i++) {
         const lk_tensor *tensor = &w->file.tensors.items[i];
@@ -92,19 +109,48 @@ static lk_status encode(writer *w, const lk_var roots[], size_t count, size_t ou
     return LK_OK;
 }
 
+static void writer_free(writer *w)
+{
+    free(w->positions);
+    free(w->parameters.items);
+    free(w->placeholders.items);
+    lk_attr_free(w->description);
+    lk_attr_free(w->notes);
+    lk_attr_free(w->metadata);
+    lk_tensor_file_free(&w->file);
+}
+
 lk_status lk_model_write(const lk_var roots[], size_t count, size_t output_count, const char *path)
 {
     LK_TRY(lk_vars_check(roots, count));
     writer w = {0};
-    lk_status status = encode(&w, roots, count, output_count);
+    lk_status status = encode(&w, roots[0]->graph, roots, count, output_count);
     if (status == LK_OK)
         status = lk_file_replace(path, w.file.bytes.items, w.file.bytes.count);
-    free(w.positions);
-    free(w.parameters.items);
-    free(w.placeholders.items);
-    lk_attr_free(w.description);
-    lk_attr_free(w.metadata);
-    lk_tensor_file_free(&w.file);
+    writer_free(&w);
+    return status;
+}
+
+static lk_status list_all(const lk_graph *model, lk_vars *roots)
+{
+    for (size_t n = 0; n < model->nodes.count; n++)
+        LK_TRY(LK_PUSH(*roots, model->nodes.items[n]->outputs));
+    for (size_t i = 0; i < model->outputs.count; i++)
+        LK_TRY(LK_PUSH(*roots, model->outputs.items[i]));
+    return LK_OK;
+}
+
+lk_status lk_model_encode(const lk_graph *model, lk_bytes *bytes)
+{
+    writer w = {0};
+    lk_vars roots = {0};
+    lk_status status = list_all(model, &roots);
+    if (status == LK_OK)
+        status = encode(&w, model, roots.items, roots.count, model->outputs.count);
+    *bytes = w.file.bytes;
+    w.file.bytes = (lk_bytes){0};
+    writer_free(&w);
+    free(roots.items);
     return status;
 }
 
@@ -191,8 +237,8 @@ static lk_status decode(reader *r)
         LK_TRY(build_node(r, lk_attr_item(nodes, i)));
     LK_TRY(close_cycles(r, nodes));
     LK_TRY(resolve(r, lk_attr_get(r->description, "outputs"), &r->graph->outputs));
-    if (!r->graph->outputs.count)
-        return lk_fail(LK_ERR_DATA, "its graph has no output");
+    if (lk_safetensors_metadata(&r->file, NOTES_KEY))
+        LK_TRY(lk_safetensors_get_json(&r->file, NOTES_KEY, &r->graph->notes));
     for (size_t i = 0; i < r->graph->parameters.count; i++) {
         lk_var parameter = r->graph->parameters.items[i];
         const lk_tensor *tensor;

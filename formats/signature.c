@@ -36,3 +36,173 @@ lk_status lk_model_add_output(lk_graph *model, lk_model_port port)
         return lk_attr_put(entry, "empty", lk_attr_shape(&port.shape));
     return LK_PUSH(model->outputs, port.var);
 }
+
+lk_status lk_names_list(const lk_attr *list, lk_names *names)
+{
+    for (size_t i = 0; i < lk_attr_count(list); i++)
+        LK_TRY(LK_PUSH(*names, lk_attr_item(list, i)->text));
+    return LK_OK;
+}
+
+static lk_status check_entries(lk_attr *entries)
+{
+    static const lk_option keys[] = {
+        {"name", LK_OPTION_TEXT, "null", "the user's"},
+        {"type", LK_OPTION_WORD, "null", "of its array", LK_ARRAY_TYPE_WORDS},
+        {"whole", LK_OPTION_BOOL, "false", "whether its array is one sample"},
+        {"node", LK_OPTION_TEXT, "null", "an input's"},
+        {"empty", LK_OPTION_WHOLE, "null", "an empty output's shape", .list_limit = LK_MAX_RANK},
+        {0},
+    };
+    for (size_t i = 0; i < lk_attr_count(entries); i++)
+        LK_TRY(lk_options_check(lk_attr_item(entries, i), keys, "an input or output"));
+    return LK_OK;
+}
+
+lk_status lk_signature_check(lk_graph *model)
+{
+    lk_attr *outputs = lk_attr_get(model->notes, "outputs");
+    size_t computed = 0;
+    if (model->notes && model->notes->kind != LK_ATTR_MAP)
+        return lk_fail(LK_ERR_DATA, "its notes are not a mapping");
+    LK_TRY(check_entries(lk_attr_get(model->notes, "inputs")));
+    LK_TRY(check_entries(outputs));
+    for (size_t i = 0; i < lk_attr_count(outputs); i++) {
+        lk_shape empty = lk_get_shape(lk_attr_item(outputs, i), "empty");
+        if (!lk_attr_get(lk_attr_item(outputs, i), "empty"))
+            computed++;
+        else if (lk_shape_count(&empty))
+            return lk_fail(LK_ERR_DATA, "its output %zu has values, but no node", i);
+    }
+    if (outputs && computed != model->outputs.count)
+        return lk_fail(LK_ERR_DATA, "its notes describe other outputs than its graph has");
+    return LK_OK;
+}
+
+static lk_var named(const lk_graph *model, const char *name)
+{
+    return name ? lk_table_get(&model->names, name, strlen(name)) : NULL;
+}
+
+/* `entry` may be NULL. */
+static lk_model_port port_of(const lk_attr *entry, lk_var var)
+{
+    const char *name = lk_get_text(entry, "name"), *type = lk_get_text(entry, "type");
+    lk_model_port port = {name, var, lk_get_int(entry, "whole"), type, lk_get_shape(entry, "empty")};
+    if (var) {
+        port.name = name ? name : var->node->name;
+        port.shape = var->type.shape;
+    }
+    port.whole = port.whole || (var ? !var->type.rows : lk_attr_get(entry, "empty") != NULL);
+    port.type = type ? type : lk_dtype_name(var ? var->type.dtype : LK_FLOAT32);
+    return port;
+}
+
+static lk_status read_inputs(const lk_graph *model, lk_signature *s)
+{
+    const lk_attr *entries = lk_attr_get(model->notes, "inputs");
+    for (size_t i = 0; i < lk_attr_count(entries); i++) {
+        const lk_attr *entry = lk_attr_item(entries, i);
+        lk_var var = named(model, lk_get_text(entry, "node"));
+        lk_model_port port = port_of(entry, var && var->node->op == &lk_op_input ? var : NULL);
+        port.name = port.name ? port.name : "";
+        LK_TRY(LK_PUSH(s->inputs, port));
+    }
+    size_t declared = s->inputs.count;
+    for (size_t n = 0; n < model->nodes.count; n++) { /* those that have been added since */
+        lk_var var = model->nodes.items[n]->outputs;
+        bool listed = var->node->op != &lk_op_input;
+        for (size_t i = 0; !listed && i < declared; i++)
+            listed = s->inputs.items[i].var == var;
+        if (!listed)
+            LK_TRY(LK_PUSH(s->inputs, port_of(NULL, var)));
+    }
+    return LK_OK;
+}
+
+static lk_status read_outputs(const lk_graph *model, lk_ports *outputs)
+{
+    const lk_attr *entries = lk_attr_get(model->notes, "outputs");
+    size_t count = entries ? lk_attr_count(entries) : model->outputs.count;
+    for (size_t i = 0, computed = 0; i < count; i++) {
+        const lk_attr *entry = entries ? lk_attr_item(entries, i) : NULL;
+        lk_var var = lk_attr_get(entry, "empty") ? NULL : model->outputs.items[computed++];
+        LK_TRY(LK_PUSH(*outputs, port_of(entry, var)));
+    }
+    return LK_OK;
+}
+
+static lk_status pick_output(lk_graph *model, const lk_ports *declared, const char *name,
+                             lk_signature *s)
+{
+    for (size_t i = 0; i < declared->count; i++)
+        if (declared->items[i].name && strcmp(declared->items[i].name, name) == 0)
+            return LK_PUSH(s->outputs, declared->items[i]);
+    for (size_t i = 0; !named(model, name) && i < declared->count; i++)
+        if (strcmp(lk_phrase_of("output_%zu", i).text, name) == 0)
+            return LK_PUSH(s->outputs, declared->items[i]);
+    lk_var var = lk_graph_find(model, name);
+    LK_TRY(lk_var_status(var));
+    lk_model_port port = port_of(NULL, var);
+    for (size_t i = 0; i < s->inputs.count; i++)
+        port.whole = port.whole || (s->inputs.items[i].var && s->inputs.items[i].whole);
+    return LK_PUSH(s->outputs, port);
+}
+
+static lk_status pick_outputs(lk_graph *model, const lk_names *wanted, lk_signature *s)
+{
+    lk_ports declared = {0};
+    lk_status status = read_outputs(model, &declared);
+    for (size_t i = 0; status == LK_OK && i < wanted->count; i++)
+        status = pick_output(model, &declared, wanted->items[i], s);
+    free(declared.items);
+    return status;
+}
+
+lk_status lk_signature_read(lk_graph *model, const lk_names *wanted, lk_signature *s)
+{
+    LK_TRY(read_inputs(model, s));
+    LK_TRY(wanted && wanted->count ? pick_outputs(model, wanted, s)
+                                   : read_outputs(model, &s->outputs));
+    for (size_t i = 0; i < s->outputs.count; i++)
+        if (s->outputs.items[i].var)
+            LK_TRY(LK_PUSH(s->roots, s->outputs.items[i].var));
+    LK_TRY(lk_graph_count_uses(model, s->roots.items, s->roots.count, &s->uses));
+    for (size_t i = 0; i < s->inputs.count; i++)
+        if (s->inputs.items[i].var && !s->uses[s->inputs.items[i].var->id])
+            s->inputs.items[i].var = NULL;
+    return LK_OK;
+}
+
+void lk_signature_free(lk_signature *s)
+{
+    free(s->inputs.items);
+    free(s->outputs.items);
+    free(s->roots.items);
+    free(s->uses);
+}
+
+lk_status lk_signature_input(const lk_signature *s, const char *name, const lk_model_port **out)
+{
+    lk_hint hint = {.wrong = name};
+    *out = NULL;
+    for (size_t i = 0; i < s->inputs.count; i++) {
+        const lk_model_port *port = &s->inputs.items[i];
+        if (strcmp(port->name, name) == 0 ||
+            (!*out && strcmp(lk_phrase_of("%zu", i).text, name) == 0))
+            *out = port;
+        lk_hint_offer(&hint, port->name);
+    }
+    return *out ? LK_OK
+                : lk_fail(LK_ERR_ARGUMENT, "the model has no input '%s'; %s", name,
+                          s->inputs.count ? lk_hint_text(&hint).text : "it takes none");
+}
+
+lk_phrase lk_port_shape_text(const lk_model_port *port)
+{
+    lk_phrase sample = lk_dims_text(&port->shape);
+    if (port->whole || !port->var)
+        return sample;
+    return lk_phrase_of("[batch%s%s%s", lk_var_is_sequence(port->var) ? ", time" : "",
+                        port->shape.rank ? ", " : "", sample.text + 1);
+}

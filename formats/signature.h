@@ -23,4 +23,32 @@ typedef struct lk_model_port {
 lk_status lk_model_add_input(lk_graph *model, lk_model_port port);
 lk_status lk_model_add_output(lk_graph *model, lk_model_port port);
 
+/* Checks a loaded model's notes. */
+lk_status lk_signature_check(lk_graph *model);
+
+typedef LK_LIST(const char *) lk_names;
+
+/* Appends the texts of a checked list, which it borrows. */
+lk_status lk_names_list(const lk_attr *list, lk_names *names);
+
+typedef LK_LIST(lk_model_port) lk_ports;
+
+/* Starts zeroed, and borrows from the model. All ports have a `type` and a `shape`. An output's
+ * `name` may be NULL. An input has a variable only if these outputs depend on it. */
+typedef struct lk_signature {
+    lk_ports inputs, outputs;
+    lk_vars roots; /* the outputs' variables */
+    size_t *uses;  /* under those: see lk_graph_count_uses() */
+} lk_signature;
+
+/* Any `wanted` outputs or nodes take the place of the model's outputs. It may be NULL. */
+lk_status lk_signature_read(lk_graph *model, const lk_names *wanted, lk_signature *signature);
+void lk_signature_free(lk_signature *signature);
+
+/* By its name, or its position in decimal. */
+lk_status lk_signature_input(const lk_signature *signature, const char *name,
+                             const lk_model_port **out);
+
+lk_phrase lk_port_shape_text(const lk_model_port *port); /* "[batch, time, 3]" */
+
 #endif

@@ -150,6 +150,8 @@ lk_status lk_combine(const lk_var outputs[], size_t count)
     LK_TRY(lk_vars_check(outputs, count));
     lk_vars *own = &outputs[0]->graph->outputs;
     LK_TRY(LK_RESERVE(*own, count));
+    if (outputs[0]->graph->notes) /* they described the outputs so far */
+        lk_attr_remove(outputs[0]->graph->notes, "outputs");
     for (own->count = 0; own->count < count; own->count++)
         own->items[own->count] = lk_settled(outputs[own->count]);
     return LK_OK;

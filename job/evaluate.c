@@ -1,35 +1,7 @@
 /* Evaluating a stored model on a job's test data. */
-#include "base/file.h"
 #include "base/pulse.h"
-#include "formats/model.h"
-#include "job/folder.h"
 #include "job/rig.h"
-
-static lk_status read_model(const char *model, const lk_log *log, lk_bytes *bytes)
-{
-    char *path = lk_is_folder(model) ? lk_path_join(model, LK_MODEL_FILE) : lk_format("%s", model);
-    lk_status status = path ? lk_file_read(path, SIZE_MAX, bytes) : LK_ERR_NOMEM;
-    free(path);
-    if (status == LK_OK && lk_is_folder(model) && lk_folder_is_unfinished(model))
-        lk_say(log,
-               "warning: the run in %s has not finished, so its model may be from an earlier end",
-               model);
-    return status;
-}
-
-static lk_status load_model(lk_rig *rig, const char *model)
-{
-    lk_comm *comm = rig->job->comm;
-    lk_bytes bytes = {0};
-    lk_status status =
-        lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : read_model(model, &rig->job->log, &bytes));
-    if (status == LK_OK)
-        status = lk_comm_broadcast(comm, &bytes);
-    if (status == LK_OK)
-        status = lk_comm_agree(comm, lk_model_parse(model, &bytes, &rig->network.graph));
-    free(bytes.items);
-    return status;
-}
+#include "job/stored_model.h"
 
 static lk_status fill_in(lk_rig *rig)
 {
@@ -56,7 +28,7 @@ static lk_status evaluate(lk_rig *rig, const char *model)
     lk_comm *comm = rig->job->comm;
     LK_TRY(lk_job_require(rig->job->settings, "data", "test", "evaluate"));
     LK_TRY(lk_job_require(rig->job->settings, NULL, "loss", "evaluate"));
-    LK_TRY(load_model(rig, model));
+    LK_TRY(lk_stored_model_share(comm, model, (lk_import){.log = rig->job->log}, &rig->network.graph));
     LK_TRY(lk_rig_open(rig, false));
     LK_TRY(lk_comm_agree(comm, fill_in(rig)));
     lk_training_desc desc = lk_rig_training_desc(rig);

@@ -2,17 +2,19 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define SET_HELP \
     "  --set KEY=VALUE  change the job: KEY is dotted, and VALUE is YAML; may be repeated\n"
 #define OUT_HELP "  --out DIR        the run's folder; by default runs/ and the job's name\n"
-#define COMMAND_NAMES "train, eval, devices, doctor, sbatch, ops"
+#define COMMAND_NAMES "train, eval, predict, devices, doctor, sbatch, ops"
 
 static const char general_help[] =
     "Lockstep trains neural networks on many processes, with the same bits on any number.\n\n"
     "usage: lockstep train JOB [--out DIR] [--allow-changes] [--set KEY=VALUE]...\n"
     "       lockstep eval JOB --model MODEL [--set KEY=VALUE]...\n"
+    "       lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n"
     "       lockstep devices\n"
     "       lockstep doctor [--set KEY=VALUE]...\n"
     "       lockstep sbatch JOB [OPTION]... [-- SLURM_OPTION...]\n"
@@ -22,37 +24,60 @@ static const char general_help[] =
     "Start it by mpirun or srun for several ranks, or by itself for one.\n"
     "Exit status: 0 done; 2 a bad job, data or model; 75 stopped, with a checkpoint; 1 all else.\n";
 
+/* A word that is no option. */
+typedef struct operand {
+    size_t field; /* in the arguments */
+    const char *noun;
+    const char *wanted; /* NULL if it may be left out */
+} operand;
+
+enum { MAX_OPERANDS = 2 };
+
+#define A_JOB {offsetof(arguments, job), "job", "a job file"}
+#define A_MODEL {offsetof(arguments, model), "model", "a model file, or a run's folder"}
+
 static const struct {
     const char *name;
-    bool takes_job;
+    operand operands[MAX_OPERANDS];
     const char *help;
 } commands[COMMAND_COUNT] = {
     [COMMAND_TRAIN] =
-        {"train", true,
+        {"train", {A_JOB},
          "usage: lockstep train JOB [--out DIR] [--allow-changes] [--set KEY=VALUE]...\n\n"
          "Trains the job, or resumes it from DIR, and prints the run's summary as "
          "JSON.\n\n" OUT_HELP
          "  --allow-changes  resume even if the job or its data have changed, and record "
          "how\n" SET_HELP
          "\nexample: mpirun -np 4 lockstep train job.yaml --set learner.rate=0.01\n"},
-    [COMMAND_EVAL] = {"eval", true,
+    [COMMAND_EVAL] = {"eval", {A_JOB},
                       "usage: lockstep eval JOB --model MODEL [--set KEY=VALUE]...\n\n"
                       "Prints a model's loss and metric on the job's test data, as JSON.\n\n"
                       "  --model MODEL    a model file, or a run's folder\n" SET_HELP
                       "\nexample: lockstep eval job.yaml --model runs/job\n"},
+    [COMMAND_PREDICT] =
+        {"predict", {A_MODEL},
+         "usage: lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n\n"
+         "Runs a native, ONNX or CNTK model, and writes its output K to DIR/output_K.npy.\n"
+         "Arrays are [batch, ...] or [batch, time, ...], and an ONNX model's as it declares.\n\n"
+         "  --input NAME=FILE  an array for the input of this name, or this position from 0\n"
+         "  --output NAME      an output or a node to compute instead; may be repeated\n"
+         "  --minibatch N      the sequences of one run; by default 64\n"
+         "  --device KIND, --threads N\n"
+         "                     as in a job\n"
+         "\nexample: lockstep predict runs/job --input image=images.npy --out predictions\n"},
     [COMMAND_DEVICES] =
-        {"devices", false,
+        {"devices", {{0}},
          "usage: lockstep devices\n\n"
          "Lists this host's CPU and GPUs, and says why a GPU cannot be used, if it cannot.\n"},
     [COMMAND_DOCTOR] =
-        {"doctor", false,
+        {"doctor", {{0}},
          "usage: lockstep doctor [--set KEY=VALUE]...\n\n"
          "Describes each rank, measures the links, checks an all-reduce, and advises a strategy.\n"
          "Start it just as you would start a job.\n\n"
          "  --set KEY=VALUE  device, exclude_gpus, distributed.transport or distributed.timeout\n"
          "\nexample: srun --mpi=pmix --nodes=4 lockstep doctor\n"},
     [COMMAND_SBATCH] =
-        {"sbatch", true,
+        {"sbatch", {A_JOB},
          "usage: lockstep sbatch JOB [OPTION]... [-- SLURM_OPTION...]\n\n"
          "Prints a Slurm batch script for the job. It takes a checkpoint and requeues itself on\n"
          "SIGUSR1, before its time limit, and when it is preempted.\n\n" OUT_HELP SET_HELP
@@ -62,7 +87,7 @@ static const struct {
          "  --gpus-per-node N, --cpus-per-task N, --time T\n"
          "                   as for Slurm\n"
          "\nexample: lockstep sbatch job.yaml --nodes 4 --time 2:00:00 -- -p gpu | sbatch\n"},
-    [COMMAND_OPS] = {"ops", false,
+    [COMMAND_OPS] = {"ops", {{offsetof(arguments, op), "name"}},
                      "usage: lockstep ops [NAME]\n\n"
                      "Prints the reference of all ops, or of one. NAME may be CNTK's.\n"},
 };
@@ -73,17 +98,22 @@ static const struct option {
     const char *name;
     unsigned commands;
     size_t field; /* in the arguments */
-    bool is_flag;
+    enum { ONE_VALUE, FLAG, LIST, LIST_OF_PAIRS } kind;
 } options[] = {
-    {"--out", FOR(TRAIN) | FOR(SBATCH), offsetof(arguments, out)},
-    {"--allow-changes", FOR(TRAIN), offsetof(arguments, allow_changes), true},
+    {"--out", FOR(TRAIN) | FOR(SBATCH) | FOR(PREDICT), offsetof(arguments, out)},
+    {"--allow-changes", FOR(TRAIN), offsetof(arguments, allow_changes), FLAG},
     {"--model", FOR(EVAL), offsetof(arguments, model)},
+    {"--input", FOR(PREDICT), offsetof(arguments, inputs), LIST_OF_PAIRS},
+    {"--output", FOR(PREDICT), offsetof(arguments, outputs), LIST},
+    {"--minibatch", FOR(PREDICT), offsetof(arguments, minibatch)},
+    {"--device", FOR(PREDICT), offsetof(arguments, device)},
+    {"--threads", FOR(PREDICT), offsetof(arguments, threads)},
     {"--nodes", FOR(SBATCH), offsetof(arguments, nodes)},
     {"--tasks-per-node", FOR(SBATCH), offsetof(arguments, tasks_per_node)},
     {"--gpus-per-node", FOR(SBATCH), offsetof(arguments, gpus_per_node)},
     {"--cpus-per-task", FOR(SBATCH), offsetof(arguments, cpus_per_task)},
     {"--time", FOR(SBATCH), offsetof(arguments, time)},
-    {"--set", ~(FOR(DEVICES) | FOR(OPS)), offsetof(arguments, overrides)},
+    {"--set", ~(FOR(DEVICES) | FOR(OPS) | FOR(PREDICT)), offsetof(arguments, overrides), LIST},
     {0},
 };
 
@@ -124,7 +154,27 @@ static bool refuse_option(const char *word, arguments *args)
                   args->command == COMMAND_SBATCH ? ", and Slurm's own after --" : "");
 }
 
-/* Takes "--option value" or "--option=value" from `*words`, and moves that past it. */
+static void *field_at(arguments *args, size_t offset)
+{
+    return (char *)args + offset;
+}
+
+static bool add_to_list(const struct option *option, const char *value, arguments *args)
+{
+    word_list *list = field_at(args, option->field);
+    const char *equals = strchr(value, '=');
+    if (option->kind == LIST_OF_PAIRS && (!equals || equals == value || !equals[1]))
+        return refuse(args, "%s takes NAME=VALUE, but got '%s'", option->name, value);
+    const char **items = realloc(list->items, (list->count + 1) * sizeof *items);
+    if (!items)
+        return refuse(args, "out of memory");
+    list->items = items;
+    items[list->count++] = value;
+    return true;
+}
+
+/* Takes "--option value" or "--option=value" from `*words`, and moves that past it. Once the
+ * operands are known, more pairs may follow the first. */
 static bool take_option(char ***words, arguments *args)
 {
     const char *word = *(*words)++, *equals = strchr(word, '=');
@@ -133,43 +183,62 @@ static bool take_option(char ***words, arguments *args)
         option++;
     if (!option->name)
         return refuse_option(word, args);
-    const char **target = option->field == offsetof(arguments, overrides)
-                              ? &args->overrides[args->override_count++]
-                              : (const char **)((char *)args + option->field);
-    if (option->is_flag) {
+    const char **target = field_at(args, option->field);
+    if (option->kind == FLAG) {
         *target = word;
         return !equals || refuse(args, "%s takes no value", option->name);
     }
-    *target = equals ? equals + 1 : **words ? *(*words)++ : "";
-    return **target || refuse(args, "%s needs a value", word);
+    const char *value = equals ? equals + 1 : **words ? *(*words)++ : "";
+    if (!*value)
+        return refuse(args, "%s needs a value", word);
+    if (option->kind == ONE_VALUE) {
+        *target = value;
+        return true;
+    }
+    bool taken = add_to_list(option, value, args);
+    while (taken && option->kind == LIST_OF_PAIRS && args->model && **words && ***words != '-' &&
+           strchr(**words, '='))
+        taken = add_to_list(option, *(*words)++, args);
+    return taken;
 }
 
-static bool take_job(const char *word, arguments *args)
+static bool take_operand(const char *word, arguments *args)
 {
     const char *name = commands[args->command].name;
-    const char *hint = strchr(word, '=') ? "; put --set before each KEY=VALUE" : "";
-    if (!commands[args->command].takes_job)
-        return refuse(args, "%s takes no job, but got '%s'%s", name, word, hint);
-    if (args->job)
-        return refuse(args, "%s takes one job, but got '%s' and '%s'%s", name, args->job, word,
-                      hint);
-    args->job = word;
-    return true;
+    const operand *operands = commands[args->command].operands;
+    const char *hint = !strchr(word, '=') ? ""
+                       : args->command == COMMAND_PREDICT ? "; put --input before NAME=FILE"
+                                                          : "; put --set before each KEY=VALUE";
+    const char **last = NULL;
+    size_t i = 0;
+    for (; i < MAX_OPERANDS && operands[i].noun; i++) {
+        last = field_at(args, operands[i].field);
+        if (!*last) {
+            *last = word;
+            return true;
+        }
+    }
+    return last ? refuse(args, "%s takes one %s, but got '%s' and '%s'%s", name,
+                         operands[i - 1].noun, *last, word, hint)
+                : refuse(args, "%s takes no job, but got '%s'%s", name, word, hint);
 }
 
-static bool take_op(const char *word, arguments *args)
+static bool check_complete(arguments *args)
 {
-    if (args->op)
-        return refuse(args, "ops takes one name, but got '%s' and '%s'", args->op, word);
-    args->op = word;
-    return true;
+    const char *name = commands[args->command].name;
+    for (size_t i = 0; i < MAX_OPERANDS; i++) {
+        const operand *own = &commands[args->command].operands[i];
+        if (own->wanted && !*(const char **)field_at(args, own->field))
+            return refuse(args, "%s needs %s; see lockstep %s --help", name, own->wanted, name);
+    }
+    if (args->command == COMMAND_PREDICT && !args->out)
+        return refuse(args, "predict needs --out, with a folder for the outputs");
+    return args->command != COMMAND_EVAL || args->model ||
+           refuse(args, "eval needs --model, with a model file or a run's folder");
 }
 
 static bool parse_command(char **words, arguments *args)
 {
-    const char *name = commands[args->command].name;
-    bool (*take_word)(const char *, arguments *) =
-        args->command == COMMAND_OPS ? take_op : take_job;
     while (*words && !args->slurm_options) {
         if (asks_for_help(*words)) {
             args->to_print = commands[args->command].help;
@@ -177,13 +246,17 @@ static bool parse_command(char **words, arguments *args)
         }
         if (args->command == COMMAND_SBATCH && strcmp(*words, "--") == 0)
             args->slurm_options = words + 1;
-        else if (!(**words == '-' ? take_option(&words, args) : take_word(*words++, args)))
+        else if (!(**words == '-' ? take_option(&words, args) : take_operand(*words++, args)))
             return false;
     }
-    if (!args->job && commands[args->command].takes_job)
-        return refuse(args, "%s needs a job file; see lockstep %s --help", name, name);
-    return args->command != COMMAND_EVAL || args->model ||
-           refuse(args, "eval needs --model, with a model file or a run's folder");
+    return check_complete(args);
+}
+
+void free_arguments(arguments *args)
+{
+    free(args->overrides.items);
+    free(args->inputs.items);
+    free(args->outputs.items);
 }
 
 bool parse_arguments(int argc, char *argv[], arguments *args)

@@ -8,12 +8,19 @@
 typedef enum command {
     COMMAND_TRAIN,
     COMMAND_EVAL,
+    COMMAND_PREDICT,
     COMMAND_DEVICES,
     COMMAND_DOCTOR,
     COMMAND_SBATCH,
     COMMAND_OPS,
     COMMAND_COUNT
 } command;
+
+/* Of an option that may be repeated. */
+typedef struct word_list {
+    const char **items;
+    size_t count;
+} word_list;
 
 /* An option that was not given is NULL. */
 typedef struct arguments {
@@ -22,14 +29,15 @@ typedef struct arguments {
     command command;
     const char *job, *out, *model, *allow_changes, *op;
     const char *nodes, *tasks_per_node, *gpus_per_node, *cpus_per_task, *time;
-    char **slurm_options;   /* the words after "--", up to a NULL */
-    const char **overrides; /* the caller's, with room for argc of them */
-    size_t override_count;
+    const char *minibatch, *device, *threads;
+    char **slurm_options; /* the words after "--", up to a NULL */
+    word_list overrides, inputs, outputs;
     char mistake[512];
 } arguments;
 
-/* Returns false, with the reason in `mistake`. */
+/* Returns false, with the reason in `mistake`. `args` start zeroed. */
 bool parse_arguments(int argc, char *argv[], arguments *args);
+void free_arguments(arguments *args);
 
 /* Sets `mistake`, and returns false. */
 __attribute__((format(printf, 2, 3))) bool refuse(arguments *args, const char *format, ...);

@@ -140,9 +140,9 @@ static void put_script(FILE *script, const arguments *args, const char *program,
         put_shell_word(script, "--out");
         put_shell_word(script, args->out);
     }
-    for (size_t i = 0; i < args->override_count; i++) {
+    for (size_t i = 0; i < args->overrides.count; i++) {
         put_shell_word(script, "--set");
-        put_shell_word(script, args->overrides[i]);
+        put_shell_word(script, args->overrides.items[i]);
     }
     fputs(closing, script);
 }

@@ -1,6 +1,7 @@
 /* The program: signals, messages and the exit status, around the public API. */
 #include "base/clock.h"
 #include "launch/batch_script.h"
+#include "launch/model_commands.h"
 #include "launch/slurm.h"
 #include "lockstep/lockstep.h"
 
@@ -116,6 +117,12 @@ static int conclude(const lk_comm *comm, const char *result, lk_status status)
     return exit_status_of(status);
 }
 
+static int lack_memory(void)
+{
+    fprintf(stderr, "lockstep: error: out of memory\n");
+    return EXIT_FAILURE;
+}
+
 static lk_status train(lk_job *job, const arguments *args, double end_time)
 {
     char options[64];
@@ -143,7 +150,7 @@ static int print_batch_script(const arguments *args)
 static int run_job(lk_comm *comm, const arguments *args, double end_time)
 {
     lk_job *job;
-    lk_status status = lk_job_load(comm, args->job, args->overrides, args->override_count, &job);
+    lk_status status = lk_job_load(comm, args->job, args->overrides.items, args->overrides.count, &job);
     if (status != LK_OK)
         return conclude(comm, NULL, status);
     if (args->command == COMMAND_SBATCH) { /* the job is sound, so it is worth the queue */
@@ -173,11 +180,26 @@ static int describe(lk_comm *comm, const arguments *args)
     int exit_status = EXIT_SUCCESS;
     lk_status status = LK_OK;
     if (args->command == COMMAND_DOCTOR)
-        status = lk_doctor(comm, args->overrides, args->override_count, print_line, &exit_status);
+        status = lk_doctor(comm, args->overrides.items, args->overrides.count, print_line, &exit_status);
     else if (lk_comm_rank(comm) == 0)
         status = args->command == COMMAND_OPS ? lk_describe_ops(args->op, print_line, &exit_status)
                                               : lk_describe_devices(print_line, &exit_status);
     return status == LK_OK ? exit_status : conclude(comm, NULL, status);
+}
+
+/* There is no work to save, so a signal just ends it. */
+static int use_model(lk_comm *comm, const arguments *args)
+{
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    if (atomic_load(&signals_seen))
+        raise(atomic_load(&last_signal));
+    char *options = model_options(args);
+    if (!options)
+        return lack_memory();
+    lk_status status = lk_predict(comm, args->model, args->out, options, log_line, NULL);
+    free(options);
+    return conclude(comm, NULL, status);
 }
 
 static int run(lk_comm *comm, const arguments *args, double end_time)
@@ -192,7 +214,9 @@ static int run(lk_comm *comm, const arguments *args, double end_time)
         return speaks ? print_result(args->to_print, "") : EXIT_SUCCESS;
     if (args->wants_version)
         return speaks && printf("lockstep ") > 0 ? print_result(lk_version(), "\n") : EXIT_SUCCESS;
-    return args->job ? run_job(comm, args, end_time) : describe(comm, args);
+    if (args->job)
+        return run_job(comm, args, end_time);
+    return args->model ? use_model(comm, args) : describe(comm, args);
 }
 
 static lk_status join(const arguments *args, lk_comm **comm)
@@ -200,7 +224,7 @@ static lk_status join(const arguments *args, lk_comm **comm)
     char options[256];
     const char *start = getenv("LOCKSTEP_START_TIMEOUT");
     snprintf(options, sizeof options, "{timeout: %g, start_timeout: %.64s}",
-             lk_job_timeout(args->job, args->overrides, args->override_count),
+             lk_job_timeout(args->job, args->overrides.items, args->overrides.count),
              start && *start ? start : "null");
     return lk_comm_create(options, comm);
 }
@@ -218,11 +242,7 @@ int main(int argc, char *argv[])
 {
     catch_signals();
     lk_on_hang(end_a_hang, NULL);
-    arguments args = {.overrides = calloc((size_t)argc + 1, sizeof *args.overrides)};
-    if (!args.overrides) {
-        fprintf(stderr, "lockstep: error: out of memory\n");
-        return EXIT_FAILURE;
-    }
+    arguments args = {0};
     if (parse_arguments(argc, argv, &args) && !args.to_print)
         check_batch_arguments(&args);
     bool keeps_time = args.job && args.command == COMMAND_TRAIN && lk_comm_rank(NULL) == 0;
@@ -234,6 +254,6 @@ int main(int argc, char *argv[])
     int exit_status = status == LK_OK ? run(comm, &args, end_time) : fail_to_join(status);
     /* mpirun ends all ranks at the first failing exit, so none leaves before rank 0 has spoken. */
     lk_comm_destroy(comm);
-    free(args.overrides);
+    free_arguments(&args);
     return exit_status;
 }

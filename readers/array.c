@@ -1,6 +1,7 @@
 #include "readers/array.h"
 
 #include "base/file.h"
+#include "base/half.h"
 #include "base/hash.h"
 
 #include <math.h>
@@ -156,16 +157,6 @@ lk_status lk_array_adopt(lk_array *array, const lk_array_header *header)
                                                                  : LK_OK;
 }
 
-static double from_half(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent == 0    ? ldexp(fraction, -24)
-                  : exponent != 31 ? ldexp(1024 + fraction, exponent - 25)
-                  : fraction       ? NAN
-                                   : INFINITY;
-    return bits >> 15 ? -size : size;
-}
-
 static double value_at(const lk_array *array, int64_t index)
 {
     union {
@@ -189,7 +180,7 @@ static double value_at(const lk_array *array, int64_t index)
     case LK_STORED_I64:
         return (double)cell.i64;
     case LK_STORED_F16:
-        return from_half((uint16_t)cell.u64);
+        return lk_from_half((uint16_t)cell.u64);
     case LK_STORED_F32:
         return cell.f32;
     case LK_STORED_F64:

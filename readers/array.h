@@ -40,10 +40,12 @@ void lk_array_close(lk_array *array);
 typedef struct lk_array_header {
     size_t size;
     lk_stored_type type;
-    bool big_endian, column_major;
+    bool big_endian, column_major, is_bool;
     int rank;
     int64_t dims[LK_MAX_RANK + 1];
 } lk_array_header;
+
+lk_status lk_npy_read_header(const lk_array *array, lk_array_header *header);
 
 /* Takes the values that follow a header, after checking that the file holds exactly those. */
 lk_status lk_array_adopt(lk_array *array, const lk_array_header *header);

@@ -23,6 +23,7 @@ static lk_status parse_type(const char *descr, lk_array_header *header)
                  {"f2", LK_STORED_F16}, {"f4", LK_STORED_F32}, {"f8", LK_STORED_F64}};
     header->big_endian = *descr == '>';
     const char *code = descr + strspn(descr, "<>|=");
+    header->is_bool = *code == 'b';
     for (size_t i = 0; i < LK_COUNT(types); i++) {
         header->type = types[i].type;
         if (strncmp(code, types[i].code, 2) == 0 && !isalnum((unsigned char)code[2]))
@@ -47,7 +48,7 @@ static lk_status parse_shape(const char *text, lk_array_header *header)
     return LK_OK;
 }
 
-lk_status lk_npy_parse(lk_array *array)
+lk_status lk_npy_read_header(const lk_array *array, lk_array_header *header)
 {
     const unsigned char *bytes = (const unsigned char *)array->file;
     if (array->file_size < 12 || memcmp(bytes, "\x93NUMPY", 6) != 0)
@@ -66,11 +67,18 @@ lk_status lk_npy_parse(lk_array *array)
     char *dictionary = lk_format("%.*s", (int)length, array->file + start);
     if (!dictionary)
         return LK_ERR_NOMEM;
-    lk_array_header header = {.size = start + length,
-                              .column_major = *value_of(dictionary, "fortran_order") == 'T'};
-    lk_status status = parse_type(value_of(dictionary, "descr"), &header);
+    *header = (lk_array_header){.size = start + length,
+                                .column_major = *value_of(dictionary, "fortran_order") == 'T'};
+    lk_status status = parse_type(value_of(dictionary, "descr"), header);
     if (status == LK_OK)
-        status = parse_shape(value_of(dictionary, "shape"), &header);
+        status = parse_shape(value_of(dictionary, "shape"), header);
     free(dictionary);
-    return status == LK_OK ? lk_array_adopt(array, &header) : status;
+    return status;
+}
+
+lk_status lk_npy_parse(lk_array *array)
+{
+    lk_array_header header;
+    LK_TRY(lk_npy_read_header(array, &header));
+    return lk_array_adopt(array, &header);
 }

@@ -29,7 +29,8 @@ void lk_executor_destroy(lk_executor *executor)
     }
     lk_runner_destroy(executor->runner);
     lk_plan_destroy(executor->plan);
-    lk_device_close(executor->device);
+    if (!executor->borrows_device)
+        lk_device_close(executor->device);
     free(executor->memory);
     free(executor->states);
     free(executor->given);
@@ -87,16 +88,15 @@ static lk_status set_up(lk_executor *e, const lk_attr *settings)
         if ((i < e->forward_outputs || i >= plan->output_count || !e->seeds.count) &&
             plan->ports.items[i].steps_before > e->forward_steps)
             e->forward_steps = plan->ports.items[i].steps_before;
-    LK_TRY(lk_device_open(&request, &e->device));
+    if (!e->borrows_device)
+        LK_TRY(lk_device_open(&request, &e->device));
     LK_TRY(LK_NEW(e->memory, plan->ports.count));
     LK_TRY(LK_NEW(e->given, plan->ports.count));
     LK_TRY(LK_NEW(e->states, plan->ports.count));
     return lk_runner_create(plan, e->device, &e->runner);
 }
 
-lk_status lk_executor_create_with_gradients(const lk_var outputs[], size_t count,
-                                            const lk_var wrt[], size_t wrt_count,
-                                            const char *options, lk_executor **out)
+static lk_status create(lk_device *device, const lk_var outputs[], size_t count, const lk_var wrt[], size_t wrt_count, const char *options, lk_executor **out)
 {
     if (!out)
         return lk_fail(LK_ERR_ARGUMENT, "lk_executor_create: out is NULL");
@@ -106,6 +106,8 @@ lk_status lk_executor_create_with_gradients(const lk_var outputs[], size_t count
     lk_executor *executor;
     lk_status status = LK_NEW(executor, 1);
     if (status == LK_OK) {
+        executor->device = device;
+        executor->borrows_device = device;
         executor->forward_outputs = count;
         pthread_mutex_lock(&graph_lock);
         status = compile(executor, outputs, wrt, wrt_count, settings);
@@ -123,10 +125,23 @@ lk_status lk_executor_create_with_gradients(const lk_var outputs[], size_t count
     return status;
 }
 
+lk_status lk_executor_create_with_gradients(const lk_var outputs[], size_t count,
+                                            const lk_var wrt[], size_t wrt_count,
+                                            const char *options, lk_executor **out)
+{
+    return create(NULL, outputs, count, wrt, wrt_count, options, out);
+}
+
 lk_status lk_executor_create(const lk_var outputs[], size_t count, const char *options,
                              lk_executor **out)
 {
-    return lk_executor_create_with_gradients(outputs, count, NULL, 0, options, out);
+    return create(NULL, outputs, count, NULL, 0, options, out);
+}
+
+lk_status lk_executor_create_on(lk_device *device, const lk_var outputs[], size_t count,
+                                lk_executor **out)
+{
+    return create(device, outputs, count, NULL, 0, NULL, out);
 }
 
 lk_status lk_executor_reserve(lk_executor *e, size_t port, int64_t bytes)

@@ -14,6 +14,7 @@ typedef struct lk_port_state {
 struct lk_executor {
     const lk_graph *graph;
     lk_device *device;
+    bool borrows_device;
     lk_plan *plan;
     lk_runner *runner;
     void **memory; /* these three by port */
@@ -27,6 +28,10 @@ struct lk_executor {
     int64_t runs, carried_sequences;
     bool carries_are_new; /* the next run reads the states that the latest one wrote */
 };
+
+/* lk_executor_create() on a device that outlives it. */
+lk_status lk_executor_create_on(lk_device *device, const lk_var outputs[], size_t count,
+                                lk_executor **out);
 
 /* Makes room at a port. Its contents may be lost. */
 lk_status lk_executor_reserve(lk_executor *executor, size_t port, int64_t bytes);

@@ -27,6 +27,7 @@
 #include "lockstep/session.h"
 #include "lockstep/status.h"
 #include "lockstep/surgery.h"
+#include "lockstep/tools.h"
 #include "lockstep/trainer.h"
 #include "lockstep/types.h"
 #include "lockstep/value.h"

@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import psutil
 import safetensors.numpy
 
@@ -198,3 +199,14 @@ def train(job, folder, **options):
 
 def evaluate(job, model, **options):
     return parse_json(lockstep("eval", job, "--model", model, **options).expect(0).stdout)
+
+
+def predict(model, folder, inputs, *arguments, **options):
+    """The outputs for `inputs`, which map names to arrays. All files go into `folder`."""
+    folder.mkdir(exist_ok=True)
+    for index, (name, array) in enumerate(inputs.items()):
+        np.save(folder / f"input_{index}.npy", array)
+        arguments += ("--input", f"{name}={folder}/input_{index}.npy")
+    lockstep("predict", model, *arguments, "--out", folder, **options).expect(0)
+    count = len(list(folder.glob("output_*.npy")))
+    return [np.load(folder / f"output_{index}.npy") for index in range(count)]
