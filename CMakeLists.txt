@@ -20,7 +20,7 @@ find_package(MPI REQUIRED COMPONENTS C)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libraries REQUIRED IMPORTED_TARGET yaml-0.1 jansson libxxhash openblas
-  hwloc>=2.5 libprotobuf-c)
+  hwloc>=2.5 libprotobuf-c libjpeg libpng libzip libarchive expat)
 
 # How all C of the project is compiled.
 add_library(lockstep_flags INTERFACE)
@@ -43,7 +43,7 @@ target_compile_options(lockstep_flags INTERFACE "$<$<COMPILE_LANGUAGE:C>:${c_fla
 # The rooms, with their private symbols in reach: unit tests link this.
 set(room_patterns
   base device device/cpu device/strict graph graph/ops graph/passes graph/run formats formats/*
-  learners comm distributed readers train job)
+  learners comm distributed readers readers/* train job)
 list(TRANSFORM room_patterns APPEND /*.c)
 file(GLOB room_sources CONFIGURE_DEPENDS ${room_patterns})
 add_library(lockstep_rooms STATIC ${room_sources})
