@@ -5,7 +5,7 @@
 
 static double radius_of(lk_filter filter)
 {
-    return filter.method == LK_LANCZOS ? 3 + filter.as_opencv : filter.method;
+    return filter.method == LK_LANCZOS ? 3 + filter.as_opencv : (int)filter.method;
 }
 
 static double sinc(double x)
