@@ -36,6 +36,7 @@ foreach(name ops convolutions values kernels same_bits)
 endforeach()
 
 target_compile_definitions(test_op_reference PRIVATE LK_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(test_cntk_models PRIVATE LK_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
 foreach(ranks 3 10)
   add_test(NAME unit.sum.${ranks}_ranks
