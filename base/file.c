@@ -28,6 +28,20 @@ char *lk_path_join(const char *folder, const char *path)
     return lk_format("%s%s%s", folder, folder[length - 1] == '/' ? "" : "/", path);
 }
 
+char *lk_cache_path(const char *below)
+{
+    static const struct {
+        const char *variable, *below;
+    } places[] = {
+        {"LOCKSTEP_CACHE", ""}, {"XDG_CACHE_HOME", "/lockstep"}, {"HOME", "/.cache/lockstep"}};
+    for (size_t i = 0; i < LK_COUNT(places); i++) {
+        const char *folder = getenv(places[i].variable);
+        if (folder && *folder)
+            return lk_format("%s%s/%s", folder, places[i].below, below);
+    }
+    return NULL;
+}
+
 bool lk_is_folder(const char *path)
 {
     struct stat status;

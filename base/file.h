@@ -40,4 +40,7 @@ bool lk_is_folder(const char *path);
 char *lk_path_folder(const char *path);
 char *lk_path_join(const char *folder, const char *path); /* `path` itself if it is absolute */
 
+/* A path within the user's cache for Lockstep, for free(). NULL if there is no place for one. */
+char *lk_cache_path(const char *below);
+
 #endif

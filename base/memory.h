@@ -82,6 +82,20 @@ static inline int64_t lk_round_up(int64_t size, int64_t multiple)
     return lk_size_mul(lk_ceil_div(size, multiple), multiple);
 }
 
+/* The index of the first of some rising numbers that is above `value`. The last one must be. */
+static inline int64_t lk_first_above(const int64_t numbers[], int64_t count, int64_t value)
+{
+    int64_t low = 0;
+    for (int64_t high = count - 1; low < high;) {
+        int64_t middle = low + (high - low) / 2;
+        if (numbers[middle] <= value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 /* Where part `index` starts, when `total` is cut into `parts` and the first ones are the larger. */
 static inline int64_t lk_part_start(int64_t total, int64_t parts, int64_t index)
 {

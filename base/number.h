@@ -8,10 +8,22 @@
 #ifndef LK_BASE_NUMBER_H
 #define LK_BASE_NUMBER_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 const char *lk_scan_float(const char *text, char point, float *out);
 const char *lk_scan_double(const char *text, char point, double *out);
+
+/* Rounds to float32 if `single`, and else to float64. */
+static inline const char *lk_scan_real(const char *text, char point, bool single, double *out)
+{
+    if (!single)
+        return lk_scan_double(text, point, out);
+    float value = 0;
+    const char *end = lk_scan_float(text, point, &value);
+    *out = value;
+    return end;
+}
 
 /* Only [sign] digits. */
 const char *lk_scan_integer(const char *text, int64_t *out);

@@ -1,5 +1,6 @@
 #include "device/samples.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -22,13 +23,20 @@ void lk_samples_free(lk_value *value)
     *value = (lk_value){0};
 }
 
-lk_status lk_samples_add_dense(lk_value *value, int64_t count, void **rows)
+lk_status lk_samples_add_unset(lk_value *value, int64_t count, void **rows)
 {
     size_t bytes = (size_t)lk_size_mul(count, lk_samples_row_bytes(value));
     LK_TRY(LK_RESERVE(value->owned, value->owned.count + bytes + 1));
-    *rows = memset(value->owned.items + value->owned.count, 0, bytes);
+    *rows = value->owned.items + value->owned.count;
     value->owned.count += bytes;
     value->rows += count;
+    return LK_OK;
+}
+
+lk_status lk_samples_add_dense(lk_value *value, int64_t count, void **rows)
+{
+    LK_TRY(lk_samples_add_unset(value, count, rows));
+    memset(*rows, 0, (size_t)(count * lk_samples_row_bytes(value)));
     return LK_OK;
 }
 
@@ -87,6 +95,18 @@ lk_status lk_samples_check_fit(const lk_value *value, const char *input, const l
             return lk_fail(LK_ERR_SHAPE, "'%s' takes no sequences; declare it with sequence: true",
                            input);
     return LK_OK;
+}
+
+uint64_t lk_samples_hash(const lk_value *value, uint64_t seed)
+{
+    if (value->sequence_ends.count)
+        seed =
+            lk_hash(seed, value->sequence_ends.items, value->sequence_ends.count * sizeof(int64_t));
+    if (!value->sparse)
+        return lk_hash(seed, value->rows ? lk_samples_row(value, 0) : NULL,
+                       (size_t)(value->rows * lk_samples_row_bytes(value)));
+    seed = lk_hash(seed, value->row_ends.items, value->row_ends.count * sizeof(int64_t));
+    return lk_hash(seed, value->entries.items, value->entries.count * sizeof(lk_link));
 }
 
 void lk_samples_read(const lk_value *value, int64_t first, int64_t count, lk_dtype dtype, void *out)

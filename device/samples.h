@@ -61,6 +61,7 @@ static inline const char *lk_samples_row(const lk_value *value, int64_t row)
 
 /* Appends dense rows of zeros, and points `*rows` at them. */
 lk_status lk_samples_add_dense(lk_value *value, int64_t count, void **rows);
+lk_status lk_samples_add_unset(lk_value *value, int64_t count, void **rows); /* not zeroed */
 
 /* These make a row of the entries, and a sequence of the rows, that are not yet in one. */
 lk_status lk_samples_end_row(lk_value *value);
@@ -72,6 +73,8 @@ lk_status lk_samples_add_sparse(lk_value *to, const lk_value *from, int64_t firs
 /* Checks that a caller's value suits an input. Axes of size 1 do not matter. */
 lk_status lk_samples_check_fit(const lk_value *value, const char *input, const lk_shape *shape,
                                bool is_sequence);
+
+uint64_t lk_samples_hash(const lk_value *value, uint64_t seed);
 
 /* Writes some rows of any value out, dense, as `dtype`. */
 void lk_samples_read(const lk_value *value, int64_t first, int64_t count, lk_dtype dtype,

@@ -14,6 +14,9 @@ static const char *const harmless[] = {
     "threads",
     "data.root",
     "data.test",
+    "data.threads",
+    "data.max_errors", /* the hash shows what was skipped */
+    "data.join",
     "training.epochs",
     "training.steps",
     "training.on_non_finite", /* a run that it stopped would have no bits to compare with */
@@ -76,8 +79,8 @@ static lk_status describe(lk_identity *self)
     LK_TRY(spell_infinities(self->settings));
     LK_TRY(hash_files(lk_attr_get(self->settings, "plugins")));
     LK_TRY(hash_files(lk_attr_get(lk_attr_get(self->settings, "model"), "plugin")));
-    LK_TRY(put_hash(self->settings, "train", rig->train));
-    LK_TRY(put_hash(self->settings, "validation", rig->validation));
+    LK_TRY(put_hash(self->settings, "train", rig->data[LK_TRAIN]));
+    LK_TRY(put_hash(self->settings, "validation", rig->data[LK_VALIDATION]));
     for (size_t i = 0; i < LK_COUNT(harmless); i++)
         lk_settings_remove(self->settings, harmless[i]);
     bool steers = lk_validation_steers(lk_attr_get(rig->settings, "validation"));

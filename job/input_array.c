@@ -19,7 +19,7 @@ static lk_status find_values(lk_input_array *a)
 {
     lk_array_header header;
     lk_shape *shape = &a->given.shape;
-    LK_TRY(lk_npy_read_header(&a->array, &header));
+    LK_TRY(lk_array_read_header(a->file, lk_npy_parse_header, &header));
     if (header.rank > LK_MAX_RANK)
         return lk_fail(LK_ERR_SHAPE, "it has %d axes, and the limit is %d", header.rank,
                        LK_MAX_RANK);
@@ -30,20 +30,22 @@ static lk_status find_values(lk_input_array *a)
         header.dims[header.rank++] = 1;
     if (header.type == LK_STORED_U64) /* which keeps every bit */
         header.type = LK_STORED_I64;
-    return lk_shape_count(shape) ? lk_array_adopt(&a->array, &header) : LK_OK;
+    return lk_shape_count(shape) ? lk_array_adopt(&a->array, &header, &a->file) : LK_OK;
 }
 
 static lk_status widen(lk_input_array *a)
 {
     int64_t count = lk_shape_count(&a->given.shape), size = lk_dtype_size(a->given.dtype);
-    a->given.values = a->array.values;
+    const char *values;
+    LK_TRY(lk_blob_map(a->file, &values));
+    a->given.values = values += a->array.start;
     if (count && lk_stored_size(a->array.type) == size && a->array.type != LK_STORED_U32 &&
-        (uintptr_t)a->array.values % (uintptr_t)size == 0)
+        (uintptr_t)values % (uintptr_t)size == 0)
         return LK_OK;
     if (!(a->given.values = a->widened = lk_alloc((size_t)count + 1, (size_t)size)))
         return LK_ERR_NOMEM;
     if (count)
-        lk_array_convert(&a->array, 0, count, a->given.dtype, a->widened);
+        lk_stored_convert(a->array.type, values, count, a->given.dtype, a->widened);
     return LK_OK;
 }
 
@@ -51,7 +53,7 @@ lk_status lk_input_array_open(lk_input_array *a, const char *name, const char *p
 {
     a->path = path;
     a->given.name = name;
-    LK_TRY(lk_array_open(&a->array, path));
+    LK_TRY(lk_blob_open(path, LK_BLOB_BINARY, &a->file));
     lk_status status = find_values(a);
     if (status == LK_OK)
         status = widen(a);
@@ -60,7 +62,7 @@ lk_status lk_input_array_open(lk_input_array *a, const char *name, const char *p
 
 void lk_input_array_close(lk_input_array *a)
 {
-    lk_array_close(&a->array);
+    lk_blob_close(a->file);
     free(a->widened);
 }
 
@@ -99,8 +101,8 @@ static lk_status fit_shape(lk_input_array *a, const lk_model_port *port)
     if (stored.rank >= 0 && take_sample(a, &stored) &&
         (!port->whole || lk_shape_equal(&stored, &a->sample)))
         return LK_OK;
-    a->holds_indices = outer && stored.rank >= 0 && lk_shape_count(&stored) == 1 &&
-                       takes_indices(a->input);
+    a->holds_indices =
+        outer && stored.rank >= 0 && lk_shape_count(&stored) == 1 && takes_indices(a->input);
     if (a->holds_indices)
         return LK_OK;
     return lk_fail(LK_ERR_SHAPE, "it is %s, but '%s' takes %s%s", lk_shape_text(shape).text,

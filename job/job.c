@@ -77,7 +77,8 @@ void lk_settings_remove(lk_attr *settings, const char *path)
 /* The settings that all ranks must share, as JSON. */
 static lk_status describe_shared(const lk_job *job, lk_bytes *json)
 {
-    static const char *const of_a_host[] = {"threads", "exclude_gpus", "data.root", "data.*.path"};
+    static const char *const of_a_host[] = {"threads", "exclude_gpus", "data.root", "data.threads",
+                                            "data.*.path"};
     lk_attr *shared = lk_attr_copy(job->settings);
     for (size_t i = 0; shared && i < LK_COUNT(of_a_host); i++)
         lk_settings_remove(shared, of_a_host[i]);

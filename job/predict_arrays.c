@@ -47,8 +47,11 @@ static lk_status check_same_arrays(const predictor *p)
 {
     lk_comm *comm = p->prediction.comm;
     uint64_t own = 0;
-    for (size_t i = 0; lk_comm_size(comm) > 1 && i < p->arrays.count; i++)
-        own = lk_hash(own, p->arrays.items[i].array.file, p->arrays.items[i].array.file_size);
+    for (size_t i = 0; lk_comm_size(comm) > 1 && i < p->arrays.count; i++) {
+        const lk_input_array *a = &p->arrays.items[i];
+        own = lk_hash(own, a->given.values,
+                      (size_t)(lk_shape_count(&a->given.shape) * lk_dtype_size(a->given.dtype)));
+    }
     uint64_t first = own;
     LK_TRY(lk_comm_broadcast_value(comm, &first, sizeof first));
     return lk_comm_agree(comm, own == first

@@ -32,16 +32,17 @@ void lk_report_start(lk_reporter *reporter, const char *why_workers)
     const lk_rig *rig = reporter->rig;
     const lk_log *log = &rig->job->log;
     int64_t workers = workers_of(rig), ranks = lk_comm_size(rig->job->comm);
-    int64_t minibatch = lk_timetable_usual_minibatch(lk_attr_get(rig->settings, "training"));
+    int64_t minibatch = lk_mean_minibatch(
+        rig->data[LK_TRAIN], lk_timetable_usual_minibatch(lk_attr_get(rig->settings, "training")));
     reporter->first_step = lk_training_progress(rig->training)->at.steps;
     reporter->said_at = lk_now();
     lk_say(log,
            "%s parameters, %s samples; %" PRId64 " worker%s on %" PRId64
            " rank%s; %s: %s, %d thread%s a rank",
            lk_count_text(parameter_count(rig->network.objective.loss->graph)).text,
-           lk_count_text(lk_dataset_count(rig->train)).text, workers, plural(workers), ranks,
-           plural(ranks), rig->device->backend->name, rig->device->hardware.text, rig->threads,
-           plural(rig->threads));
+           lk_count_text(lk_dataset_count(rig->data[LK_TRAIN])).text, workers, plural(workers),
+           ranks, plural(ranks), rig->device->backend->name, rig->device->hardware.text,
+           rig->threads, plural(rig->threads));
     if (why_workers)
         lk_say(log, "distributed.workers is %" PRId64 ", %s; set it to get these bits on any ranks",
                workers, why_workers);
@@ -87,8 +88,9 @@ static void say_progress(lk_reporter *self, const lk_step_report *step)
     if (quiet < SECONDS_BETWEEN_LINES / (step->ends_epoch || step->validation ? 10 : 1) &&
         !lk_training_is_over(self->rig->training))
         return;
-    lk_say(log, "epoch %" PRId64 ", step %" PRId64 " of %" PRId64 ": %s%s%s", step->epoch,
-           progress->at.steps, self->rig->timetable.steps, scores_text(&progress->epoch).text,
+    lk_say(log, "epoch %" PRId64 ", step %" PRId64 " of %s%" PRId64 ": %s%s%s", step->epoch,
+           progress->at.steps, self->rig->timetable.dealer.batching.in_tokens ? "about " : "",
+           self->rig->timetable.steps, scores_text(&progress->epoch).text,
            step->validation ? "; validation: " : "",
            step->validation ? scores_text(step->validation).text : "");
     self->said_at = lk_now();
@@ -157,18 +159,28 @@ static lk_status put_section(lk_attr *map, const char *key, lk_attr **section)
     return lk_attr_put(map, key, *section = lk_attr_new(LK_ATTR_MAP));
 }
 
+static lk_status describe_data(const lk_rig *rig, lk_attr *section)
+{
+    lk_attr *skipped;
+    for (int split = 0; split < LK_SPLITS; split++)
+        if (rig->data[split])
+            LK_TRY(lk_attr_put(section, lk_split_name(split),
+                               lk_attr_text(lk_dataset_hash_text(rig->data[split]).text)));
+    LK_TRY(put_section(section, "skipped", &skipped));
+    for (int split = 0; split < LK_SPLITS; split++)
+        if (rig->data[split])
+            LK_TRY(lk_attr_put(skipped, lk_split_name(split),
+                               lk_attr_int(lk_facts_of(rig->data[split])->skipped)));
+    return LK_OK;
+}
+
 /* What the bits depend on, beside the job. */
 static lk_status describe_setting(const lk_rig *rig, lk_attr *summary)
 {
     lk_attr *section;
     const char *mpi = lk_comm_library(rig->job->comm);
     LK_TRY(put_section(summary, "data", &section));
-    LK_TRY(lk_attr_put(section, "train", lk_attr_text(lk_dataset_hash_text(rig->train).text)));
-    if (rig->validation)
-        LK_TRY(lk_attr_put(section, "validation",
-                           lk_attr_text(lk_dataset_hash_text(rig->validation).text)));
-    if (rig->test)
-        LK_TRY(lk_attr_put(section, "test", lk_attr_text(lk_dataset_hash_text(rig->test).text)));
+    LK_TRY(describe_data(rig, section));
     LK_TRY(put_section(summary, "versions", &section));
     LK_TRY(lk_attr_put(section, "lockstep", lk_attr_text(lk_version())));
     LK_TRY(lk_attr_put(section, "compiler", lk_attr_text(__VERSION__)));
@@ -212,7 +224,7 @@ static lk_status describe_training(const lk_reporter *self, int64_t bytes_sent, 
 static bool ended_early(const lk_rig *rig)
 {
     return lk_training_is_over(rig->training) &&
-           lk_training_progress(rig->training)->at.steps < rig->timetable.steps;
+           !lk_timetable_is_over(&rig->timetable, &lk_training_progress(rig->training)->at);
 }
 
 static lk_status describe_validation(const lk_rig *rig, lk_attr *summary)
@@ -257,7 +269,7 @@ static lk_status describe(const lk_reporter *self, const lk_error *outcome, int6
         LK_TRY(lk_attr_put(summary, "changes", lk_attr_copy(self->changes)));
     if (ended_early(self->rig))
         LK_TRY(lk_attr_put(summary, "ended_early", lk_attr_bool(true)));
-    if (self->rig->validation)
+    if (self->rig->data[LK_VALIDATION])
         LK_TRY(describe_validation(self->rig, summary));
     if (test) {
         lk_attr *section;

@@ -34,72 +34,61 @@ static lk_status open_device(lk_rig *rig)
     return LK_OK;
 }
 
-static lk_status open_split(const lk_rig *rig, const char *split, lk_dataset **out)
+static lk_status open_model_and_data(lk_rig *rig, bool training)
 {
-    const lk_attr *data = lk_attr_get(rig->settings, "data");
-    lk_dataset_desc desc = {
-        .sources = lk_attr_get(data, split),
-        .root = lk_get_text(data, "root"),
+    LK_TRY(lk_network_build(&rig->network, rig->settings, lk_budget_available(rig->transport)));
+    lk_dataset_desc common = {
+        .settings = lk_attr_get(rig->settings, "data"),
         .fields = rig->network.fields.items,
         .field_count = rig->network.fields.count,
         .seed = (uint64_t)lk_get_int(rig->settings, "seed"),
+        .cores = rig->threads,
         .log = &rig->job->log,
     };
-    return lk_attr_count(desc.sources) ? lk_dataset_open(&desc, out) : LK_OK;
+    for (lk_split split = training ? LK_TRAIN : LK_TEST; split < LK_SPLITS; split++)
+        LK_TRY(lk_splits_open(rig->data, &common, split));
+    return LK_OK;
 }
 
 static lk_status truncate_sequences(const lk_rig *rig)
 {
     const lk_attr *steps = lk_attr_get(lk_attr_get(rig->settings, "data"), "truncate");
-    if (!steps)
-        return LK_OK;
-    lk_status status =
-        lk_attr_get(lk_attr_get(rig->settings, "training"), "minibatch")->kind == LK_ATTR_INT
-            ? lk_dataset_truncate(rig->train, steps->integer)
-            : lk_fail(LK_ERR_ARGUMENT, "a sequence keeps its place in the minibatch, so "
-                                       "training.minibatch must be one number");
+    lk_status status = steps ? lk_dataset_truncate(rig->data[LK_TRAIN], steps->integer) : LK_OK;
     return status == LK_OK ? LK_OK : lk_fail_context_at(status, steps->place, "data.truncate");
-}
-
-static lk_status open_model_and_data(lk_rig *rig, bool training)
-{
-    LK_TRY(lk_network_build(&rig->network, rig->settings, lk_budget_available(rig->transport)));
-    if (training) {
-        LK_TRY(open_split(rig, "train", &rig->train));
-        LK_TRY(open_split(rig, "validation", &rig->validation));
-    }
-    return open_split(rig, "test", &rig->test);
 }
 
 static lk_status plan_training(lk_rig *rig)
 {
     lk_attr *settings = rig->settings;
-    if (rig->validation && !lk_attr_get(settings, "validation")) {
+    if (rig->data[LK_VALIDATION] && !lk_attr_get(settings, "validation")) {
         LK_TRY(lk_attr_put(settings, "validation", lk_attr_new(LK_ATTR_MAP)));
         LK_TRY(lk_validation_check(lk_attr_get(settings, "validation")));
     }
     LK_TRY(truncate_sequences(rig));
+    const lk_attr *data = lk_attr_get(settings, "data");
+    rig->timetable =
+        (lk_timetable){{rig->data[LK_TRAIN], .batching.pool = lk_get_int(data, "bucket")},
+                       lk_get_int(data, "shuffle"),
+                       rig->network.objective.loss->graph->seed};
     return lk_timetable_make(&rig->timetable, lk_attr_get(settings, "training"),
-                             lk_attr_get(settings, "learner"), lk_dataset_count(rig->train));
+                             lk_attr_get(settings, "learner"));
 }
 
 /* Each rank reads the data for itself, and copies on different hosts can differ. */
 static lk_status check_same_data(const lk_rig *rig)
 {
     lk_comm *comm = rig->job->comm;
-    static const char *const splits[] = {"train", "validation", "test"};
-    uint64_t own[] = {rig->train ? lk_dataset_hash(rig->train) : 0,
-                      rig->validation ? lk_dataset_hash(rig->validation) : 0,
-                      rig->test ? lk_dataset_hash(rig->test) : 0};
-    uint64_t first[] = {own[0], own[1], own[2]};
+    uint64_t own[LK_SPLITS], first[LK_SPLITS];
+    for (int split = 0; split < LK_SPLITS; split++)
+        first[split] = own[split] = rig->data[split] ? lk_dataset_hash(rig->data[split]) : 0;
     LK_TRY(lk_comm_broadcast_value(comm, first, sizeof first));
     lk_status status = LK_OK;
-    for (size_t i = 0; status == LK_OK && i < LK_COUNT(splits); i++)
-        if (own[i] != first[i])
+    for (int split = 0; status == LK_OK && split < LK_SPLITS; split++)
+        if (own[split] != first[split])
             status = lk_fail(LK_ERR_MISMATCH,
                              "data.%s on host %s differs from rank 0's; give every host the same "
                              "files",
-                             splits[i], lk_comm_host(comm, lk_comm_rank(comm)));
+                             lk_split_name(split), lk_comm_host(comm, lk_comm_rank(comm)));
     return lk_comm_agree(comm, status);
 }
 
@@ -136,19 +125,20 @@ lk_status lk_rig_default_workers(lk_rig *rig, int64_t workers)
 
 lk_training_desc lk_rig_training_desc(lk_rig *rig)
 {
+    bool trains = rig->timetable.count; /* an evaluation may open that split for its legend */
     return (lk_training_desc){
         .transport = rig->transport,
         .objective = &rig->network.objective,
-        .train = rig->train,
-        .validation_data = rig->validation,
-        .test = rig->test,
+        .train = trains ? rig->data[LK_TRAIN] : NULL,
+        .validation_data = trains ? rig->data[LK_VALIDATION] : NULL,
+        .test = rig->data[LK_TEST],
         .timetable = &rig->timetable,
-        .shuffle = lk_get_int(lk_attr_get(rig->settings, "data"), "shuffle"),
         .training = lk_attr_get(rig->settings, "training"),
         .learner = lk_attr_get(rig->settings, "learner"),
         .distributed = lk_attr_get(rig->settings, "distributed"),
         .checkpoint = lk_attr_get(rig->settings, "checkpoint"),
-        .validation = rig->validation ? lk_attr_get(rig->settings, "validation") : NULL,
+        .validation =
+            trains && rig->data[LK_VALIDATION] ? lk_attr_get(rig->settings, "validation") : NULL,
         .host = rig->host,
         .keeps_values = rig->borrows,
         .stop = &rig->job->stop,
@@ -177,11 +167,9 @@ lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_at
 void lk_rig_close(lk_rig *rig)
 {
     lk_training_destroy(rig->training);
-    if (!rig->borrows) {
-        lk_dataset_close(rig->train);
-        lk_dataset_close(rig->validation);
-        lk_dataset_close(rig->test);
-    }
+    lk_timetable_free(&rig->timetable);
+    if (!rig->borrows)
+        lk_splits_close(rig->data);
     lk_network_free(&rig->network);
     lk_transport_close(rig->transport);
     lk_device_close(rig->device);

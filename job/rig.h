@@ -4,6 +4,7 @@
 
 #include "job/job.h"
 #include "job/network.h"
+#include "job/splits.h"
 #include "train/training.h"
 
 /* Starts zeroed, except for `job`, `host` and what it borrows, or a loaded model in
@@ -15,7 +16,7 @@ typedef struct lk_rig {
     lk_device *device;
     lk_transport *transport;
     lk_network network;
-    lk_dataset *train, *validation, *test;
+    lk_dataset *data[LK_SPLITS];
     lk_timetable timetable;
     lk_learner_host *host;
     bool borrows; /* a program's graph and data, which are there from the start */

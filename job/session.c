@@ -3,8 +3,6 @@
 
 #include "graph/op.h"
 
-static const char *const split_names[LK_SPLITS] = {"train", "validation", "test"};
-
 static const lk_option data_option[] = {{"data", LK_OPTION_MAP, "{}", "how it is read"}, {0}};
 
 static lk_status check_own(lk_session *session)
@@ -76,13 +74,9 @@ lk_status lk_session_set_data(lk_session *session, const char *split, const lk_v
     LK_TRY(lk_session_check_idle(session, __func__));
     if (!session->given.job)
         return lk_fail(LK_ERR_ARGUMENT, "%s: the session of a job reads that job's data", __func__);
-    lk_hint hint = {.wrong = split ? split : ""};
-    for (int i = 0; i < LK_SPLITS; i++) {
-        lk_hint_offer(&hint, split_names[i]);
-        if (strcmp(hint.wrong, split_names[i]) == 0)
-            return lk_given_data_open(&session->data[i], &session->given, inputs, values, count);
-    }
-    return lk_fail(LK_ERR_ARGUMENT, "unknown split '%s'; %s", hint.wrong, lk_hint_text(&hint).text);
+    lk_split which;
+    LK_TRY(lk_split_named(split, &which));
+    return lk_given_data_open(&session->data[which], &session->given, inputs, values, count);
 }
 
 lk_status lk_session_set_rule(lk_session *session, const char *name, lk_rule_fn *rule, void *user)

@@ -3,10 +3,9 @@
 #define LK_JOB_SESSION_H
 
 #include "job/given.h"
+#include "job/splits.h"
 #include "lockstep/session.h"
 #include "train/training.h"
-
-typedef enum lk_split { LK_TRAIN, LK_VALIDATION, LK_TEST, LK_SPLITS } lk_split;
 
 typedef struct lk_listener {
     lk_report_fn *call;

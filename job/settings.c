@@ -1,8 +1,8 @@
 /* The keys of a job. Each room checks its own section. */
-#include "base/file.h"
 #include "distributed/strategy.h"
 #include "job/given.h"
 #include "job/network.h"
+#include "job/splits.h"
 #include "train/training.h"
 
 static const lk_option job_options[] = {
@@ -26,32 +26,6 @@ static const lk_option job_options[] = {
     {"checkpoint", LK_OPTION_MAP, "{}", "when to save"},
     {0},
 };
-
-static const lk_option data_options[] = {
-    {"root", LK_OPTION_TEXT, ".", "the folder of the sources' paths"},
-    {"shuffle", LK_OPTION_BOOL, "true", "whether each epoch has a new order"},
-    {"truncate", LK_OPTION_COUNT, "null", "the steps of a sequence that one training step takes"},
-    {"train", LK_OPTION_MAP, "null", "sources to train on", .list_limit = LK_ANY_LENGTH},
-    {"validation", LK_OPTION_MAP, "null", "sources to validate on, while training",
-     .list_limit = LK_ANY_LENGTH},
-    {"test", LK_OPTION_MAP, "null", "sources to test on, at the end", .list_limit = LK_ANY_LENGTH},
-    {0},
-};
-
-static lk_status check_data(lk_attr *data, const char *folder)
-{
-    LK_TRY(lk_options_check(data, data_options, "data"));
-    LK_TRY(lk_sources_check(lk_attr_get(data, "train")));
-    LK_TRY(lk_sources_check(lk_attr_get(data, "validation")));
-    LK_TRY(lk_sources_check(lk_attr_get(data, "test")));
-    lk_attr *root = lk_attr_get(data, "root");
-    char *absolute = lk_path_join(folder, root->text);
-    if (!absolute)
-        return LK_ERR_NOMEM;
-    free(root->text);
-    root->text = absolute;
-    return LK_OK;
-}
 
 static lk_status check_sections(lk_attr *settings)
 {
@@ -79,7 +53,7 @@ lk_status lk_job_check(lk_attr *settings, const char *folder)
 {
     LK_TRY(lk_options_check(settings, job_options, "the job"));
     LK_TRY(lk_network_check(settings, folder));
-    LK_TRY(check_data(lk_attr_get(settings, "data"), folder));
+    LK_TRY(lk_data_check(lk_attr_get(settings, "data"), folder));
     return check_sections(settings);
 }
 
@@ -97,10 +71,8 @@ lk_status lk_job_check_part(lk_attr *settings, const char *const keys[], const l
     for (size_t i = 0; keys[i]; i++)
         part[i] = *option_named(job_options, keys[i]);
     LK_TRY(lk_options_check_all(settings, (const lk_option *const[]){part, more, NULL}, owner));
-    const lk_option order[] = {
-        *option_named(data_options, "shuffle"), *option_named(data_options, "truncate"), {0}};
     if (lk_attr_get(settings, "data"))
-        LK_TRY(lk_options_check(lk_attr_get(settings, "data"), order, "data"));
+        LK_TRY(lk_options_check(lk_attr_get(settings, "data"), lk_order_options, "data"));
     return check_sections(settings);
 }
 
@@ -108,9 +80,11 @@ lk_status lk_job_require(const lk_attr *settings, const char *section, const cha
                          const char *command)
 {
     const lk_attr *map = section ? lk_attr_get(settings, section) : settings;
-    if (lk_attr_count(lk_attr_get(map, key)))
+    lk_split split;
+    if (section && lk_split_named(key, &split) == LK_OK ? lk_has_split(map, split)
+                                                        : lk_attr_count(lk_attr_get(map, key)))
         return LK_OK;
-    const lk_option *option = option_named(section ? data_options : job_options, key);
+    const lk_option *option = option_named(section ? lk_split_options : job_options, key);
     return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(map, key), "to %s, the job needs '%s%s%s': %s",
                       command, section ? section : "", section ? "." : "", key, option->doc);
 }

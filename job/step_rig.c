@@ -24,7 +24,7 @@ static lk_status compile(lk_step_rig *r, lk_learner_host *host)
         .transport = rig->transport,
         .replica = &r->replica,
         .objective = &r->given.objective,
-        .minibatch = lk_get_int(rig->settings, "carry"),
+        .minibatch.size = lk_get_int(rig->settings, "carry"),
         .carries = lk_attr_get(rig->settings, "carry"),
         .distributed = lk_attr_get(rig->settings, "distributed"),
         .learner = learner,

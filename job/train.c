@@ -31,12 +31,12 @@ static lk_status lend_graph_and_data(lk_rig *rig, const lk_session *session)
     rig->borrows = true;
     rig->job->loaded_at = lk_now();
     rig->network.objective = session->given.objective;
-    rig->train = session->data[LK_TRAIN].dataset;
-    rig->validation = session->data[LK_VALIDATION].dataset;
-    rig->test = session->data[LK_TEST].dataset;
-    if (!rig->train || (!rig->validation && lk_attr_get(session->job->settings, "validation")))
+    for (int split = 0; split < LK_SPLITS; split++)
+        rig->data[split] = session->data[split].dataset;
+    if (!rig->data[LK_TRAIN] ||
+        (!rig->data[LK_VALIDATION] && lk_attr_get(session->job->settings, "validation")))
         return lk_fail(LK_ERR_ARGUMENT, "the session needs lk_session_set_data() for \"%s\"",
-                       rig->train ? "validation" : "train");
+                       rig->data[LK_TRAIN] ? "validation" : "train");
     return LK_PUSH(rig->network.layers, session->output);
 }
 
@@ -141,7 +141,7 @@ static lk_status train_and_test(run *r, lk_scores *scores)
     lk_comm *comm = r->rig.job->comm;
     LK_TRY(lk_training_train(r->rig.training));
     LK_TRY(lk_comm_agree(comm, deliver_model(r)));
-    if (!r->rig.test)
+    if (!r->rig.data[LK_TEST])
         return LK_OK;
     LK_TRY(lk_training_test(r->rig.training, scores));
     const lk_position *at = &lk_training_progress(r->rig.training)->at;
@@ -160,7 +160,7 @@ static lk_status finish(run *r)
     lk_status summed = lk_comm_add_up(comm, &bytes_sent);
     if (outcome.status == LK_OK)
         lk_error_keep(&outcome, summed);
-    bool tested = r->rig.test && outcome.status == LK_OK;
+    bool tested = r->rig.data[LK_TEST] && outcome.status == LK_OK;
     lk_status written = lk_comm_agree(
         comm, lk_report_end(&r->reporter, &outcome, bytes_sent, tested ? &scores : NULL));
     return outcome.status == LK_OK ? written : lk_error_raise(&outcome);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "device/value.h"
+#include "readers/blob.h"
 
 typedef enum lk_stored_type {
     LK_STORED_U8,
@@ -21,21 +22,12 @@ typedef enum lk_stored_type {
 
 int64_t lk_stored_size(lk_stored_type type);
 
-/* Starts zeroed. */
-typedef struct lk_array {
-    char *file; /* its contents: mapped, or in memory from malloc() */
-    size_t file_size;
-    bool is_mapped;
+/* Whether values stored at this address can be used as `dtype` where they lie. */
+bool lk_stored_is(lk_stored_type type, const void *values, lk_dtype dtype);
 
-    const char *values; /* row-major and little-endian, but not necessarily aligned */
-    lk_stored_type type;
-    int64_t count;
-    lk_shape sample;
-} lk_array;
-
-/* Reads or maps a file, or inflates it if it is gzip, whatever its name. */
-lk_status lk_array_open(lk_array *array, const char *path);
-void lk_array_close(lk_array *array);
+/* The values are little-endian, but not necessarily aligned. */
+void lk_stored_convert(lk_stored_type type, const char *values, int64_t count, lk_dtype dtype,
+                       void *out);
 
 typedef struct lk_array_header {
     size_t size;
@@ -45,19 +37,21 @@ typedef struct lk_array_header {
     int64_t dims[LK_MAX_RANK + 1];
 } lk_array_header;
 
-lk_status lk_npy_read_header(const lk_array *array, lk_array_header *header);
+/* It gets the start of a file: all of it, or enough for any header. */
+typedef lk_status lk_header_fn(const unsigned char *bytes, size_t size, lk_array_header *header);
+lk_header_fn lk_npy_parse_header, lk_idx_parse_header;
 
-/* Takes the values that follow a header, after checking that the file holds exactly those. */
-lk_status lk_array_adopt(lk_array *array, const lk_array_header *header);
+lk_status lk_array_read_header(const lk_blob *blob, lk_header_fn *parse, lk_array_header *header);
 
-/* Converts values [first, first + count). */
-void lk_array_convert(const lk_array *array, int64_t first, int64_t count, lk_dtype dtype,
-                      void *out);
+typedef struct lk_array {
+    int64_t start; /* of the values in the blob, which are row-major and little-endian */
+    lk_stored_type type;
+    int64_t count;
+    lk_shape sample;
+} lk_array;
 
-/* The first value that is not finite once converted, or -1. */
-int64_t lk_array_find_non_finite(const lk_array *array, lk_dtype dtype);
-
-/* It depends on the values, their type and their number, and not on how the file packs them. */
-uint64_t lk_array_hash(const lk_array *array, uint64_t seed);
+/* Takes the values that follow a header, after checking that the file holds exactly those. If they
+ * lie in another order, it replaces `*blob` by a copy. */
+lk_status lk_array_adopt(lk_array *array, const lk_array_header *header, lk_blob **blob);
 
 #endif

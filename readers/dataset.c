@@ -1,270 +1,263 @@
-#include "readers/dataset.h"
-
+/* Opening a dataset: which source feeds which input. */
 #include "base/file.h"
 #include "base/hash.h"
-#include "base/options.h"
 #include "readers/formats.h"
+#include "readers/given.h"
+#include "readers/joined.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
-#define FORMAT                                                \
-    {                                                         \
-        "format", LK_OPTION_TEXT, NULL, "the source's format" \
-    }
-#define PATH                                                           \
-    {                                                                  \
-        "path", LK_OPTION_TEXT, NULL, "the file, which may be gzipped" \
-    }
-
-static const lk_option array_options[] = {
-    FORMAT,
-    PATH,
-    {"input", LK_OPTION_TEXT, NULL, "the name of the input that it feeds"},
-    {0},
-};
-
-static const lk_option ctf_options[] = {
-    FORMAT,
-    PATH,
-    {"fields", LK_OPTION_MAP, "null", "the stream of each input; by default their own names"},
-    {0},
-};
-
-static const lk_option synthetic_options[] = {
-    FORMAT,
-    {"count", LK_OPTION_COUNT, NULL, "the number of samples, or of sequences"},
-    {"length", LK_OPTION_COUNT, "null", "of each sequence"},
-    {0},
-};
-
-/* A source that names no input feeds those that no other does. */
-static const struct format {
-    const char *name;
-    const lk_option *options;
-    lk_status (*parse)(lk_array *array); /* of a file that holds one array */
-} formats[] = {
-    {"idx", array_options, lk_idx_parse},
-    {"npy", array_options, lk_npy_parse},
-    {"ctf", ctf_options},
-    {"synthetic", synthetic_options},
-};
-
-struct lk_dataset {
-    size_t count;
-    lk_column *columns;
-    uint64_t hash;
-    int64_t truncation, pieces;
-};
-
-static const char *name_at(size_t index)
-{
-    return formats[index].name;
-}
-
-static lk_status format_of(const lk_attr *source, const struct format **format)
-{
-    size_t index;
-    LK_TRY(lk_options_select(source, "format", "source", name_at, LK_COUNT(formats), &index));
-    *format = &formats[index];
-    return LK_OK;
-}
-
-lk_status lk_sources_check(lk_attr *sources)
-{
-    for (size_t i = 0; i < lk_attr_count(sources); i++) {
-        const struct format *format;
-        LK_TRY(format_of(lk_attr_item(sources, i), &format));
-        LK_TRY(lk_options_check(lk_attr_item(sources, i), format->options,
-                                lk_phrase_of("the %s source", format->name).text));
-    }
-    return LK_OK;
-}
+#define NO_SOURCE SIZE_MAX
 
 int lk_dataset_field(const lk_dataset *dataset, const char *name)
 {
-    int index = (int)dataset->count - 1;
-    while (index >= 0 && strcmp(dataset->columns[index].field->name, name) != 0)
+    int index = (int)dataset->facts.field_count - 1;
+    while (index >= 0 && strcmp(dataset->facts.fields[index].name, name) != 0)
         index--;
     return index;
 }
 
-static lk_status assign(lk_dataset *dataset, const lk_attr *source, const char *name,
-                        const char *place)
+static lk_status assign(lk_dataset *dataset, const lk_dataset_desc *desc, const char *name,
+                        const char *place, size_t source)
 {
     int index = lk_dataset_field(dataset, name);
+    if (index < 0 && desc->is_partial)
+        return LK_OK;
     if (index < 0) {
         lk_hint hint = {.wrong = name};
-        for (size_t i = 0; i < dataset->count; i++)
-            lk_hint_offer(&hint, dataset->columns[i].field->name);
+        for (size_t i = 0; i < desc->field_count; i++)
+            lk_hint_offer(&hint, desc->fields[i].name);
         return lk_fail_at(LK_ERR_ARGUMENT, place, "unknown input '%s'; %s", name,
                           lk_hint_text(&hint).text);
     }
-    if (dataset->columns[index].source)
+    if (dataset->origins[index].source != NO_SOURCE || (desc->given && desc->given[index].format))
         return lk_fail_at(LK_ERR_ARGUMENT, place,
                           "the input '%s' already has a source in this split; give each input one",
                           name);
-    dataset->columns[index].source = source;
+    dataset->origins[index].source = source;
     return LK_OK;
 }
 
-static lk_status assign_streams(lk_dataset *dataset, const lk_attr *source, const lk_attr *fields)
+static lk_status assign_named(lk_dataset *dataset, const lk_dataset_desc *desc, size_t number,
+                              bool *names_any)
 {
-    for (size_t i = 0; i < fields->children.count; i++) {
-        const lk_attr *stream = fields->children.items[i];
-        if (!stream->text || stream->kind == LK_ATTR_NULL)
-            return lk_fail_at(LK_ERR_ARGUMENT, stream->place,
-                              "'%s' is %s, but must be the name of a stream in the file",
-                              stream->key, lk_attr_phrase(stream).text);
-        LK_TRY(assign(dataset, source, stream->key, stream->place));
+    const lk_source *source = &dataset->indexes[number].source;
+    *names_any = false;
+    for (size_t i = 0; i < LK_COUNT(source->format->feeds) && source->format->feeds[i]; i++) {
+        const lk_attr *named = lk_attr_get(source->options, source->format->feeds[i]);
+        *names_any = *names_any || named;
+        if (named && named->kind != LK_ATTR_MAP)
+            LK_TRY(assign(dataset, desc, named->text, named->place, number));
+        for (size_t k = 0; named && k < named->children.count; k++)
+            LK_TRY(assign(dataset, desc, named->children.items[k]->key,
+                          named->children.items[k]->place, number));
     }
     return LK_OK;
 }
 
-static lk_status assign_sources(lk_dataset *dataset, const lk_attr *sources)
+static lk_status add_listed(lk_dataset *dataset, const lk_dataset_desc *desc, size_t *rest)
 {
-    const lk_attr *rest = NULL;
-    for (size_t i = 0; i < lk_attr_count(sources); i++) {
-        const lk_attr *source = lk_attr_item(sources, i);
-        if (lk_attr_get(source, "input"))
-            LK_TRY(assign(dataset, source, lk_get_text(source, "input"),
-                          lk_place_of(source, "input")));
-        else if (lk_attr_get(source, "fields"))
-            LK_TRY(assign_streams(dataset, source, lk_attr_get(source, "fields")));
-        else if (rest)
-            return lk_fail_at(LK_ERR_ARGUMENT, source->place,
-                              "a second %s source has no input left to feed; remove it%s",
-                              lk_get_text(source, "format"),
-                              lk_attr_get(source, "path") ? ", or give each its 'fields'" : "");
-        else
-            rest = source;
+    for (size_t i = 0; i < lk_attr_count(desc->sources); i++) {
+        lk_source *source = &dataset->indexes[dataset->index_count++].source;
+        bool names_any;
+        source->options = lk_attr_item(desc->sources, i);
+        LK_TRY(lk_format_of(source->options, &source->format));
+        LK_TRY(assign_named(dataset, desc, i, &names_any));
+        if (!names_any && *rest != NO_SOURCE)
+            return lk_fail_at(
+                LK_ERR_ARGUMENT, source->options->place,
+                "a second %s source has no input left to feed; remove it%s", source->format->name,
+                source->format->feeds[0]
+                    ? lk_phrase_of(", or give each its '%s'", source->format->feeds[0]).text
+                    : "");
+        *rest = names_any ? *rest : i;
     }
-    for (size_t i = 0; i < dataset->count; i++) {
-        lk_column *c = &dataset->columns[i];
-        if (!c->source && !(c->source = rest))
-            return lk_fail_at(LK_ERR_ARGUMENT, sources->place,
+    return LK_OK;
+}
+
+static size_t add_given(lk_dataset *dataset, lk_given_source given)
+{
+    size_t number = 0;
+    while (number < dataset->index_count && dataset->indexes[number].source.state != given.state)
+        number++;
+    if (number == dataset->index_count)
+        dataset->indexes[dataset->index_count++].source =
+            (lk_source){given.format, .state = (void *)given.state};
+    return number;
+}
+
+static lk_status assign_sources(lk_dataset *dataset, const lk_dataset_desc *desc)
+{
+    size_t rest = NO_SOURCE;
+    for (size_t i = 0; i < desc->field_count; i++)
+        dataset->origins[i].source = NO_SOURCE;
+    LK_TRY(add_listed(dataset, desc, &rest));
+    for (size_t i = 0; i < desc->field_count; i++) {
+        size_t *source = &dataset->origins[i].source;
+        if (desc->given && desc->given[i].format)
+            *source = add_given(dataset, desc->given[i]);
+        if (*source == NO_SOURCE && (*source = rest) == NO_SOURCE)
+            return lk_fail_at(LK_ERR_ARGUMENT, desc->sources ? desc->sources->place : NULL,
                               "no source in data.%s feeds the input '%s'; add one with input: %s, "
                               "or list it under a source's 'fields'",
-                              sources->key, c->field->name, c->field->name);
+                              desc->split, desc->fields[i].name, desc->fields[i].name);
     }
     return LK_OK;
 }
 
-static lk_status read_file(lk_dataset *dataset, lk_column *c, const char *path, const lk_log *log)
+/* Gives the sources their fields, and drops those that have none. */
+static lk_status deal_fields(lk_dataset *dataset)
 {
-    const struct format *format;
-    LK_TRY(format_of(c->source, &format));
-    if (!format->parse)
-        return c->value ? LK_OK
-                        : lk_ctf_read(path, c->source, dataset->columns, dataset->count, log);
-    LK_TRY(lk_array_open(&c->array, path));
-    lk_status status = format->parse(&c->array);
-    if (status == LK_OK)
-        status = lk_column_adopt_array(c, path, log);
-    return status == LK_OK ? LK_OK : lk_fail_context(status, "%s", path);
-}
-
-static lk_status open_column(lk_dataset *dataset, lk_column *c, const lk_dataset_desc *desc)
-{
-    if (!lk_attr_get(c->source, "path"))
-        return lk_synthesize(c, lk_random_key(desc->seed, desc->sources->key, c->field->name));
-    char *path = lk_path_join(desc->root, lk_get_text(c->source, "path"));
-    lk_status status = path ? read_file(dataset, c, path, desc->log) : LK_ERR_NOMEM;
-    free(path);
+    size_t kept = 0, slot = 0, listed = dataset->index_count;
+    lk_status status = LK_OK;
+    for (size_t number = 0; status == LK_OK && number < listed; number++) {
+        lk_source source = dataset->indexes[number].source;
+        status = LK_NEW(source.fields, dataset->facts.field_count);
+        for (size_t i = 0; status == LK_OK && i < dataset->facts.field_count; i++) {
+            if (dataset->origins[i].source != number)
+                continue;
+            dataset->origins[i] = (lk_origin){kept, source.field_count, slot++};
+            source.fields[source.field_count++] = &dataset->facts.fields[i];
+        }
+        if (source.field_count)
+            dataset->indexes[kept++].source = source;
+        else
+            free((void *)source.fields);
+    }
+    dataset->index_count = kept;
     return status;
 }
 
-static lk_phrase label_of(const lk_column *c)
+static lk_status open_source(lk_dataset *dataset, const lk_dataset_desc *desc, lk_index *index)
 {
-    const char *path = lk_get_text(c->source, "path");
-    return !c->source ? lk_phrase_of("'%s'", c->field->name)
-                      : lk_phrase_of("%s", path ? path : "the synthetic source");
-}
-
-static lk_status check_lengths(const lk_column *a, const lk_column *b)
-{
-    if (!a->field->axis || !b->field->axis || strcmp(a->field->axis, b->field->axis) != 0)
-        return LK_OK;
-    for (int64_t i = 0; i < lk_column_count(a); i++)
-        if (lk_column_length(a, i) != lk_column_length(b, i))
-            return lk_fail(
-                LK_ERR_DATA,
-                "sequence %" PRId64 " has %" PRId64 " steps in '%s' and %" PRId64
-                " in '%s', which share the axis '%s'; give one its own, as sequence: NAME",
-                i, lk_column_length(a, i), a->field->name, lk_column_length(b, i), b->field->name,
-                a->field->axis);
+    lk_source *source = &index->source;
+    const char *root = lk_get_text(desc->settings, "root");
+    const char *path = lk_get_text(source->options, "path");
+    source->root = root ? root : ".";
+    source->key = lk_hash(desc->seed, desc->split, strlen(desc->split));
+    source->log = desc->log;
+    if (path && !(source->path = lk_path_join(source->root, path)))
+        return LK_ERR_NOMEM;
+    index->max_errors =
+        lk_get_int(lk_attr_get(source->options, "max_errors") ? source->options : desc->settings,
+                   "max_errors");
+    index->wants_keys = dataset->index_count > 1;
+    LK_TRY(lk_index_open(index, desc->legend));
+    for (size_t i = 0; source->legend && i < source->legend->children.count; i++) {
+        const lk_attr *entry = source->legend->children.items[i];
+        if (!dataset->facts.legend && !(dataset->facts.legend = lk_attr_new(LK_ATTR_MAP)))
+            return LK_ERR_NOMEM;
+        LK_TRY(lk_attr_put(dataset->facts.legend, entry->key, lk_attr_copy(entry)));
+    }
     return LK_OK;
 }
 
-/* With the columns before it. */
-static lk_status join(lk_dataset *dataset, const lk_column *c)
+static int threads_for(const lk_dataset *dataset, const lk_dataset_desc *desc)
 {
-    const lk_column *first = dataset->columns;
-    const char *unit = c->field->axis || first->field->axis ? "sequence" : "sample";
-    if (lk_column_count(c) != lk_column_count(first))
-        return lk_fail(LK_ERR_DATA,
-                       "%s has %" PRId64 " %ss, but %s has %" PRId64
-                       "; the sources are joined %s by %s, so they must be equally long",
-                       label_of(c).text, lk_column_count(c), unit, label_of(first).text,
-                       lk_column_count(first), unit, unit);
-    for (const lk_column *earlier = first; earlier < c; earlier++)
-        LK_TRY(check_lengths(earlier, c));
-    return LK_OK;
+    bool is_worth_it = false;
+    for (size_t i = 0; i < dataset->index_count; i++) {
+        const lk_source *source = &dataset->indexes[i].source;
+        if (source->is_serial)
+            return 0;
+        is_worth_it = is_worth_it || source->is_costly ||
+                      (source->blob && !lk_blob_is_in_memory(source->blob));
+    }
+    if (lk_attr_get(desc->settings, "threads"))
+        return (int)lk_get_int(desc->settings, "threads");
+    return is_worth_it ? desc->cores : 0;
 }
 
-static lk_status create(const lk_field fields[], size_t count, lk_dataset **out)
+static lk_status in_split(lk_status status, const lk_dataset_desc *desc, const lk_attr *source)
 {
-    LK_TRY(LK_NEW(*out, 1));
-    LK_TRY(LK_NEW((*out)->columns, count));
-    for (; (*out)->count < count; (*out)->count++)
-        (*out)->columns[(*out)->count].field = &fields[(*out)->count];
-    return LK_OK;
+    if (status == LK_OK || !source)
+        return status;
+    return lk_fail_context_at(status,
+                              lk_place_of(source, lk_attr_get(source, "path") ? "path" : "count"),
+                              "data.%s", desc->split);
 }
 
 lk_status lk_dataset_open(const lk_dataset_desc *desc, lk_dataset **out)
 {
-    LK_TRY(create(desc->fields, desc->field_count, out));
-    LK_TRY(assign_sources(*out, desc->sources));
-    for (lk_column *c = (*out)->columns; c < (*out)->columns + desc->field_count; c++) {
-        lk_status status = open_column(*out, c, desc);
-        if (status == LK_OK)
-            status = join(*out, c);
-        if (status != LK_OK)
-            return lk_fail_context_at(
-                status, lk_place_of(c->source, lk_attr_get(c->source, "path") ? "path" : "count"),
-                "data.%s", desc->sources->key);
-    }
+    LK_TRY(LK_NEW(*out, 1));
+    lk_dataset *dataset = *out;
+    *dataset = (lk_dataset){{desc->fields, desc->field_count},
+                            .augments = strcmp(desc->split, "train") == 0,
+                            .seed = desc->seed,
+                            .settings = desc->settings};
+    if (!desc->field_count)
+        return lk_fail(LK_ERR_ARGUMENT, "the data have no inputs to feed");
+    LK_TRY(LK_NEW(dataset->origins, desc->field_count));
+    LK_TRY(LK_NEW(dataset->indexes, lk_attr_count(desc->sources) + desc->field_count));
+    LK_TRY(assign_sources(dataset, desc));
+    LK_TRY(deal_fields(dataset));
+    lk_index *end = dataset->indexes + dataset->index_count;
+    for (lk_index *index = dataset->indexes; index < end; index++)
+        LK_TRY(in_split(open_source(dataset, desc, index), desc, index->source.options));
+    dataset->facts.threads = threads_for(dataset, desc);
+    LK_TRY(in_split(lk_dataset_join(dataset, desc->log), desc, end[-1].source.options));
+    if (dataset->facts.skipped)
+        lk_say(desc->log, "warning: data.%s: %s bad %s skipped", desc->split,
+               lk_count_text(dataset->facts.skipped).text,
+               dataset->facts.skipped > 1 ? "records are" : "record is");
     return LK_OK;
 }
 
 lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const values[],
                                size_t count, lk_dataset **out)
 {
-    LK_TRY(create(fields, count, out));
-    for (size_t i = 0; i < count; i++) {
-        if (!((*out)->columns[i].value = values[i]))
-            return lk_fail(LK_ERR_ARGUMENT, "the value for '%s' is NULL", fields[i].name);
-        LK_TRY(lk_samples_check_fit(values[i], fields[i].name, &fields[i].shape, fields[i].axis));
-        LK_TRY(join(*out, &(*out)->columns[i]));
+    lk_given_source *given;
+    LK_TRY(LK_NEW(given, count));
+    lk_status status = LK_OK;
+    for (size_t i = 0; status == LK_OK && i < count; i++) {
+        given[i] = (lk_given_source){&lk_format_value, values[i]};
+        if (!values[i])
+            status = lk_fail(LK_ERR_ARGUMENT, "the value for '%s' is NULL", fields[i].name);
     }
-    return LK_OK;
+    if (status == LK_OK)
+        status = lk_dataset_open(
+            &(lk_dataset_desc){"", .given = given, .fields = fields, .field_count = count}, out);
+    free(given);
+    return status;
+}
+
+lk_status lk_dataset_hold_out(lk_dataset *dataset, double share, lk_dataset **out)
+{
+    int64_t count = llround(share * (double)dataset->records);
+    if (count < 1 || count >= dataset->records)
+        return lk_fail(LK_ERR_ARGUMENT, "a share of %s of %s records leaves none to %s",
+                       lk_real_text(share).text, lk_count_text(dataset->records).text,
+                       count < 1 ? "validate on" : "train on");
+    LK_TRY(LK_NEW(*out, 1));
+    **out = (lk_dataset){dataset->facts,   dataset->indexes,    dataset->index_count,
+                         dataset->origins, .is_held_out = true, .seed = dataset->seed,
+                         dataset->settings};
+    (*out)->facts.skipped = 0;
+    return lk_dataset_divide(dataset, count, *out);
 }
 
 void lk_dataset_close(lk_dataset *dataset)
 {
     if (!dataset)
         return;
-    for (size_t i = 0; i < dataset->count; i++)
-        lk_column_close(&dataset->columns[i]);
-    free(dataset->columns);
+    if (!dataset->is_held_out) {
+        for (size_t i = 0; i < dataset->index_count; i++)
+            lk_index_close(&dataset->indexes[i]);
+        free(dataset->indexes);
+        free(dataset->origins);
+        lk_attr_free(dataset->facts.legend);
+    }
+    lk_packed_free(&dataset->selection);
+    free(dataset->frame_ends.items);
     free(dataset);
 }
 
 lk_status lk_dataset_truncate(lk_dataset *dataset, int64_t steps)
 {
     const char *axis = NULL;
-    for (size_t i = 0; i < dataset->count; i++) {
-        const char *own = dataset->columns[i].field->axis;
+    for (size_t i = 0; i < dataset->facts.field_count; i++) {
+        const char *own = dataset->facts.fields[i].axis;
         if (own && axis && strcmp(own, axis) != 0)
             return lk_fail(LK_ERR_ARGUMENT,
                            "truncation cuts one sequence axis, but the inputs have '%s' and '%s'",
@@ -273,68 +266,33 @@ lk_status lk_dataset_truncate(lk_dataset *dataset, int64_t steps)
     }
     if (!axis)
         return lk_fail(LK_ERR_ARGUMENT, "truncation cuts sequences, but no input is one");
-    dataset->truncation = steps;
-    dataset->pieces = 0;
-    for (int64_t i = 0; i < lk_dataset_sequences(dataset); i++)
-        dataset->pieces += lk_ceil_div(lk_dataset_longest(dataset, i), steps);
-    return LK_OK;
+    dataset->facts.truncation = steps;
+    return lk_dataset_measure(dataset);
 }
 
-int64_t lk_dataset_truncation(const lk_dataset *dataset)
+const lk_dataset_facts *lk_facts_of(const lk_dataset *dataset)
 {
-    return dataset->truncation;
-}
-
-int64_t lk_dataset_sequences(const lk_dataset *dataset)
-{
-    return lk_column_count(dataset->columns);
+    return &dataset->facts;
 }
 
 int64_t lk_dataset_count(const lk_dataset *dataset)
 {
-    return dataset->truncation ? dataset->pieces : lk_dataset_sequences(dataset);
+    return dataset->facts.truncation ? dataset->pieces : dataset->facts.sequences;
 }
 
 /* It is worked out once, and only on request: a trainer gets a new dataset at every step. */
 uint64_t lk_dataset_hash(const lk_dataset *dataset)
 {
-    uint64_t hash = dataset->hash;
-    for (size_t i = 0; !dataset->hash && i < dataset->count; i++)
-        hash += lk_column_hash(&dataset->columns[i]);
+    if (dataset->hash)
+        return dataset->hash;
+    uint64_t hash = dataset->selection_hash;
+    for (const lk_origin *origin = dataset->origins;
+         origin < dataset->origins + dataset->facts.field_count; origin++)
+        hash += lk_index_field_hash(&dataset->indexes[origin->source], origin->field);
     return ((lk_dataset *)dataset)->hash = hash;
 }
 
 lk_phrase lk_dataset_hash_text(const lk_dataset *dataset)
 {
     return lk_phrase_of("xxh3:%016" PRIx64, lk_dataset_hash(dataset));
-}
-
-int64_t lk_dataset_length(const lk_dataset *dataset, int field, int64_t sequence)
-{
-    return lk_column_length(&dataset->columns[field], sequence);
-}
-
-int64_t lk_dataset_longest(const lk_dataset *dataset, int64_t sequence)
-{
-    int64_t longest = 1;
-    for (size_t i = 0; i < dataset->count; i++)
-        longest = lk_max(longest, lk_column_length(&dataset->columns[i], sequence));
-    return longest;
-}
-
-bool lk_dataset_continues(const lk_dataset *dataset, int field, int64_t sequence)
-{
-    const lk_value *value = dataset->columns[field].value;
-    return value && value->continues.count && value->continues.items[sequence];
-}
-
-void lk_dataset_read(const lk_dataset *dataset, int field, lk_steps steps, void *out)
-{
-    lk_column_read(&dataset->columns[field], steps, out);
-}
-
-lk_status lk_dataset_read_sparse(const lk_dataset *dataset, int field, lk_steps steps,
-                                 lk_value *out)
-{
-    return lk_column_read_sparse(&dataset->columns[field], steps, out);
 }

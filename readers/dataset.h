@@ -1,50 +1,61 @@
-/* A split of the data: sources joined sequence by sequence. Where an input has no sequence axis,
- * each of its samples counts as one. */
+/* A split of the data: sources joined sequence by sequence, without their bad records. Where an
+ * input has no sequence axis, each of its samples counts as one. readers/reading.h reads it. */
 #ifndef LK_READERS_DATASET_H
 #define LK_READERS_DATASET_H
 
-#include "base/attr.h"
-#include "base/log.h"
-#include "device/samples.h"
+#include "readers/source.h"
 
 typedef struct lk_dataset lk_dataset;
 
-/* What the model takes for one input. */
-typedef struct lk_field {
-    const char *name;
-    lk_dtype dtype;
-    lk_shape shape;
-    int64_t classes;  /* if not 0, it is one-hot, and a source may give the index */
-    const char *axis; /* the name of its sequence axis, or NULL */
-    bool sparse;
-} lk_field;
+/* A source that a program gives. Fields with the same `state` share one. */
+typedef struct lk_given_source {
+    const lk_format_def *format; /* NULL if the field has none */
+    const void *state;
+} lk_given_source;
 
-/* Checks a job's list of sources, without opening them. */
-lk_status lk_sources_check(lk_attr *sources);
-
+/* The dataset borrows all of it. */
 typedef struct lk_dataset_desc {
-    const lk_attr *sources; /* checked; its key names the split */
-    const char *root;
-    const lk_field *fields; /* borrowed for the dataset's life */
+    const char *split;            /* "train" is augmented */
+    const lk_attr *sources;       /* checked; may be NULL */
+    const lk_given_source *given; /* by field; may be NULL */
+    const lk_attr *settings;      /* a job's `data`, checked; may be NULL */
+    const lk_attr *legend;        /* of the training split or the model; may be NULL */
+    const lk_field *fields;
     size_t field_count;
+    bool is_partial; /* the sources may name other inputs too, which are left out */
     uint64_t seed;
+    int cores; /* the decoding threads, if the settings leave that open */
     const lk_log *log;
 } lk_dataset_desc;
 
-/* Checks all of the data against the fields, so that reading cannot fail later. The caller closes
- * `*out`, even after a failure. */
+/* The caller closes `*out`, even after a failure. */
 lk_status lk_dataset_open(const lk_dataset_desc *desc, lk_dataset **out);
 
 /* Likewise from a value for each field. It borrows them, and the fields. */
 lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const values[],
                                size_t count, lk_dataset **out);
+
+/* Moves a seeded share of the records into `*out`, which reads through the sources of `dataset`.
+ * The caller closes it, even after a failure. */
+lk_status lk_dataset_hold_out(lk_dataset *dataset, double share, lk_dataset **out);
 void lk_dataset_close(lk_dataset *dataset);
 
 /* Has training take each sequence in pieces of up to `steps`: see readers/dealer.h. */
 lk_status lk_dataset_truncate(lk_dataset *dataset, int64_t steps);
-int64_t lk_dataset_truncation(const lk_dataset *dataset); /* 0 if there is none */
 
-int64_t lk_dataset_sequences(const lk_dataset *dataset);
+typedef struct lk_dataset_facts {
+    const lk_field *fields;
+    size_t field_count;
+    int64_t sequences;
+    int64_t steps, longest; /* a sequence is as long as its longest field */
+    int64_t skipped;        /* bad records */
+    int64_t truncation;     /* 0 if there is none */
+    int64_t window;         /* so many sequences are shuffled together */
+    int threads;            /* that decode ahead */
+    lk_attr *legend;        /* of all its sources; NULL if none has one */
+} lk_dataset_facts;
+
+const lk_dataset_facts *lk_facts_of(const lk_dataset *dataset);
 
 /* What an epoch deals out: the sequences, or their pieces. */
 int64_t lk_dataset_count(const lk_dataset *dataset);
@@ -55,21 +66,5 @@ lk_phrase lk_dataset_hash_text(const lk_dataset *dataset);
 
 /* The index of the field of this name, or -1. */
 int lk_dataset_field(const lk_dataset *dataset, const char *name);
-
-int64_t lk_dataset_length(const lk_dataset *dataset, int field, int64_t sequence);
-int64_t lk_dataset_longest(const lk_dataset *dataset, int64_t sequence); /* of its fields */
-
-/* Whether a caller's value says that it continues one of the minibatch before. */
-bool lk_dataset_continues(const lk_dataset *dataset, int field, int64_t sequence);
-
-/* Some steps of a sequence. */
-typedef struct lk_steps {
-    int64_t sequence, first, count;
-} lk_steps;
-
-/* Writes them out dense, in the field's type; or appends them to a sparse value. */
-void lk_dataset_read(const lk_dataset *dataset, int field, lk_steps steps, void *out);
-lk_status lk_dataset_read_sparse(const lk_dataset *dataset, int field, lk_steps steps,
-                                 lk_value *out);
 
 #endif

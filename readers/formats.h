@@ -1,18 +1,18 @@
-/* The formats of sources. */
+/* The formats of a job's sources. */
 #ifndef LK_READERS_FORMATS_H
 #define LK_READERS_FORMATS_H
 
-#include "readers/column.h"
+#include "readers/source.h"
 
-/* These find the values in an open file. */
-lk_status lk_idx_parse(lk_array *array);
-lk_status lk_npy_parse(lk_array *array);
+extern const lk_format_def lk_format_ctf;
+extern const lk_format_def lk_format_idx;
+extern const lk_format_def lk_format_npy;
+extern const lk_format_def lk_format_synthetic;
+extern const lk_format_def lk_format_tokens;
 
-/* Uniform in [0, 1), or over the field's classes. */
-lk_status lk_synthesize(lk_column *column, uint64_t key);
+/* Checks a source, or a list of them, without opening any. */
+lk_status lk_sources_check(lk_attr *sources);
 
-/* Reads a file of CNTK's text format into those columns whose source it is. */
-lk_status lk_ctf_read(const char *path, const lk_attr *source, lk_column columns[], size_t count,
-                      const lk_log *log);
+lk_status lk_format_of(const lk_attr *source, const lk_format_def **format);
 
 #endif

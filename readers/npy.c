@@ -1,5 +1,5 @@
 /* NumPy's format: a magic string, a version, and a Python dictionary before the values. */
-#include "readers/formats.h"
+#include "readers/array.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -48,10 +48,9 @@ static lk_status parse_shape(const char *text, lk_array_header *header)
     return LK_OK;
 }
 
-lk_status lk_npy_read_header(const lk_array *array, lk_array_header *header)
+lk_status lk_npy_parse_header(const unsigned char *bytes, size_t size, lk_array_header *header)
 {
-    const unsigned char *bytes = (const unsigned char *)array->file;
-    if (array->file_size < 12 || memcmp(bytes, "\x93NUMPY", 6) != 0)
+    if (size < 12 || memcmp(bytes, "\x93NUMPY", 6) != 0)
         return lk_fail(LK_ERR_DATA, "this is not an npy file; %s",
                        bytes[0] == 'P' ? "if it is npz, unzip it and name one of its arrays"
                        : bytes[0] == 0 ? "it looks like idx, so set format: idx"
@@ -61,10 +60,10 @@ lk_status lk_npy_read_header(const lk_array *array, lk_array_header *header)
     size_t start = bytes[6] == 1 ? 10 : 12, length = 0;
     for (size_t at = start; at-- > 8;)
         length = length << 8 | bytes[at];
-    if (length > MAX_HEADER || start + length > array->file_size)
+    if (length > MAX_HEADER || start + length > size)
         return lk_fail(LK_ERR_DATA, "it is truncated or damaged within its header");
 
-    char *dictionary = lk_format("%.*s", (int)length, array->file + start);
+    char *dictionary = lk_format("%.*s", (int)length, (const char *)bytes + start);
     if (!dictionary)
         return LK_ERR_NOMEM;
     *header = (lk_array_header){.size = start + length,
@@ -74,11 +73,4 @@ lk_status lk_npy_read_header(const lk_array *array, lk_array_header *header)
         status = parse_shape(value_of(dictionary, "shape"), header);
     free(dictionary);
     return status;
-}
-
-lk_status lk_npy_parse(lk_array *array)
-{
-    lk_array_header header;
-    LK_TRY(lk_npy_read_header(array, &header));
-    return lk_array_adopt(array, &header);
 }

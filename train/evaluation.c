@@ -23,14 +23,14 @@ static lk_status collect(lk_stepper *evaluator, lk_scores *total, bool *stopped)
     return LK_OK;
 }
 
-lk_status lk_evaluate(lk_stepper *evaluator, int64_t count, int64_t minibatch, atomic_bool *stop,
-                      lk_scores *scores)
+lk_status lk_evaluate(lk_stepper *evaluator, int64_t count, atomic_bool *stop, lk_scores *scores)
 {
     int64_t done = 0;
     bool stopped = false;
     *scores = (lk_scores){0};
     while (done < count && !stopped) {
-        lk_minibatch next = {{.count = count}, {done, done + lk_min(count - done, minibatch)}};
+        lk_minibatch next;
+        LK_TRY(lk_stepper_minibatch_at(evaluator, done, &next));
         done = next.places.end;
         LK_TRY(lk_stepper_submit(evaluator,
                                  &(lk_submission){&next, .votes.stop = stop && atomic_load(stop)}));

@@ -9,7 +9,6 @@
 void lk_scores_add(lk_scores *total, const lk_scores *more);
 
 /* Collective. `stop` may be NULL; if any rank sets it, all return LK_INTERRUPTED. */
-lk_status lk_evaluate(lk_stepper *evaluator, int64_t count, int64_t minibatch, atomic_bool *stop,
-                      lk_scores *scores);
+lk_status lk_evaluate(lk_stepper *evaluator, int64_t count, atomic_bool *stop, lk_scores *scores);
 
 #endif

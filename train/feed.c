@@ -28,41 +28,32 @@ static bool is_input(const lk_feed *feed, size_t port)
     return feed->plan->ports.items[port].kind == LK_PORT_INPUT;
 }
 
-static int field_of(const lk_feed *feed, size_t port)
-{
-    return lk_dataset_field(feed->data, feed->plan->ports.items[port].leaf->name);
-}
-
 static bool has_steps(const lk_feed *feed, size_t port)
 {
     return feed->plan->ports.items[port].type->rows != LK_BATCH;
 }
 
-/* Every piece of a sequence has those inputs that are one for each sequence. */
-static lk_steps steps_of(const lk_feed *feed, size_t port, int field, lk_steps dealt)
+/* Of a part's sequence in the loaded minibatch. */
+static size_t item_of(const lk_feed *feed, const lk_feed_part *part, int64_t index)
 {
-    if (!has_steps(feed, port))
-        return (lk_steps){dealt.sequence, 0, 1};
-    dealt.count =
-        lk_min(dealt.count, lk_dataset_length(feed->data, field, dealt.sequence) - dealt.first);
-    return dealt;
+    return (size_t)(part->first - feed->first_place + index);
 }
 
 static lk_status outline_input(const lk_feed *feed, lk_feed_part *part, size_t port)
 {
     lk_value *value = &part->values[port];
-    int field = field_of(feed, port);
     lk_samples_clear(value);
-    for (size_t i = 0; i < part->dealt.count; i++) {
-        lk_dealt dealt = part->dealt.items[i];
-        lk_steps steps = steps_of(feed, port, field, dealt.steps);
+    for (int64_t i = 0; i < part->count; i++) {
+        size_t item = item_of(feed, part, i);
+        lk_rows rows = lk_loader_rows(feed->loader, item, feed->fields[port]);
         if (value->sparse)
-            LK_TRY(lk_dataset_read_sparse(feed->data, field, steps, value));
+            LK_TRY(lk_rows_append(rows, value));
         else
-            value->rows += steps.count;
+            value->rows += rows.count;
         if (!has_steps(feed, port))
             continue;
-        bool continues = dealt.continues || lk_dataset_continues(feed->data, field, steps.sequence);
+        bool continues = feed->dealt.items[item].continues ||
+                         (rows.value->continues.count && rows.value->continues.items[0]);
         if (continues && !feed->slots)
             return lk_fail(LK_ERR_ARGUMENT,
                            "a sequence of '%s' continues, but no state is carried here",
@@ -77,7 +68,7 @@ static lk_status outline_input(const lk_feed *feed, lk_feed_part *part, size_t p
  * its address has the same promises on any rank. */
 static lk_status outline_part(const lk_feed *feed, lk_feed_part *part, int64_t *bytes)
 {
-    for (size_t port = 0; part->dealt.count && port < feed->plan->ports.count; port++) {
+    for (size_t port = 0; part->count && port < feed->plan->ports.count; port++) {
         const lk_value *value = &part->values[port];
         int64_t size = sizeof(lk_clock);
         if (is_input(feed, port)) {
@@ -108,57 +99,69 @@ static lk_status create_part(const lk_feed *feed, lk_feed_part *part)
     return LK_OK;
 }
 
-static int by_falling_length(const void *a, const void *b)
+/* Finds each port's field, and has the loader read those of the sparse ports, or of all. */
+static lk_status choose_fields(lk_feed *feed, bool dense_too)
 {
-    int64_t first = ((const lk_dealt *)a)->steps.count, second = ((const lk_dealt *)b)->steps.count;
-    return (first < second) - (first > second);
-}
-
-/* It sorts a list twice the part's size whenever that is full. */
-static lk_status deal_longest(const lk_feed *feed, lk_feed_part *part, size_t count)
-{
-    int64_t limit =
-        lk_dataset_truncation(feed->data) ? lk_dataset_truncation(feed->data) : LK_TOO_LARGE;
-    int64_t sequences = lk_dataset_sequences(feed->data), shortest = 0;
-    for (int64_t i = 0; i < lk_max(sequences, (int64_t)count); i++) {
-        lk_steps whole = {i % sequences, 0,
-                          lk_min(limit, lk_dataset_longest(feed->data, i % sequences))};
-        if (whole.count > shortest)
-            LK_TRY(LK_PUSH(part->dealt, (lk_dealt){whole}));
-        if (part->dealt.count == 2 * count || i + 1 == lk_max(sequences, (int64_t)count)) {
-            qsort(part->dealt.items, part->dealt.count, sizeof(lk_dealt), by_falling_length);
-            part->dealt.count = count;
-            shortest = part->dealt.items[count - 1].steps.count;
-        }
+    const lk_dataset *data = feed->dealer.data;
+    size_t count = lk_facts_of(data)->field_count;
+    if (!feed->wanted)
+        LK_TRY(LK_NEW(feed->wanted, count));
+    for (size_t port = 0; port < feed->plan->ports.count; port++) {
+        const lk_node *leaf = feed->plan->ports.items[port].leaf;
+        if (!is_input(feed, port))
+            continue;
+        if ((feed->fields[port] = lk_dataset_field(data, leaf->name)) < 0)
+            return lk_fail(LK_ERR_ARGUMENT,
+                           "the model needs the input %s; add it to inputs, with a source",
+                           lk_var_phrase(feed->plan->ports.items[port].leaf->outputs).text);
+        feed->wanted[feed->fields[port]] = dense_too || lk_input_is_sparse(leaf);
     }
     return LK_OK;
+}
+
+static lk_status start_loading(lk_feed *feed, int64_t epoch)
+{
+    return lk_loader_start(feed->loader, feed->dealer.data, feed->dealt.items, feed->dealt.count,
+                           (lk_draw){epoch, feed->wanted});
+}
+
+static lk_status outline_longest(lk_feed *feed, lk_feed_part *part, int64_t count)
+{
+    LK_TRY(LK_RESERVE(feed->dealt, 2 * (size_t)count));
+    LK_TRY(lk_deal_longest(&feed->dealer, count, feed->dealt.items, &part->count));
+    feed->dealt.count = (size_t)part->count;
+    LK_TRY(start_loading(feed, 0));
+    LK_TRY(lk_loader_finish(feed->loader));
+    LK_TRY(outline_part(feed, part, &feed->largest_bytes));
+    lk_loader_forget(feed->loader);
+    return choose_fields(feed, true);
 }
 
 lk_status lk_feed_lay_out(lk_feed *feed, const lk_plan *plan, int64_t largest_part,
                           const lk_value *const **given)
 {
+    const lk_dataset *data = feed->dealer.data;
     int64_t turns = lk_range_size(feed->own);
     feed->plan = plan;
     *given = NULL;
-    for (size_t port = 0; port < plan->ports.count; port++)
-        if (feed->data && is_input(feed, port) && field_of(feed, port) < 0)
-            return lk_fail(LK_ERR_ARGUMENT,
-                           "the model needs the input %s; add it to inputs, with a source",
-                           lk_var_phrase(plan->ports.items[port].leaf->outputs).text);
+    LK_TRY(LK_NEW(feed->fields, plan->ports.count));
+    if (data)
+        LK_TRY(choose_fields(feed, false));
     for (size_t port = 0; port < plan->ports.count; port++)
         if (is_input(feed, port))
             LK_TRY(lk_check_fixed(plan->ports.items[port].leaf->outputs));
-    for (int lane = 0; turns && lane < LK_LANES; lane++) {
+    if (!turns)
+        return LK_OK;
+    for (int lane = 0; lane < LK_LANES; lane++) {
         LK_TRY(LK_NEW(feed->lanes[lane].parts, turns));
         for (int64_t turn = 0; turn < turns; turn++)
             LK_TRY(create_part(feed, &feed->lanes[lane].parts[turn]));
     }
-    if (!turns || !feed->data)
+    LK_TRY(lk_loader_create(data ? lk_facts_of(data)->threads : 0, &feed->loader));
+    if (!data)
         return LK_OK;
-    lk_feed_part *part = feed->lanes[0].parts;
-    *given = part->given;
-    LK_TRY(deal_longest(feed, part, (size_t)largest_part));
-    return outline_part(feed, part, &feed->largest_bytes);
+    *given = feed->lanes[0].parts->given;
+    return outline_longest(feed, feed->lanes[0].parts, largest_part);
 }
 
 int64_t lk_feed_bytes(const lk_feed *feed)
@@ -195,7 +198,6 @@ static void free_part(const lk_feed *feed, lk_feed_part *part)
 {
     for (size_t port = 0; part->values && port < feed->plan->ports.count; port++)
         lk_samples_free(&part->values[port]);
-    free(part->dealt.items);
     free(part->values);
     free(part->given);
     free(part->offsets);
@@ -203,6 +205,7 @@ static void free_part(const lk_feed *feed, lk_feed_part *part)
 
 void lk_feed_free(lk_feed *feed)
 {
+    lk_loader_destroy(feed->loader);
     for (struct lk_feed_lane *lane = feed->lanes; lane < feed->lanes + LK_LANES; lane++) {
         for (int64_t turn = 0; lane->parts && turn < lk_range_size(feed->own); turn++)
             free_part(feed, &lane->parts[turn]);
@@ -211,7 +214,16 @@ void lk_feed_free(lk_feed *feed)
         lk_device_free(feed->device, LK_MEMORY_DEVICE, lane->arrived);
     }
     lk_event_destroy(feed->device, feed->copied);
-    free(feed->dealer.ends.items);
+    lk_dealer_free(&feed->dealer);
+    free(feed->dealt.items);
+    free(feed->fields);
+    free(feed->wanted);
+}
+
+lk_status lk_feed_cut(lk_feed *feed, const lk_order *order, int64_t place, lk_range *places)
+{
+    places->first = place;
+    return lk_deal_end(&feed->dealer, order, place, &places->end);
 }
 
 lk_range lk_feed_places(const lk_feed *feed, int64_t turn, int64_t count)
@@ -221,34 +233,63 @@ lk_range lk_feed_places(const lk_feed *feed, int64_t turn, int64_t count)
                       lk_min(count, lk_part_start(all, feed->workers, worker + 1))};
 }
 
-static lk_status deal_part(lk_feed *feed, lk_feed_part *part, int64_t turn,
-                           const lk_minibatch *minibatch)
+static lk_status begin_minibatch(lk_feed *feed, const lk_minibatch *minibatch)
 {
-    lk_range places = lk_feed_places(feed, turn, lk_range_size(minibatch->places));
-    part->first = places.first;
-    part->dealt.count = 0;
-    for (int64_t place = places.first; place < places.end; place++) {
-        lk_dealt dealt;
-        LK_TRY(lk_deal(&feed->dealer, feed->data, &minibatch->order, feed->slots,
-                       minibatch->places.first + place, &dealt));
-        LK_TRY(LK_PUSH(part->dealt, dealt));
+    int64_t count = lk_range_size(minibatch->places);
+    int64_t end = lk_feed_places(feed, lk_range_size(feed->own) - 1, count).end;
+    lk_loader_cancel(feed->loader);
+    feed->loading = (lk_minibatch){0};
+    if (minibatch->data) {
+        feed->dealer.data = minibatch->data;
+        lk_loader_forget(feed->loader);
+        LK_TRY(choose_fields(feed, true));
     }
+    feed->first_place = lk_feed_places(feed, 0, count).first;
+    feed->dealt.count = 0;
+    for (int64_t place = feed->first_place; place < end; place++) {
+        lk_dealt dealt;
+        LK_TRY(lk_deal(&feed->dealer, &minibatch->order, minibatch->places.first + place, &dealt));
+        LK_TRY(LK_PUSH(feed->dealt, dealt));
+    }
+    LK_TRY(start_loading(feed, minibatch->order.epoch));
+    feed->loading = *minibatch;
     return LK_OK;
+}
+
+static lk_status load(lk_feed *feed, const lk_minibatch *minibatch)
+{
+    const lk_minibatch *begun = &feed->loading;
+    if (minibatch->data || begun->order.key != minibatch->order.key ||
+        begun->places.first != minibatch->places.first ||
+        begun->places.end != minibatch->places.end)
+        LK_TRY(begin_minibatch(feed, minibatch));
+    return lk_loader_finish(feed->loader);
+}
+
+/* A wrong guess, or a failure here, only leaves the work for the step that needs it. */
+static void load_ahead(lk_feed *feed, const lk_minibatch *minibatch)
+{
+    int64_t place = minibatch->places.end, size = lk_range_size(minibatch->places);
+    lk_minibatch next = {minibatch->order, {place, lk_min(place + size, minibatch->order.count)}};
+    feed->loading = (lk_minibatch){0};
+    if (!lk_facts_of(feed->dealer.data)->threads || place == next.order.count)
+        return;
+    if (!feed->dealer.batching.in_tokens ||
+        lk_feed_cut(feed, &next.order, place, &next.places) == LK_OK)
+        (void)begin_minibatch(feed, &next);
 }
 
 static void stage_part(const lk_feed *feed, const lk_feed_part *part, int64_t step, char *staged)
 {
-    for (size_t port = 0; part->dealt.count && port < feed->plan->ports.count; port++) {
+    for (size_t port = 0; part->count && port < feed->plan->ports.count; port++) {
+        const lk_value *value = &part->values[port];
         char *next = staged + part->offsets[port];
         if (feed->plan->ports.items[port].kind == LK_PORT_CLOCK)
             memcpy(next, &(lk_clock){step, part->first}, sizeof(lk_clock));
-        if (!is_input(feed, port) || part->values[port].sparse)
-            continue;
-        int field = field_of(feed, port);
-        for (size_t i = 0; i < part->dealt.count; i++) {
-            lk_steps steps = steps_of(feed, port, field, part->dealt.items[i].steps);
-            lk_dataset_read(feed->data, field, steps, next);
-            next += steps.count * lk_samples_row_bytes(&part->values[port]);
+        for (int64_t i = 0; is_input(feed, port) && !value->sparse && i < part->count; i++) {
+            lk_rows rows = lk_loader_rows(feed->loader, item_of(feed, part, i), feed->fields[port]);
+            lk_samples_read(rows.value, rows.first, rows.count, value->dtype, next);
+            next += rows.count * lk_samples_row_bytes(value);
         }
     }
 }
@@ -257,16 +298,22 @@ lk_status lk_feed_send(lk_feed *feed, int lane, const lk_minibatch *minibatch)
 {
     struct lk_feed_lane *own = &feed->lanes[lane];
     int64_t turns = lk_range_size(feed->own), bytes = 0;
-    feed->data = minibatch->data ? minibatch->data : feed->data;
+    if (!turns)
+        return LK_OK;
+    LK_TRY(load(feed, minibatch));
     for (int64_t turn = 0; turn < turns; turn++) {
-        LK_TRY(deal_part(feed, &own->parts[turn], turn, minibatch));
+        lk_range places = lk_feed_places(feed, turn, lk_range_size(minibatch->places));
+        own->parts[turn].first = places.first;
+        own->parts[turn].count = lk_max(0, places.end - places.first);
         LK_TRY(outline_part(feed, &own->parts[turn], &bytes));
     }
+    if (bytes)
+        LK_TRY(reserve(feed, own, bytes));
+    for (int64_t turn = 0; bytes && turn < turns; turn++)
+        stage_part(feed, &own->parts[turn], minibatch->step, own->staged);
+    load_ahead(feed, minibatch);
     if (!bytes)
         return LK_OK;
-    LK_TRY(reserve(feed, own, bytes));
-    for (int64_t turn = 0; turn < turns; turn++)
-        stage_part(feed, &own->parts[turn], minibatch->step, own->staged);
     lk_device *device = feed->device;
     LK_TRY(device->backend->copy(device, LK_STREAM_FEED, LK_TO_DEVICE, own->arrived, own->staged,
                                  bytes));
@@ -275,7 +322,7 @@ lk_status lk_feed_send(lk_feed *feed, int lane, const lk_minibatch *minibatch)
 
 const lk_value *const *lk_feed_attach(const lk_feed *feed, int lane, int64_t turn, void *ports[])
 {
-    if (turn >= lk_range_size(feed->own) || !feed->lanes[lane].parts[turn].dealt.count)
+    if (turn >= lk_range_size(feed->own) || !feed->lanes[lane].parts[turn].count)
         return NULL;
     const lk_feed_part *part = &feed->lanes[lane].parts[turn];
     for (size_t port = 0; port < feed->plan->ports.count; port++)

@@ -145,13 +145,12 @@ static lk_status add_minibatch(pass *p)
     return LK_OK;
 }
 
-/* Collective. Adds up the data's first `end` places. */
+/* Collective. Adds up the minibatches that start before a place. */
 static lk_status add_up(pass *p, int64_t end)
 {
-    int64_t count = lk_dataset_count(p->desc->train);
-    int64_t minibatch = lk_timetable_usual_minibatch(p->desc->training);
     for (int64_t done = 0; done < end;) {
-        lk_minibatch next = {{.count = count}, {done, done + lk_min(end - done, minibatch)}};
+        lk_minibatch next;
+        LK_TRY(lk_stepper_minibatch_at(p->evaluator, done, &next));
         lk_scores scores;
         lk_votes votes = {.stop = atomic_load(p->desc->stop)};
         done = next.places.end;
@@ -202,8 +201,7 @@ static lk_status settle(const pass *p, statistic *s, bool at_last)
 static lk_status run_pass(pass *p)
 {
     lk_comm *comm = p->desc->transport->comm;
-    int64_t count = lk_dataset_count(p->desc->train);
-    const int64_t ends[] = {lk_min(count, lk_timetable_usual_minibatch(p->desc->training)), count};
+    const int64_t ends[] = {1, lk_dataset_count(p->desc->train)};
     LK_TRY(lk_comm_agree(comm, lk_stepper_allocate(p->evaluator, NULL)));
     lk_say(p->desc->log, "computing '%s'%s from the training data", p->statistics.items->node->name,
            p->statistics.count > 1 ? lk_phrase_of(" and %zu more", p->statistics.count - 1).text

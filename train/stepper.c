@@ -99,15 +99,17 @@ lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out)
     int64_t workers = lk_get_int(desc->distributed, "workers"), rank = lk_comm_rank(comm);
     s->desc = *desc;
     s->device = desc->transport->device;
-    s->feed = (lk_feed){desc->data, workers,
+    s->feed = (lk_feed){{desc->data, desc->minibatch},
+                        workers,
                         lk_hosted(workers, lk_comm_size(comm), (lk_range){rank, rank + 1})};
-    if (desc->carries || (desc->data && lk_dataset_truncation(desc->data)))
-        s->feed.slots = desc->minibatch;
+    int64_t size =
+        desc->data ? lk_mean_minibatch(desc->data, desc->minibatch) : desc->minibatch.size;
+    if (desc->carries || (desc->data && lk_facts_of(desc->data)->truncation))
+        s->feed.slots = size;
     s->turns = lk_max(1, lk_range_size(s->feed.own));
-    int64_t count = desc->data ? lk_dataset_count(desc->data) : desc->minibatch;
+    int64_t count = desc->data ? lk_dataset_count(desc->data) : size;
     s->largest_part =
-        lk_min(count, lk_ceil_div(s->feed.slots ? s->feed.slots : lk_min(desc->minibatch, count),
-                                  workers));
+        lk_min(count, lk_ceil_div(s->feed.slots ? s->feed.slots : lk_min(size, count), workers));
     LK_TRY(desc->learner ? compile_learning(s) : compile(s, false));
     s->totals = (lk_totals){s->plan, s->gradient_count, desc->objective->metric_count};
     LK_TRY(lk_feed_lay_out(&s->feed, s->plan, s->largest_part, &s->longest));
@@ -338,6 +340,13 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
         lk_stepper_fail(s, lk_error_raise(&s->desc.host->failure));
     }
     return backend->event_record(s->device, s->done[lane], LK_STREAM_COMPUTE);
+}
+
+lk_status lk_stepper_minibatch_at(lk_stepper *s, int64_t place, lk_minibatch *minibatch)
+{
+    *minibatch = (lk_minibatch){.order.count = lk_dataset_count(s->desc.data)};
+    return lk_comm_break(s->desc.transport->comm,
+                         lk_feed_cut(&s->feed, &minibatch->order, place, &minibatch->places));
 }
 
 lk_status lk_stepper_submit(lk_stepper *s, const lk_submission *step)

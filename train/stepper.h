@@ -24,7 +24,7 @@ typedef struct lk_stepper_desc {
     lk_replica *replica; /* laid out; it is loaded between create() and allocate() */
     const lk_objective *objective;
     const lk_dataset *data;               /* may be NULL, if every minibatch brings its own */
-    int64_t minibatch;                    /* the largest */
+    lk_batching minibatch;                /* the largest */
     const lk_attr *distributed, *learner; /* checked, with `workers`; `learner` may be NULL */
     lk_learner_host *host;
     bool skip_non_finite;
@@ -57,6 +57,9 @@ void lk_stepper_fail(lk_stepper *stepper, lk_status status);
 
 /* Collective, with no step under way. Gives all ranks any failure that no step has carried yet. */
 lk_status lk_stepper_agree(lk_stepper *stepper);
+
+/* The minibatch that starts at a place of the data, in the files' order. */
+lk_status lk_stepper_minibatch_at(lk_stepper *stepper, int64_t place, lk_minibatch *minibatch);
 
 typedef struct lk_submission {
     const lk_minibatch *minibatch;

@@ -8,6 +8,8 @@
 
 static const lk_option training_options[] = {
     {"minibatch", LK_OPTION_ANY, NULL, "the sequences of a step, over all workers"},
+    {"minibatch_unit", LK_OPTION_WORD, "null", "what it counts; by default sequences",
+     "sequences tokens"},
     {"epochs", LK_OPTION_WHOLE, "null", "passes over the data"},
     {"steps", LK_OPTION_WHOLE, "null", "minibatches"},
     {"on_non_finite", LK_OPTION_WORD, "stop", "for a loss or gradient that is not finite",
@@ -55,7 +57,7 @@ static lk_status compile(lk_training *s)
     lk_stepper_desc trainer = common, evaluator = common;
     if (desc->train) {
         trainer.data = desc->train;
-        trainer.minibatch = desc->timetable->largest;
+        trainer.minibatch = desc->timetable->dealer.batching;
         trainer.learner = desc->learner;
         trainer.host = desc->host;
         trainer.skip_non_finite = lk_text_is(desc->training, "on_non_finite", "skip");
@@ -144,7 +146,7 @@ void lk_training_destroy(lk_training *s)
 
 bool lk_training_is_over(const lk_training *s)
 {
-    return s->progress.at.steps >= s->desc.timetable->steps || s->progress.finished ||
+    return lk_timetable_is_over(s->desc.timetable, &s->progress.at) || s->progress.finished ||
            lk_validation_gives_up(&s->validation);
 }
 

@@ -34,8 +34,7 @@ typedef struct lk_training_desc {
     const lk_objective *objective;
     const lk_dataset *train, *validation_data, *test; /* any may be NULL */
     lk_timetable *timetable;                          /* with `train` */
-    bool shuffle;
-    bool keeps_values; /* as in lk_replica */
+    bool keeps_values;                                /* as in lk_replica */
     const lk_attr *training, *learner, *distributed, *checkpoint;
     const lk_attr *validation; /* with its data */
     lk_learner_host *host;

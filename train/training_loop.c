@@ -14,31 +14,23 @@ typedef struct planned_step {
     bool ends_epoch, ends_period, is_validated;
 } planned_step;
 
-/* Moves the position on. */
-static planned_step plan_step(const lk_training *s, lk_position *at)
+/* Moves the position on. It fails only if the data's index can no longer be read. */
+static lk_status plan_step(const lk_training *s, lk_position *at, planned_step *step)
 {
-    const lk_timetable *table = s->desc.timetable;
+    lk_timetable *table = s->desc.timetable;
     lk_moment before = lk_timetable_moment(table, at);
-    planned_step step = {
-        .minibatch.order =
-            lk_order_of(table->count, s->desc.shuffle, s->replica.graph->seed, at->epoch),
+    *step = (planned_step){
+        .minibatch.order = lk_timetable_order(table, at->epoch),
         .minibatch.step = at->steps,
         .scheduled = lk_learner_schedule(s->desc.learner, before),
     };
-    lk_validation_lower_rates(&s->validation, &step.scheduled);
-    step.minibatch.places = lk_timetable_advance(table, at);
-    step.ends_epoch = at->place == 0;
-    step.ends_period =
+    lk_validation_lower_rates(&s->validation, &step->scheduled);
+    LK_TRY(lk_comm_break(s->comm, lk_timetable_advance(table, at, &step->minibatch.places)));
+    step->ends_epoch = at->place == 0;
+    step->ends_period =
         lk_validation_is_due(s->desc.validation, before, lk_timetable_moment(table, at));
-    step.is_validated = step.ends_period || (s->validator && at->steps == table->steps);
-    return step;
-}
-
-static lk_status evaluate(lk_training *s, lk_stepper *evaluator, const lk_dataset *data,
-                          atomic_bool *stop, lk_scores *scores)
-{
-    return lk_evaluate(evaluator, lk_dataset_count(data),
-                       lk_timetable_usual_minibatch(s->desc.training), stop, scores);
+    step->is_validated = step->ends_period || (s->validator && lk_timetable_is_over(table, at));
+    return LK_OK;
 }
 
 /* A request to stop waits for its end, so that no checkpoint lies between a step and its
@@ -52,7 +44,8 @@ static lk_status validate(lk_training *s, bool judged)
     lk_phase_begin_step("validating", step);
     lk_status status = lk_stepper_publish(s->trainer);
     if (status == LK_OK)
-        status = evaluate(s, s->validator, s->desc.validation_data, NULL, &scores);
+        status =
+            lk_evaluate(s->validator, lk_dataset_count(s->desc.validation_data), NULL, &scores);
     if (status == LK_OK)
         status =
             lk_comm_agree(s->comm, lk_validation_record(&s->validation, step, &scores, judged));
@@ -99,7 +92,8 @@ static lk_status settle_step(lk_training *s, lk_votes *wishes)
     int64_t epoch = progress->at.epoch;
     if (progress->at.place == 0)
         progress->epoch = (lk_scores){0};
-    planned_step step = plan_step(s, &progress->at);
+    planned_step step;
+    LK_TRY(plan_step(s, &progress->at, &step));
     s->throughput.samples += lk_range_size(step.minibatch.places);
     progress->at.skipped_steps += votes.non_finite;
     if (!skips_too_long(s))
@@ -150,12 +144,11 @@ static lk_status train_a_stretch(lk_training *s, lk_votes *wishes)
     bool by_steps = every->kind == LK_ATTR_INT;
     double due = by_steps ? INFINITY : s->saved_at + lk_get_seconds(s->desc.checkpoint, "every");
     lk_position queued = s->progress.at;
-    int64_t end = s->desc.timetable->steps;
-    if (by_steps)
-        end = lk_min(end, lk_round_up(queued.steps + 1, every->integer));
-    while (queued.steps < end && !wishes->stop && !wishes->checkpoint && !lk_training_is_over(s) &&
-           !skips_too_long(s)) {
-        planned_step step = plan_step(s, &queued);
+    int64_t end = by_steps ? lk_round_up(queued.steps + 1, every->integer) : LK_TOO_LARGE;
+    while (queued.steps < end && !lk_timetable_is_over(s->desc.timetable, &queued) &&
+           !wishes->stop && !wishes->checkpoint && !lk_training_is_over(s) && !skips_too_long(s)) {
+        planned_step step;
+        LK_TRY(plan_step(s, &queued, &step));
         lk_votes own = own_votes(s, due);
         lk_phase_begin_step("computing", queued.steps);
         lk_status status = lk_stepper_submit(
@@ -252,7 +245,7 @@ lk_status lk_training_test(lk_training *s, lk_scores *scores)
     s->trainer = s->validator = NULL;
     LK_TRY(lk_comm_agree(s->comm, lk_stepper_allocate(s->tester, NULL)));
     lk_phase outer = lk_phase_begin_step("testing", 0);
-    lk_status status = evaluate(s, s->tester, s->desc.test, s->desc.stop, scores);
+    lk_status status = lk_evaluate(s->tester, lk_dataset_count(s->desc.test), s->desc.stop, scores);
     lk_phase_end(outer);
     return status;
 }

@@ -128,17 +128,8 @@ static lk_status run_nvrtc(const compilation *job, lk_bytes *image)
 /* NULL if there is no place for a cache. */
 static char *cache_path(const compilation *job)
 {
-    static const struct {
-        const char *variable, *below;
-    } places[] = {
-        {"LOCKSTEP_CACHE", ""}, {"XDG_CACHE_HOME", "/lockstep"}, {"HOME", "/.cache/lockstep"}};
-    for (size_t i = 0; i < LK_COUNT(places); i++) {
-        const char *folder = getenv(places[i].variable);
-        if (folder && *folder)
-            return lk_format("%s%s/kernels/%016" PRIx64 "%016" PRIx64, folder, places[i].below,
-                             job->key[0], job->key[1]);
-    }
-    return NULL;
+    return lk_cache_path(
+        lk_phrase_of("kernels/%016" PRIx64 "%016" PRIx64, job->key[0], job->key[1]).text);
 }
 
 /* An entry is an image, then its hash: the driver is given no length, and trusts what it reads. */

@@ -57,7 +57,7 @@ WARNED = {
             "train": data_with(image=changed(np.zeros((72, 2, 10, 10)), (9, 1, 2, 3), 1e300)),
             "training": {"minibatch": 24, "steps": 0},
         },
-        "train-image.npy: sample 9 holds 1e+300",
+        "train-image.npy: sample 9 of 'image' holds a value that is not finite as float32",
     ),
 }
 
