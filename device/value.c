@@ -44,6 +44,13 @@ lk_shape lk_shape_squeezed(const lk_shape *shape)
     return kept;
 }
 
+bool lk_shapes_interchange(const lk_shape *a, const lk_shape *b)
+{
+    lk_shape one = lk_shape_squeezed(a), other = lk_shape_squeezed(b);
+    return lk_shape_count(&one) == lk_shape_count(&other) &&
+           (one.rank < 2 || other.rank < 2 || lk_shape_equal(&one, &other));
+}
+
 double lk_value_get(const void *values, lk_dtype dtype, int64_t index)
 {
     switch (dtype) {

@@ -40,6 +40,10 @@ int64_t lk_shape_count(const lk_shape *shape);
 bool lk_shape_equal(const lk_shape *a, const lk_shape *b);
 lk_shape lk_shape_squeezed(const lk_shape *shape); /* without its axes of size 1 */
 
+/* Flat values may take any shape, and any shape may be flattened. Two shapes that differ otherwise
+ * most likely order their axes differently, and reading one as the other would scramble it. */
+bool lk_shapes_interchange(const lk_shape *a, const lk_shape *b);
+
 /* One element of a host array, converted as a cast converts it. */
 double lk_value_get(const void *values, lk_dtype dtype, int64_t index);
 void lk_value_set(void *values, lk_dtype dtype, int64_t index, double value);

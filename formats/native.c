@@ -9,7 +9,8 @@
 
 enum { FORMAT_VERSION = 1 };
 
-static const char VERSION_KEY[] = "lockstep.model", GRAPH_KEY[] = "lockstep.graph", NOTES_KEY[] = "lockstep.notes";
+static const char VERSION_KEY[] = "lockstep.model", GRAPH_KEY[] = "lockstep.graph",
+                  NOTES_KEY[] = "lockstep.notes";
 
 /* A variable is stored as its node's position among the stored nodes. */
 static lk_status put_positions(lk_attr *map, const char *key, const lk_var vars[], size_t count,
@@ -196,6 +197,18 @@ static lk_status resolve(const reader *r, const lk_attr *positions, lk_vars *var
     return LK_OK;
 }
 
+static lk_status take_values(const reader *r, lk_var parameter)
+{
+    const lk_tensor *tensor;
+    void *values;
+    LK_TRY(lk_safetensors_find(&r->file, parameter->node->name, parameter->type.dtype,
+                               &parameter->type.shape, &tensor));
+    LK_TRY(lk_parameter_overwrite(parameter->node, &values));
+    lk_tensor_convert(tensor, tensor->dtype, values);
+    return LK_OK;
+}
+
+/* A stored op is whole. One that made parameters or layers could outgrow its file. */
 static lk_status build_node(reader *r, lk_attr *entry)
 {
     const lk_op_def *op;
@@ -206,7 +219,11 @@ static lk_status build_node(reader *r, lk_attr *entry)
                              lk_attr_copy(lk_attr_get(entry, "attributes")), r->inputs.items,
                              r->inputs.count);
     LK_TRY(lk_var_status(var));
-    return LK_PUSH(r->built, var);
+    LK_TRY(LK_PUSH(r->built, var));
+    if (r->graph->nodes.count != r->built.count || var->node->op != op)
+        return lk_fail(LK_ERR_DATA, "node %zu, a %s, lacks its parameters", r->built.count - 1,
+                       op->name);
+    return op == &lk_op_parameter ? take_values(r, var) : LK_OK;
 }
 
 static lk_status close_cycles(reader *r, const lk_attr *nodes)
@@ -227,6 +244,9 @@ static lk_status decode(reader *r)
         return lk_fail(
             LK_ERR_DATA,
             "this is a checkpoint, not a model; train the run to its end, and name its folder");
+    if (!lk_safetensors_metadata(&r->file, VERSION_KEY))
+        return lk_fail(LK_ERR_DATA, "these are tensors with no graph, and not a model; give them "
+                                    "to one as a job's model.weights, or with convert --weights");
     LK_TRY(lk_safetensors_check_version(&r->file, VERSION_KEY, "model", FORMAT_VERSION));
     LK_TRY(lk_safetensors_get_json(&r->file, GRAPH_KEY, &r->description));
     LK_TRY(lk_options_check(r->description, graph_keys, "its graph"));
@@ -239,22 +259,14 @@ static lk_status decode(reader *r)
     LK_TRY(resolve(r, lk_attr_get(r->description, "outputs"), &r->graph->outputs));
     if (lk_safetensors_metadata(&r->file, NOTES_KEY))
         LK_TRY(lk_safetensors_get_json(&r->file, NOTES_KEY, &r->graph->notes));
-    for (size_t i = 0; i < r->graph->parameters.count; i++) {
-        lk_var parameter = r->graph->parameters.items[i];
-        const lk_tensor *tensor;
-        LK_TRY(lk_safetensors_find(&r->file, parameter->node->name, parameter->type.dtype,
-                                   &parameter->type.shape, &tensor));
-        LK_TRY(lk_parameter_write(parameter, tensor->data, (size_t)tensor->bytes));
-    }
     return LK_OK;
 }
 
 static lk_status build(const lk_import *import, lk_graph **graph)
 {
-    reader r = {.file.bytes = {(char *)import->bytes, import->size}};
+    reader r = {lk_tensor_file_on(import->bytes, import->size)};
     lk_status status = decode(&r);
     *graph = r.graph;
-    r.file.bytes = (lk_bytes){0}; /* they were borrowed */
     lk_tensor_file_free(&r.file);
     lk_attr_free(r.description);
     free(r.built.items);

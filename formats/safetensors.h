@@ -12,15 +12,24 @@ typedef struct lk_tensor {
     lk_shape shape;
     char *data; /* within the file's bytes, and not necessarily aligned */
     int64_t bytes;
+    const struct lk_narrow_type
+        *narrow; /* if it is stored so, and `dtype` is only the next wider */
 } lk_tensor;
 
 /* Starts zeroed. */
 typedef struct lk_tensor_file {
     lk_bytes bytes;
+    bool borrows_bytes;
     LK_LIST(lk_tensor) tensors;
     lk_attr *header;
     lk_table by_name; /* of a parsed file */
 } lk_tensor_file;
+
+/* To be parsed. */
+static inline lk_tensor_file lk_tensor_file_on(const char *bytes, size_t size)
+{
+    return (lk_tensor_file){{(char *)bytes, size}, true};
+}
 
 /* From the names, types and shapes in `tensors`, makes the bytes, with zeros for the caller to
  * replace. `metadata` maps names to text. */
@@ -42,6 +51,9 @@ lk_status lk_safetensors_check_version(const lk_tensor_file *file, const char *k
 /* Fails unless the file has this tensor, of this type and shape. */
 lk_status lk_safetensors_find(const lk_tensor_file *file, const char *name, lk_dtype dtype,
                               const lk_shape *shape, const lk_tensor **out);
+
+/* Writes all its values out, as `dtype`. */
+void lk_tensor_convert(const lk_tensor *tensor, lk_dtype dtype, void *out);
 
 void lk_tensor_file_free(lk_tensor_file *file);
 

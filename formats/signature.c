@@ -88,7 +88,8 @@ static lk_var named(const lk_graph *model, const char *name)
 static lk_model_port port_of(const lk_attr *entry, lk_var var)
 {
     const char *name = lk_get_text(entry, "name"), *type = lk_get_text(entry, "type");
-    lk_model_port port = {name, var, lk_get_int(entry, "whole"), type, lk_get_shape(entry, "empty")};
+    lk_model_port port = {name, var, lk_get_int(entry, "whole"), type,
+                          lk_get_shape(entry, "empty")};
     if (var) {
         port.name = name ? name : var->node->name;
         port.shape = var->type.shape;
@@ -98,7 +99,7 @@ static lk_model_port port_of(const lk_attr *entry, lk_var var)
     return port;
 }
 
-static lk_status read_inputs(const lk_graph *model, lk_signature *s)
+lk_status lk_model_list_inputs(const lk_graph *model, lk_ports *inputs)
 {
     const lk_attr *entries = lk_attr_get(model->notes, "inputs");
     for (size_t i = 0; i < lk_attr_count(entries); i++) {
@@ -106,21 +107,21 @@ static lk_status read_inputs(const lk_graph *model, lk_signature *s)
         lk_var var = named(model, lk_get_text(entry, "node"));
         lk_model_port port = port_of(entry, var && var->node->op == &lk_op_input ? var : NULL);
         port.name = port.name ? port.name : "";
-        LK_TRY(LK_PUSH(s->inputs, port));
+        LK_TRY(LK_PUSH(*inputs, port));
     }
-    size_t declared = s->inputs.count;
+    size_t declared = inputs->count;
     for (size_t n = 0; n < model->nodes.count; n++) { /* those that have been added since */
         lk_var var = model->nodes.items[n]->outputs;
         bool listed = var->node->op != &lk_op_input;
         for (size_t i = 0; !listed && i < declared; i++)
-            listed = s->inputs.items[i].var == var;
+            listed = inputs->items[i].var == var;
         if (!listed)
-            LK_TRY(LK_PUSH(s->inputs, port_of(NULL, var)));
+            LK_TRY(LK_PUSH(*inputs, port_of(NULL, var)));
     }
     return LK_OK;
 }
 
-static lk_status read_outputs(const lk_graph *model, lk_ports *outputs)
+lk_status lk_model_list_outputs(const lk_graph *model, lk_ports *outputs)
 {
     const lk_attr *entries = lk_attr_get(model->notes, "outputs");
     size_t count = entries ? lk_attr_count(entries) : model->outputs.count;
@@ -152,7 +153,7 @@ static lk_status pick_output(lk_graph *model, const lk_ports *declared, const ch
 static lk_status pick_outputs(lk_graph *model, const lk_names *wanted, lk_signature *s)
 {
     lk_ports declared = {0};
-    lk_status status = read_outputs(model, &declared);
+    lk_status status = lk_model_list_outputs(model, &declared);
     for (size_t i = 0; status == LK_OK && i < wanted->count; i++)
         status = pick_output(model, &declared, wanted->items[i], s);
     free(declared.items);
@@ -161,9 +162,9 @@ static lk_status pick_outputs(lk_graph *model, const lk_names *wanted, lk_signat
 
 lk_status lk_signature_read(lk_graph *model, const lk_names *wanted, lk_signature *s)
 {
-    LK_TRY(read_inputs(model, s));
+    LK_TRY(lk_model_list_inputs(model, &s->inputs));
     LK_TRY(wanted && wanted->count ? pick_outputs(model, wanted, s)
-                                   : read_outputs(model, &s->outputs));
+                                   : lk_model_list_outputs(model, &s->outputs));
     for (size_t i = 0; i < s->outputs.count; i++)
         if (s->outputs.items[i].var)
             LK_TRY(LK_PUSH(s->roots, s->outputs.items[i].var));

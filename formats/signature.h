@@ -33,8 +33,12 @@ lk_status lk_names_list(const lk_attr *list, lk_names *names);
 
 typedef LK_LIST(lk_model_port) lk_ports;
 
-/* Starts zeroed, and borrows from the model. All ports have a `type` and a `shape`. An output's
- * `name` may be NULL. An input has a variable only if these outputs depend on it. */
+/* These append ports that borrow from the model. All have a `type` and a `shape`. An output's
+ * `name` may be NULL. */
+lk_status lk_model_list_inputs(const lk_graph *model, lk_ports *inputs);
+lk_status lk_model_list_outputs(const lk_graph *model, lk_ports *outputs);
+
+/* Starts zeroed. An input has a variable only if these outputs depend on it. */
 typedef struct lk_signature {
     lk_ports inputs, outputs;
     lk_vars roots; /* the outputs' variables */

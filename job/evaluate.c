@@ -1,7 +1,6 @@
 /* Evaluating a stored model on a job's test data. */
 #include "base/pulse.h"
 #include "job/rig.h"
-#include "job/stored_model.h"
 
 static lk_status fill_in(lk_rig *rig)
 {
@@ -28,7 +27,7 @@ static lk_status evaluate(lk_rig *rig, const char *model)
     lk_comm *comm = rig->job->comm;
     LK_TRY(lk_job_require(rig->job->settings, "data", "test", "evaluate"));
     LK_TRY(lk_job_require(rig->job->settings, NULL, "loss", "evaluate"));
-    LK_TRY(lk_stored_model_share(comm, model, (lk_import){.log = rig->job->log}, &rig->network.graph));
+    LK_TRY(lk_network_load(&rig->network, comm, rig->job->settings, model, &rig->job->log));
     LK_TRY(lk_rig_open(rig, false));
     LK_TRY(lk_comm_agree(comm, fill_in(rig)));
     lk_training_desc desc = lk_rig_training_desc(rig);

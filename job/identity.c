@@ -43,17 +43,26 @@ static lk_status put_hash(lk_attr *settings, const char *split, const lk_dataset
                : LK_OK;
 }
 
-/* So do plug-ins. */
+/* So do plug-ins, a model's file and its weights. `path` may be NULL. */
+static lk_status replace_by_hash(lk_attr *path, uint64_t hash)
+{
+    if (!path)
+        return LK_OK;
+    free(path->text);
+    path->text = lk_format("xxh3:%016" PRIx64, hash);
+    return path->text ? LK_OK : LK_ERR_NOMEM;
+}
+
 static lk_status hash_files(const lk_attr *paths)
 {
     for (size_t i = 0; i < lk_attr_count(paths); i++) {
         lk_attr *path = lk_attr_item(paths, i);
         lk_bytes contents = {0};
         lk_status status = lk_file_read(path->text, SIZE_MAX, &contents);
-        char *hash = lk_format("xxh3:%016" PRIx64, lk_hash(0, contents.items, contents.count));
+        uint64_t hash = lk_hash(0, contents.items, contents.count);
         free(contents.items);
-        free(path->text);
-        LK_TRY((path->text = hash) ? status : LK_ERR_NOMEM);
+        LK_TRY(status);
+        LK_TRY(replace_by_hash(path, hash));
     }
     return LK_OK;
 }
@@ -78,7 +87,11 @@ static lk_status describe(lk_identity *self)
         return LK_ERR_NOMEM;
     LK_TRY(spell_infinities(self->settings));
     LK_TRY(hash_files(lk_attr_get(self->settings, "plugins")));
-    LK_TRY(hash_files(lk_attr_get(lk_attr_get(self->settings, "model"), "plugin")));
+    const lk_attr *model = lk_attr_get(self->settings, "model");
+    LK_TRY(hash_files(lk_attr_get(model, "plugin")));
+    LK_TRY(replace_by_hash(lk_attr_get(model, "file"), rig->network.file_hash));
+    LK_TRY(replace_by_hash(lk_attr_get(lk_attr_get(model, "weights"), "file"),
+                           rig->network.weights_hash));
     LK_TRY(put_hash(self->settings, "train", rig->data[LK_TRAIN]));
     LK_TRY(put_hash(self->settings, "validation", rig->data[LK_VALIDATION]));
     for (size_t i = 0; i < LK_COUNT(harmless); i++)

@@ -66,18 +66,13 @@ void lk_input_array_close(lk_input_array *a)
     free(a->widened);
 }
 
-/* Axes of size 1 do not matter, and flat values may take any shape. */
 static bool take_sample(lk_input_array *a, const lk_shape *stored)
 {
     const lk_shape *wanted = &a->input->type.shape;
     a->sample = *wanted;
     for (int i = 0; wanted->rank == stored->rank && i < wanted->rank; i++)
         a->sample.dims[i] = wanted->dims[i] < 0 ? stored->dims[i] : wanted->dims[i];
-    if (lk_has_free_axis(&a->sample))
-        return false;
-    lk_shape have = lk_shape_squeezed(stored), want = lk_shape_squeezed(&a->sample);
-    return lk_shape_count(&have) == lk_shape_count(&want) &&
-           (have.rank < 2 || want.rank < 2 || lk_shape_equal(&have, &want));
+    return !lk_has_free_axis(&a->sample) && lk_shapes_interchange(stored, &a->sample);
 }
 
 static bool takes_indices(lk_var input)

@@ -17,13 +17,20 @@ lk_status lk_stored_model_read(const char *model, lk_import import, lk_graph **o
     return status;
 }
 
+lk_status lk_stored_model_open(const char *model, const lk_request *request, lk_graph **out)
+{
+    LK_TRY(lk_stored_model_read(model, request->import, out));
+    return lk_request_cut(request, *out);
+}
+
 lk_status lk_model_broadcast(lk_comm *comm, lk_status status, lk_graph **model)
 {
     if (lk_comm_size(comm) == 1)
         return status;
     lk_bytes bytes = {0};
     bool sends = lk_comm_rank(comm) == 0;
-    status = lk_comm_agree(comm, status == LK_OK && sends ? lk_model_encode(*model, &bytes) : status);
+    status =
+        lk_comm_agree(comm, status == LK_OK && sends ? lk_model_encode(*model, &bytes) : status);
     if (status == LK_OK)
         status = lk_comm_broadcast(comm, &bytes);
     if (status == LK_OK)

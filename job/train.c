@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/pulse.h"
 #include "distributed/tree.h"
-#include "formats/model.h"
 #include "job/identity.h"
 #include "job/reporter.h"
 #include "job/session.h"
@@ -93,6 +92,8 @@ static lk_status start(run *r, const char *folder)
     bool has_folder, has_callbacks;
     LK_TRY(lk_comm_agree(comm, prepare(r)));
     LK_TRY(lk_session_has_callbacks(r->session, &has_callbacks));
+    if (!rig->borrows)
+        LK_TRY(lk_network_load(&rig->network, comm, rig->job->settings, NULL, &rig->job->log));
     LK_TRY(lk_rig_open(rig, true));
     if (rig->borrows)
         LK_TRY(lk_given_share_parameters(&r->session->given));
@@ -129,11 +130,9 @@ static lk_status start(run *r, const char *folder)
 
 static lk_status deliver_model(run *r)
 {
-    const lk_vars *layers = &r->rig.network.layers;
     if (r->reporter.folder || r->rig.borrows)
         LK_TRY(lk_training_store(r->rig.training));
-    return r->reporter.folder ? lk_model_write(layers->items, layers->count, 1, r->folder.model)
-                              : LK_OK;
+    return r->reporter.folder ? lk_network_save(&r->rig.network, r->folder.model) : LK_OK;
 }
 
 static lk_status train_and_test(run *r, lk_scores *scores)

@@ -8,13 +8,18 @@
 #define SET_HELP \
     "  --set KEY=VALUE  change the job: KEY is dotted, and VALUE is YAML; may be repeated\n"
 #define OUT_HELP "  --out DIR        the run's folder; by default runs/ and the job's name\n"
-#define COMMAND_NAMES "train, eval, predict, devices, doctor, sbatch, ops"
+#define LOAD_HELP                                                                                \
+    "  --output NAME      an output or a node to keep instead of all outputs; may be repeated\n" \
+    "  --shape NAME=SIZES of an input that ONNX leaves open, such as x=-1,128 for a batch\n"
+#define COMMAND_NAMES "train, eval, predict, convert, inspect, devices, doctor, sbatch, ops"
 
 static const char general_help[] =
     "Lockstep trains neural networks on many processes, with the same bits on any number.\n\n"
     "usage: lockstep train JOB [--out DIR] [--allow-changes] [--set KEY=VALUE]...\n"
     "       lockstep eval JOB --model MODEL [--set KEY=VALUE]...\n"
     "       lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n"
+    "       lockstep convert MODEL OUT [OPTION]...\n"
+    "       lockstep inspect MODEL [OPTION]...\n"
     "       lockstep devices\n"
     "       lockstep doctor [--set KEY=VALUE]...\n"
     "       lockstep sbatch JOB [OPTION]... [-- SLURM_OPTION...]\n"
@@ -33,8 +38,14 @@ typedef struct operand {
 
 enum { MAX_OPERANDS = 2 };
 
-#define A_JOB {offsetof(arguments, job), "job", "a job file"}
-#define A_MODEL {offsetof(arguments, model), "model", "a model file, or a run's folder"}
+#define A_JOB                                         \
+    {                                                 \
+        offsetof(arguments, job), "job", "a job file" \
+    }
+#define A_MODEL                                                                \
+    {                                                                          \
+        offsetof(arguments, model), "model", "a model file, or a run's folder" \
+    }
 
 static const struct {
     const char *name;
@@ -42,20 +53,23 @@ static const struct {
     const char *help;
 } commands[COMMAND_COUNT] = {
     [COMMAND_TRAIN] =
-        {"train", {A_JOB},
+        {"train",
+         {A_JOB},
          "usage: lockstep train JOB [--out DIR] [--allow-changes] [--set KEY=VALUE]...\n\n"
          "Trains the job, or resumes it from DIR, and prints the run's summary as "
          "JSON.\n\n" OUT_HELP
          "  --allow-changes  resume even if the job or its data have changed, and record "
          "how\n" SET_HELP
          "\nexample: mpirun -np 4 lockstep train job.yaml --set learner.rate=0.01\n"},
-    [COMMAND_EVAL] = {"eval", {A_JOB},
+    [COMMAND_EVAL] = {"eval",
+                      {A_JOB},
                       "usage: lockstep eval JOB --model MODEL [--set KEY=VALUE]...\n\n"
                       "Prints a model's loss and metric on the job's test data, as JSON.\n\n"
                       "  --model MODEL    a model file, or a run's folder\n" SET_HELP
                       "\nexample: lockstep eval job.yaml --model runs/job\n"},
     [COMMAND_PREDICT] =
-        {"predict", {A_MODEL},
+        {"predict",
+         {A_MODEL},
          "usage: lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n\n"
          "Runs a native, ONNX or CNTK model, and writes its output K to DIR/output_K.npy.\n"
          "Arrays are [batch, ...] or [batch, time, ...], and an ONNX model's as it declares.\n\n"
@@ -65,19 +79,43 @@ static const struct {
          "  --device KIND, --threads N\n"
          "                     as in a job\n"
          "\nexample: lockstep predict runs/job --input image=images.npy --out predictions\n"},
+    [COMMAND_CONVERT] =
+        {"convert",
+         {A_MODEL, {offsetof(arguments, out), "result", "a path to write"}},
+         "usage: lockstep convert MODEL OUT [OPTION]...\n\n"
+         "Writes a native, ONNX or CNTK model in another format, or with other weights.\n\n"
+         "  --format FORMAT    native, onnx, or weights for a PyTorch state_dict;\n"
+         "                     by default onnx if OUT ends so, and otherwise native\n"
+         "  --weights FILE     first take the values of a safetensors file, by name\n"
+         "  --partial          let names be missing from it, or unexpected\n"
+         "  --rename OLD=NEW   names that start with OLD in weights start with NEW in the "
+         "model\n" LOAD_HELP "\nexample: lockstep convert runs/job model.onnx\n"},
+    [COMMAND_INSPECT] =
+        {"inspect",
+         {A_MODEL},
+         "usage: lockstep inspect MODEL [OPTION]...\n\n"
+         "Prints a model's inputs, outputs, layers, parameters, FLOPs and memory.\n\n"
+         "  --minibatch N, --steps N\n"
+         "                     the sequences, and their length, that the costs are for; by default "
+         "1\n"
+         "  --dot              print the graph for Graphviz instead\n" LOAD_HELP
+         "\nexample: lockstep inspect model.onnx --dot | dot -Tsvg > model.svg\n"},
     [COMMAND_DEVICES] =
-        {"devices", {{0}},
+        {"devices",
+         {{0}},
          "usage: lockstep devices\n\n"
          "Lists this host's CPU and GPUs, and says why a GPU cannot be used, if it cannot.\n"},
     [COMMAND_DOCTOR] =
-        {"doctor", {{0}},
+        {"doctor",
+         {{0}},
          "usage: lockstep doctor [--set KEY=VALUE]...\n\n"
          "Describes each rank, measures the links, checks an all-reduce, and advises a strategy.\n"
          "Start it just as you would start a job.\n\n"
          "  --set KEY=VALUE  device, exclude_gpus, distributed.transport or distributed.timeout\n"
          "\nexample: srun --mpi=pmix --nodes=4 lockstep doctor\n"},
     [COMMAND_SBATCH] =
-        {"sbatch", {A_JOB},
+        {"sbatch",
+         {A_JOB},
          "usage: lockstep sbatch JOB [OPTION]... [-- SLURM_OPTION...]\n\n"
          "Prints a Slurm batch script for the job. It takes a checkpoint and requeues itself on\n"
          "SIGUSR1, before its time limit, and when it is preempted.\n\n" OUT_HELP SET_HELP
@@ -87,7 +125,8 @@ static const struct {
          "  --gpus-per-node N, --cpus-per-task N, --time T\n"
          "                   as for Slurm\n"
          "\nexample: lockstep sbatch job.yaml --nodes 4 --time 2:00:00 -- -p gpu | sbatch\n"},
-    [COMMAND_OPS] = {"ops", {{offsetof(arguments, op), "name"}},
+    [COMMAND_OPS] = {"ops",
+                     {{offsetof(arguments, op), "name"}},
                      "usage: lockstep ops [NAME]\n\n"
                      "Prints the reference of all ops, or of one. NAME may be CNTK's.\n"},
 };
@@ -104,8 +143,15 @@ static const struct option {
     {"--allow-changes", FOR(TRAIN), offsetof(arguments, allow_changes), FLAG},
     {"--model", FOR(EVAL), offsetof(arguments, model)},
     {"--input", FOR(PREDICT), offsetof(arguments, inputs), LIST_OF_PAIRS},
-    {"--output", FOR(PREDICT), offsetof(arguments, outputs), LIST},
-    {"--minibatch", FOR(PREDICT), offsetof(arguments, minibatch)},
+    {"--output", FOR(PREDICT) | FOR(CONVERT) | FOR(INSPECT), offsetof(arguments, outputs), LIST},
+    {"--shape", FOR(CONVERT) | FOR(INSPECT), offsetof(arguments, shapes), LIST_OF_PAIRS},
+    {"--format", FOR(CONVERT), offsetof(arguments, format)},
+    {"--weights", FOR(CONVERT), offsetof(arguments, weights)},
+    {"--partial", FOR(CONVERT), offsetof(arguments, partial), FLAG},
+    {"--rename", FOR(CONVERT), offsetof(arguments, renames), LIST_OF_PAIRS},
+    {"--dot", FOR(INSPECT), offsetof(arguments, dot), FLAG},
+    {"--minibatch", FOR(PREDICT) | FOR(INSPECT), offsetof(arguments, minibatch)},
+    {"--steps", FOR(INSPECT), offsetof(arguments, steps)},
     {"--device", FOR(PREDICT), offsetof(arguments, device)},
     {"--threads", FOR(PREDICT), offsetof(arguments, threads)},
     {"--nodes", FOR(SBATCH), offsetof(arguments, nodes)},
@@ -113,7 +159,8 @@ static const struct option {
     {"--gpus-per-node", FOR(SBATCH), offsetof(arguments, gpus_per_node)},
     {"--cpus-per-task", FOR(SBATCH), offsetof(arguments, cpus_per_task)},
     {"--time", FOR(SBATCH), offsetof(arguments, time)},
-    {"--set", ~(FOR(DEVICES) | FOR(OPS) | FOR(PREDICT)), offsetof(arguments, overrides), LIST},
+    {"--set", FOR(TRAIN) | FOR(EVAL) | FOR(DOCTOR) | FOR(SBATCH), offsetof(arguments, overrides),
+     LIST},
     {0},
 };
 
@@ -162,8 +209,7 @@ static void *field_at(arguments *args, size_t offset)
 static bool add_to_list(const struct option *option, const char *value, arguments *args)
 {
     word_list *list = field_at(args, option->field);
-    const char *equals = strchr(value, '=');
-    if (option->kind == LIST_OF_PAIRS && (!equals || equals == value || !equals[1]))
+    if (option->kind == LIST_OF_PAIRS && !strchr(value, '='))
         return refuse(args, "%s takes NAME=VALUE, but got '%s'", option->name, value);
     const char **items = realloc(list->items, (list->count + 1) * sizeof *items);
     if (!items)
@@ -174,7 +220,7 @@ static bool add_to_list(const struct option *option, const char *value, argument
 }
 
 /* Takes "--option value" or "--option=value" from `*words`, and moves that past it. Once the
- * operands are known, more pairs may follow the first. */
+ * model is known, more inputs may follow the first. */
 static bool take_option(char ***words, arguments *args)
 {
     const char *word = *(*words)++, *equals = strchr(word, '=');
@@ -196,8 +242,8 @@ static bool take_option(char ***words, arguments *args)
         return true;
     }
     bool taken = add_to_list(option, value, args);
-    while (taken && option->kind == LIST_OF_PAIRS && args->model && **words && ***words != '-' &&
-           strchr(**words, '='))
+    while (taken && option->field == offsetof(arguments, inputs) && args->model && **words &&
+           ***words != '-' && strchr(**words, '='))
         taken = add_to_list(option, *(*words)++, args);
     return taken;
 }
@@ -206,7 +252,7 @@ static bool take_operand(const char *word, arguments *args)
 {
     const char *name = commands[args->command].name;
     const operand *operands = commands[args->command].operands;
-    const char *hint = !strchr(word, '=') ? ""
+    const char *hint = !strchr(word, '=')                 ? ""
                        : args->command == COMMAND_PREDICT ? "; put --input before NAME=FILE"
                                                           : "; put --set before each KEY=VALUE";
     const char **last = NULL;
@@ -257,6 +303,8 @@ void free_arguments(arguments *args)
     free(args->overrides.items);
     free(args->inputs.items);
     free(args->outputs.items);
+    free(args->shapes.items);
+    free(args->renames.items);
 }
 
 bool parse_arguments(int argc, char *argv[], arguments *args)

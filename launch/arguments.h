@@ -9,6 +9,8 @@ typedef enum command {
     COMMAND_TRAIN,
     COMMAND_EVAL,
     COMMAND_PREDICT,
+    COMMAND_CONVERT,
+    COMMAND_INSPECT,
     COMMAND_DEVICES,
     COMMAND_DOCTOR,
     COMMAND_SBATCH,
@@ -29,9 +31,9 @@ typedef struct arguments {
     command command;
     const char *job, *out, *model, *allow_changes, *op;
     const char *nodes, *tasks_per_node, *gpus_per_node, *cpus_per_task, *time;
-    const char *minibatch, *device, *threads;
+    const char *minibatch, *steps, *device, *threads, *format, *weights, *partial, *dot;
     char **slurm_options; /* the words after "--", up to a NULL */
-    word_list overrides, inputs, outputs;
+    word_list overrides, inputs, outputs, shapes, renames;
     char mistake[512];
 } arguments;
 

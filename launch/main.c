@@ -150,7 +150,8 @@ static int print_batch_script(const arguments *args)
 static int run_job(lk_comm *comm, const arguments *args, double end_time)
 {
     lk_job *job;
-    lk_status status = lk_job_load(comm, args->job, args->overrides.items, args->overrides.count, &job);
+    lk_status status =
+        lk_job_load(comm, args->job, args->overrides.items, args->overrides.count, &job);
     if (status != LK_OK)
         return conclude(comm, NULL, status);
     if (args->command == COMMAND_SBATCH) { /* the job is sound, so it is worth the queue */
@@ -180,7 +181,8 @@ static int describe(lk_comm *comm, const arguments *args)
     int exit_status = EXIT_SUCCESS;
     lk_status status = LK_OK;
     if (args->command == COMMAND_DOCTOR)
-        status = lk_doctor(comm, args->overrides.items, args->overrides.count, print_line, &exit_status);
+        status =
+            lk_doctor(comm, args->overrides.items, args->overrides.count, print_line, &exit_status);
     else if (lk_comm_rank(comm) == 0)
         status = args->command == COMMAND_OPS ? lk_describe_ops(args->op, print_line, &exit_status)
                                               : lk_describe_devices(print_line, &exit_status);
@@ -197,9 +199,16 @@ static int use_model(lk_comm *comm, const arguments *args)
     char *options = model_options(args);
     if (!options)
         return lack_memory();
-    lk_status status = lk_predict(comm, args->model, args->out, options, log_line, NULL);
+    int exit_status = EXIT_SUCCESS;
+    lk_status status = LK_OK;
+    if (args->command == COMMAND_PREDICT)
+        status = lk_predict(comm, args->model, args->out, options, log_line, NULL);
+    else if (lk_comm_rank(comm) == 0)
+        status = args->command == COMMAND_CONVERT
+                     ? lk_model_convert(args->model, args->out, options, log_line, NULL)
+                     : lk_model_inspect(args->model, options, print_line, &exit_status);
     free(options);
-    return conclude(comm, NULL, status);
+    return status == LK_OK ? exit_status : conclude(comm, NULL, status);
 }
 
 static int run(lk_comm *comm, const arguments *args, double end_time)

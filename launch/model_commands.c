@@ -31,24 +31,38 @@ static void put_number(FILE *text, const char *key, const char *word)
         put_text(text, key, word);
 }
 
-/* Words of the form NAME=VALUE make a mapping, and others a list. */
-static void put_words(FILE *text, const char *key, const word_list *words, bool are_pairs)
+static void put_string(FILE *text, const char *word)
+{
+    put_quoted(text, word, strlen(word));
+}
+
+/* With or without their brackets. What is no list of numbers is left for the library to refuse. */
+static void put_sizes(FILE *text, const char *word)
+{
+    if (word[strspn(word, "0123456789-, []")])
+        put_string(text, word);
+    else
+        fprintf(text, *word == '[' ? "%s" : "[%s]", word);
+}
+
+/* With `put_value`, the words are NAME=VALUE, and make a mapping. Otherwise they make a list. */
+static void put_words(FILE *text, const char *key, const word_list *words,
+                      void (*put_value)(FILE *, const char *))
 {
     if (!words->count)
         return;
-    fprintf(text, "%s: %c", key, are_pairs ? '{' : '[');
+    fprintf(text, "%s: %c", key, put_value ? '{' : '[');
     for (size_t i = 0; i < words->count; i++) {
         const char *word = words->items[i];
-        if (are_pairs) {
-            size_t length = strcspn(word, "=");
-            put_quoted(text, word, length);
+        size_t length = put_value ? strcspn(word, "=") : strlen(word);
+        put_quoted(text, word, length);
+        if (put_value) {
             fputs(": ", text);
-            word += length + 1;
+            put_value(text, word + length + 1);
         }
-        put_quoted(text, word, strlen(word));
         fputs(", ", text);
     }
-    fprintf(text, "%c, ", are_pairs ? '}' : ']');
+    fprintf(text, "%c, ", put_value ? '}' : ']');
 }
 
 char *model_options(const arguments *args)
@@ -59,8 +73,14 @@ char *model_options(const arguments *args)
     if (!text)
         return NULL;
     fputc('{', text);
-    put_words(text, "inputs", &args->inputs, true);
-    put_words(text, "outputs", &args->outputs, false);
+    put_words(text, "inputs", &args->inputs, put_string);
+    put_words(text, "outputs", &args->outputs, NULL);
+    put_words(text, "shapes", &args->shapes, put_sizes);
+    put_words(text, "rename", &args->renames, put_string);
+    put_text(text, "format", args->dot ? "dot" : args->format);
+    put_text(text, "weights", args->weights);
+    fputs(args->partial ? "strict: false, " : "", text);
+    put_number(text, "steps", args->steps);
     put_number(text, "minibatch", args->minibatch);
     put_number(text, "threads", args->threads);
     put_text(text, "device", args->device);

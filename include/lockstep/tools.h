@@ -19,4 +19,21 @@
 LK_API lk_status lk_predict(lk_comm *comm, const char *model, const char *folder,
                             const char *options, lk_log_fn *log, void *user);
 
+/** Writes a model to `path`, in another format or with other weights.
+ *
+ * Options: `format`: native, onnx, or weights for a state_dict (by default onnx if the path ends
+ * so, and otherwise native); `weights`, a safetensors file to take first, with `strict` and
+ * `rename` as for lk_model_load_weights(); `shapes` and `outputs`, as for lk_model_load_with().
+ */
+LK_API lk_status lk_model_convert(const char *model, const char *path, const char *options,
+                                  lk_log_fn *log, void *user);
+
+/** Calls `each` with the lines of a model's inputs, outputs, layers, parameters, FLOPs and memory.
+ *
+ * Options: `format`, text (the default) or dot; `minibatch` (1) and `steps` (1), which the costs
+ * are for; `shapes` and `outputs`, as for lk_model_load_with().
+ */
+LK_API lk_status lk_model_inspect(const char *model, const char *options, lk_log_fn *each,
+                                  void *user);
+
 #endif
