@@ -5,7 +5,7 @@
 
 void lk_say(const lk_log *log, const char *format, ...)
 {
-    if (!log->write)
+    if (!log || !log->write)
         return;
     char line[LK_MESSAGE_SIZE];
     va_list args;

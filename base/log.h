@@ -9,6 +9,7 @@ typedef struct lk_log {
     void *user;
 } lk_log;
 
+/* `log` may be NULL. */
 void lk_say(const lk_log *log, const char *format, ...) LK_PRINTF(2, 3);
 
 #endif

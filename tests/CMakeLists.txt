@@ -1,3 +1,4 @@
+include(fuzz/fuzz.cmake)
 include(e2e/e2e.cmake)
 
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
