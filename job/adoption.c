@@ -2,6 +2,7 @@
 #include "formats/signature.h"
 #include "graph/op.h"
 #include "graph/parameter.h"
+#include "job/legends.h"
 #include "job/model_file.h"
 #include "lockstep/surgery.h"
 
@@ -202,6 +203,11 @@ static lk_status take_notes(adoption *a)
         return LK_ERR_NOMEM;
     lk_attr_remove(a->into->notes, "inputs");
     lk_attr_remove(a->into->notes, "outputs");
+    for (size_t i = 0; i < a->signature.inputs.count; i++) {
+        const char *name = a->signature.inputs.items[i].name;
+        LK_TRY(lk_legend_follow_input(a->from, name, a->into,
+                                      lk_model_file_feeder(a->file, a->settings, name, i)));
+    }
     return LK_OK;
 }
 

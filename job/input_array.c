@@ -1,6 +1,8 @@
 #include "job/input_array.h"
 
 #include "device/samples.h"
+#include "job/legends.h"
+#include "readers/legend.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -154,11 +156,29 @@ static lk_status take_rows(const lk_input_array *a, int64_t first, int64_t count
     return LK_OK;
 }
 
+/* The array is in the user's units. */
+static lk_status standardize(lk_var input, lk_value *value)
+{
+    const lk_attr *legend;
+    LK_TRY(lk_input_legend(input, &legend));
+    if (value->sparse || !lk_legend_scales(legend))
+        return LK_OK;
+    lk_value given = *value;
+    void *rows;
+    *value = (lk_value){LK_FLOAT64, given.shape};
+    LK_TRY(lk_samples_add_dense(value, given.rows, &rows));
+    lk_samples_read(&given, 0, given.rows, LK_FLOAT64, rows);
+    lk_legend_scale(legend, false, LK_FLOAT64, rows, given.rows);
+    return LK_OK;
+}
+
 lk_status lk_input_array_feed(const lk_input_array *a, lk_executor *executor, int64_t first,
                               int64_t count)
 {
     lk_value value = {a->holds_indices ? LK_FLOAT32 : a->given.dtype, a->sample, a->holds_indices};
     lk_status status = take_rows(a, first * a->steps, count * a->steps, &value);
+    if (status == LK_OK)
+        status = standardize(a->input, &value);
     for (int64_t i = 1; status == LK_OK && lk_var_is_sequence(a->input) && i <= count; i++)
         status = LK_PUSH(value.sequence_ends, i * a->steps);
     if (status == LK_OK)

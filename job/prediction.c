@@ -3,6 +3,7 @@
 #include "base/pulse.h"
 #include "graph/run/executor.h"
 #include "job/array_writer.h"
+#include "job/table_writer.h"
 
 typedef struct run {
     const lk_prediction *p;
@@ -12,6 +13,7 @@ typedef struct run {
     lk_executor *executor; /* NULL if all are */
     int64_t minibatch;
     lk_array_writer *writers; /* on rank 0 */
+    lk_table_writer *tables;  /* likewise */
     lk_bytes own, all;
 } run;
 
@@ -62,6 +64,7 @@ static lk_status compile(run *r)
 static lk_status open_files(run *r)
 {
     LK_TRY(lk_folder_create(r->p->folder));
+    LK_TRY(LK_NEW(r->tables, r->output_count));
     LK_TRY(LK_NEW(r->writers, r->output_count));
     for (size_t i = 0; i < r->output_count; i++) {
         const lk_model_port *port = &r->outputs[i];
@@ -69,6 +72,8 @@ static lk_status open_files(run *r)
                                           .sample = port->shape};
         LK_TRY(lk_array_writer_open(&r->writers[i], r->p->folder,
                                     lk_phrase_of("output_%zu.npy", i).text));
+        LK_TRY(lk_table_writer_open(&r->tables[i], port->var, r->p->folder,
+                                    lk_phrase_of("output_%zu.csv", i).text));
     }
     return LK_OK;
 }
@@ -106,7 +111,8 @@ static lk_status compute(run *r, int64_t first)
     return status;
 }
 
-static lk_status unpack(const char **at, lk_dtype dtype, lk_array_writer *writer)
+static lk_status unpack(const char **at, lk_dtype dtype, lk_array_writer *writer,
+                        lk_table_writer *table)
 {
     parcel head;
     memcpy(&head, *at, sizeof head);
@@ -115,7 +121,9 @@ static lk_status unpack(const char **at, lk_dtype dtype, lk_array_writer *writer
         memcpy(&length, *at, sizeof length);
         LK_TRY(LK_PUSH(writer->lengths, length));
     }
-    LK_TRY(lk_array_writer_add(writer, dtype, &head.shape, *at, head.rows));
+    const char *values = *at;
+    LK_TRY(lk_table_writer_add(table, &values, head.rows, writer->lengths.items));
+    LK_TRY(lk_array_writer_add(writer, dtype, &head.shape, values, head.rows));
     *at += head.rows * lk_shape_count(&head.shape) * lk_dtype_size(dtype);
     return LK_OK;
 }
@@ -125,7 +133,7 @@ static lk_status store(run *r)
     for (const char *at = r->all.items; r->all.count && at < r->all.items + r->all.count;)
         for (size_t i = 0; i < r->output_count; i++)
             if (r->outputs[i].var)
-                LK_TRY(unpack(&at, r->outputs[i].var->type.dtype, &r->writers[i]));
+                LK_TRY(unpack(&at, r->outputs[i].var->type.dtype, &r->writers[i], &r->tables[i]));
     r->all.count = 0;
     return LK_OK;
 }
@@ -166,10 +174,12 @@ lk_status lk_prediction_run(const lk_prediction *p)
         if (status == LK_OK && r.writers[i].has_steps)
             status = write_lengths(&r, i);
         status = lk_array_writer_close(&r.writers[i], status);
+        status = lk_table_writer_close(&r.tables[i], status);
     }
     lk_executor_destroy(r.executor);
     free(r.computed.items);
     free(r.writers);
+    free(r.tables);
     free(r.own.items);
     free(r.all.items);
     if (ran == LK_OK)

@@ -2,6 +2,7 @@
 
 #include "base/pulse.h"
 #include "comm/devices.h"
+#include "job/legends.h"
 #include "train/budget.h"
 
 static uint64_t excluded_gpus(const lk_attr *numbers)
@@ -37,7 +38,10 @@ static lk_status open_device(lk_rig *rig)
 static lk_status open_model_and_data(lk_rig *rig, bool training)
 {
     LK_TRY(lk_network_build(&rig->network, rig->settings, lk_budget_available(rig->transport)));
+    const lk_attr *layers = lk_attr_get(lk_attr_get(rig->settings, "model"), "layers");
+    LK_TRY(training ? lk_network_forget_targets(&rig->network, layers) : LK_OK);
     lk_dataset_desc common = {
+        .legend = lk_model_legend(rig->network.graph),
         .settings = lk_attr_get(rig->settings, "data"),
         .fields = rig->network.fields.items,
         .field_count = rig->network.fields.count,
@@ -47,7 +51,9 @@ static lk_status open_model_and_data(lk_rig *rig, bool training)
     };
     for (lk_split split = training ? LK_TRAIN : LK_TEST; split < LK_SPLITS; split++)
         LK_TRY(lk_splits_open(rig->data, &common, split));
-    return LK_OK;
+    return training
+               ? lk_network_keep_legend(&rig->network, lk_facts_of(rig->data[LK_TRAIN])->legend)
+               : LK_OK;
 }
 
 static lk_status truncate_sequences(const lk_rig *rig)

@@ -1,11 +1,14 @@
 #include "readers/formats.h"
 
 static const lk_format_def *const formats[] = {
+    &lk_format_cbf,       //
+    &lk_format_csv,       //
     &lk_format_ctf,       //
     &lk_format_idx,       //
     &lk_format_npy,       //
     &lk_format_synthetic, //
     &lk_format_tokens,    //
+    &lk_format_tsv,       //
 };
 
 static const lk_option format_option[] = {

@@ -4,11 +4,14 @@
 
 #include "readers/source.h"
 
+extern const lk_format_def lk_format_cbf;
+extern const lk_format_def lk_format_csv;
 extern const lk_format_def lk_format_ctf;
 extern const lk_format_def lk_format_idx;
 extern const lk_format_def lk_format_npy;
 extern const lk_format_def lk_format_synthetic;
 extern const lk_format_def lk_format_tokens;
+extern const lk_format_def lk_format_tsv;
 
 /* Checks a source, or a list of them, without opening any. */
 lk_status lk_sources_check(lk_attr *sources);

@@ -19,8 +19,8 @@ static const char *address_of(const lk_lines *lines, int64_t offset)
 static lk_status move_window(lk_lines *lines, int64_t offset, int64_t size)
 {
     const char *bytes;
-    size = lk_min(lk_max(size, LEAST_WINDOW), lk_blob_size(lines->input) - offset);
-    LK_TRY(lk_blob_read(lines->input, offset, size, &lines->buffer, &bytes));
+    size = lk_min(lk_max(size, LEAST_WINDOW), lk_blob_size(lines->blob) - offset);
+    LK_TRY(lk_blob_read(lines->blob, offset, size, &lines->buffer, &bytes));
     lines->window = (lk_span){bytes, bytes + size};
     lines->window_offset = offset;
     return LK_OK;
@@ -40,7 +40,7 @@ static lk_status read_from(lk_lines *lines, int64_t start, lk_span *text)
                 "this line is longer than the limit of %s; check that the file is text",
                 lk_bytes_text(LK_LONGEST_LINE).text);
         /* At the window's edge, a CR may be half of a CRLF. */
-        if (rest.at < rest.end || window_end(lines) == lk_blob_size(lines->input)) {
+        if (rest.at < rest.end || window_end(lines) == lk_blob_size(lines->blob)) {
             lines->next = start + (rest.at - text->at);
             lines->count++;
             break;
@@ -58,7 +58,7 @@ static lk_status read_from(lk_lines *lines, int64_t start, lk_span *text)
 
 bool lk_lines_join(lk_lines *lines, lk_line *line)
 {
-    return lines->status == LK_OK && lines->next < lk_blob_size(lines->input) &&
+    return lines->status == LK_OK && lines->next < lk_blob_size(lines->blob) &&
            (lines->status = read_from(lines, line->offset, &line->text)) == LK_OK;
 }
 

@@ -15,7 +15,7 @@ enum { LK_LONGEST_LINE = 64 << 20, LK_LONGEST_SEQUENCE = 1 << 30 };
 
 /* Starts zeroed, but for the first two. */
 typedef struct lk_lines {
-    const lk_blob *input;
+    const lk_blob *blob;
     const char *path;
     int64_t next,
         count; /* the next line's offset, and the lines before it; a caller may set both */
