@@ -4,7 +4,9 @@ static const lk_format_def *const formats[] = {
     &lk_format_cbf,       //
     &lk_format_csv,       //
     &lk_format_ctf,       //
+    &lk_format_htk,       //
     &lk_format_idx,       //
+    &lk_format_mlf,       //
     &lk_format_npy,       //
     &lk_format_synthetic, //
     &lk_format_tokens,    //

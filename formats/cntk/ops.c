@@ -142,11 +142,11 @@ static lk_status share_axes(const lk_cntk_call *call)
     lk_var like = call->loop;
     for (size_t i = 0; !like && i < call->count; i++)
         like = lk_var_is_sequence(call->in[i]) ? call->in[i] : NULL;
-    for (size_t i = 0; like && i < call->count; i++)
-        if (call->in[i]->type.rows && call->in[i]->type.rows != like->type.rows) {
-            call->in[i] = lk_apply2("sequence_broadcast_as", call->in[i], like, NULL);
-            LK_TRY(lk_var_status(call->in[i]));
-        }
+    for (size_t i = 0; like && i < call->count; i++) {
+        lk_var x = call->in[i];
+        if (!lk_poisoned(x) && x->type.rows && x->type.rows != like->type.rows)
+            LK_TRY(lk_var_status(call->in[i] = lk_apply2("sequence_broadcast_as", x, like, NULL)));
+    }
     return LK_OK;
 }
 
