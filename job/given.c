@@ -239,7 +239,8 @@ lk_status lk_given_data_open(lk_given_data *data, const lk_given *given, const l
 
 void lk_given_data_free(lk_given_data *data)
 {
-    lk_dataset_close(data->dataset);
+    if (!data->is_borrowed)
+        lk_dataset_close(data->dataset);
     free(data->fields.items);
     free(data->values.items);
     *data = (lk_given_data){0};

@@ -40,6 +40,7 @@ typedef struct lk_given_data {
     LK_LIST(lk_field) fields;
     LK_LIST(const lk_value *) values;
     lk_dataset *dataset;
+    bool is_borrowed; /* the dataset, from an lk_data */
 } lk_given_data;
 
 /* Replaces what `data` held, unless it fails. */

@@ -329,12 +329,24 @@ static lk_status build(lk_network *network, lk_layer_scope *scope, const lk_attr
     return LK_OK;
 }
 
-lk_status lk_network_build(lk_network *network, const lk_attr *settings, int64_t memory)
+static lk_status start_graph(lk_network *network, const lk_attr *settings)
 {
     lk_dtype precision = lk_text_is(settings, "precision", "float64") ? LK_FLOAT64 : LK_FLOAT32;
     const lk_graph *trained = network->file.is_trained ? network->file.graph : NULL;
-    LK_TRY(lk_graph_new(trained ? trained->seed : (uint64_t)lk_get_int(settings, "seed"),
-                        trained ? trained->precision : precision, &network->graph));
+    return lk_graph_new(trained ? trained->seed : (uint64_t)lk_get_int(settings, "seed"),
+                        trained ? trained->precision : precision, &network->graph);
+}
+
+lk_status lk_network_declare(lk_network *network, const lk_attr *settings)
+{
+    lk_var usual;
+    LK_TRY(start_graph(network, settings));
+    return declare_inputs(network, settings, &usual);
+}
+
+lk_status lk_network_build(lk_network *network, const lk_attr *settings, int64_t memory)
+{
+    LK_TRY(start_graph(network, settings));
     lk_model_budget budget = {memory};
     lk_layer_scope scope = {network->graph, &budget, .prefix = ""};
     lk_status status = build(network, &scope, settings);

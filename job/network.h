@@ -40,6 +40,9 @@ lk_status lk_network_build(lk_network *network, const lk_attr *settings, int64_t
 /* The model, with all its layers and nothing frozen. */
 lk_status lk_network_save(const lk_network *network, const char *path);
 
+/* Only the inputs and their fields. */
+lk_status lk_network_declare(lk_network *network, const lk_attr *settings);
+
 void lk_network_free(lk_network *network);
 
 #endif

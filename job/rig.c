@@ -59,8 +59,10 @@ static lk_status open_model_and_data(lk_rig *rig, bool training)
 static lk_status truncate_sequences(const lk_rig *rig)
 {
     const lk_attr *steps = lk_attr_get(lk_attr_get(rig->settings, "data"), "truncate");
-    lk_status status = steps ? lk_dataset_truncate(rig->data[LK_TRAIN], steps->integer) : LK_OK;
-    return status == LK_OK ? LK_OK : lk_fail_context_at(status, steps->place, "data.truncate");
+    lk_status status = lk_dataset_truncate(rig->data[LK_TRAIN], steps ? steps->integer : 0);
+    return status == LK_OK
+               ? LK_OK
+               : lk_fail_context_at(status, steps ? steps->place : NULL, "data.truncate");
 }
 
 static lk_status plan_training(lk_rig *rig)

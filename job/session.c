@@ -2,6 +2,7 @@
 #include "job/session.h"
 
 #include "graph/op.h"
+#include "job/data.h"
 
 static const lk_option data_option[] = {{"data", LK_OPTION_MAP, "{}", "how it is read"}, {0}};
 
@@ -68,15 +69,34 @@ lk_status lk_session_check_idle(const lk_session *session, const char *call)
     return lk_fail(LK_ERR_ARGUMENT, "%s: the session is %s", call, session ? "running" : "NULL");
 }
 
+static lk_status find_split(const lk_session *session, const char *name, const char *call,
+                            lk_split *split)
+{
+    LK_TRY(lk_session_check_idle(session, call));
+    if (!session->given.job)
+        return lk_fail(LK_ERR_ARGUMENT, "%s: the session of a job reads that job's data", call);
+    return lk_split_named(name, split);
+}
+
 lk_status lk_session_set_data(lk_session *session, const char *split, const lk_var inputs[],
                               const lk_value *const values[], size_t count)
 {
-    LK_TRY(lk_session_check_idle(session, __func__));
-    if (!session->given.job)
-        return lk_fail(LK_ERR_ARGUMENT, "%s: the session of a job reads that job's data", __func__);
     lk_split which;
-    LK_TRY(lk_split_named(split, &which));
+    LK_TRY(find_split(session, split, __func__, &which));
     return lk_given_data_open(&session->data[which], &session->given, inputs, values, count);
+}
+
+lk_status lk_session_use_data(lk_session *session, const char *split, lk_data *data)
+{
+    lk_split which;
+    LK_TRY(find_split(session, split, __func__, &which));
+    LK_TRY(lk_data_check_open(data, __func__));
+    if (data->graph != session->output->graph)
+        return lk_fail(LK_ERR_ARGUMENT, "%s: the data are for another graph", __func__);
+    lk_given_data_free(&session->data[which]);
+    session->data[which] = (lk_given_data){.dataset = data->dataset, .is_borrowed = true};
+    data->is_divided = true;
+    return LK_OK;
 }
 
 lk_status lk_session_set_rule(lk_session *session, const char *name, lk_rule_fn *rule, void *user)

@@ -11,13 +11,14 @@
 #define LOAD_HELP                                                                                \
     "  --output NAME      an output or a node to keep instead of all outputs; may be repeated\n" \
     "  --shape NAME=SIZES of an input that ONNX leaves open, such as x=-1,128 for a batch\n"
-#define COMMAND_NAMES "train, eval, predict, convert, inspect, devices, doctor, sbatch, ops"
+#define COMMAND_NAMES "train, eval, predict, read, convert, inspect, devices, doctor, sbatch, ops"
 
 static const char general_help[] =
     "Lockstep trains neural networks on many processes, with the same bits on any number.\n\n"
     "usage: lockstep train JOB [--out DIR] [--allow-changes] [--set KEY=VALUE]...\n"
     "       lockstep eval JOB --model MODEL [--set KEY=VALUE]...\n"
     "       lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n"
+    "       lockstep read JOB [--split NAME] [--limit N] [--summary] [--set KEY=VALUE]...\n"
     "       lockstep convert MODEL OUT [OPTION]...\n"
     "       lockstep inspect MODEL [OPTION]...\n"
     "       lockstep devices\n"
@@ -79,6 +80,15 @@ static const struct {
          "  --device KIND, --threads N\n"
          "                     as in a job\n"
          "\nexample: lockstep predict runs/job --input image=images.npy --out predictions\n"},
+    [COMMAND_READ] =
+        {"read",
+         {A_JOB},
+         "usage: lockstep read JOB [--split NAME] [--limit N] [--summary] [--set KEY=VALUE]...\n\n"
+         "Prints the data as the model gets them, unshuffled: a line of JSON for each sequence.\n\n"
+         "  --split NAME     train, the default, validation or test\n"
+         "  --limit N        the most sequences\n"
+         "  --summary        their counts, lengths, ranges and class balance instead\n" SET_HELP
+         "\nexample: lockstep read job.yaml --limit 2\n"},
     [COMMAND_CONVERT] =
         {"convert",
          {A_MODEL, {offsetof(arguments, out), "result", "a path to write"}},
@@ -154,13 +164,16 @@ static const struct option {
     {"--steps", FOR(INSPECT), offsetof(arguments, steps)},
     {"--device", FOR(PREDICT), offsetof(arguments, device)},
     {"--threads", FOR(PREDICT), offsetof(arguments, threads)},
+    {"--split", FOR(READ), offsetof(arguments, split)},
+    {"--limit", FOR(READ), offsetof(arguments, limit)},
+    {"--summary", FOR(READ), offsetof(arguments, summary), FLAG},
     {"--nodes", FOR(SBATCH), offsetof(arguments, nodes)},
     {"--tasks-per-node", FOR(SBATCH), offsetof(arguments, tasks_per_node)},
     {"--gpus-per-node", FOR(SBATCH), offsetof(arguments, gpus_per_node)},
     {"--cpus-per-task", FOR(SBATCH), offsetof(arguments, cpus_per_task)},
     {"--time", FOR(SBATCH), offsetof(arguments, time)},
-    {"--set", FOR(TRAIN) | FOR(EVAL) | FOR(DOCTOR) | FOR(SBATCH), offsetof(arguments, overrides),
-     LIST},
+    {"--set", FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH),
+     offsetof(arguments, overrides), LIST},
     {0},
 };
 

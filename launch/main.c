@@ -147,6 +147,34 @@ static int print_batch_script(const arguments *args)
     return exit_status;
 }
 
+static void print_line(void *exit_status, const char *line)
+{
+    if (*(int *)exit_status == EXIT_SUCCESS)
+        *(int *)exit_status = print_result(line, "\n");
+}
+
+/* There is no work to save, so a signal just ends it. */
+static void yield_to_signals(void)
+{
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    signal(SIGPIPE, SIG_DFL);
+    if (atomic_load(&signals_seen))
+        raise(atomic_load(&last_signal));
+}
+
+static int print_data(lk_comm *comm, lk_job *job, const arguments *args)
+{
+    yield_to_signals();
+    char *options = model_options(args);
+    if (!options)
+        return lack_memory();
+    int exit_status = EXIT_SUCCESS;
+    lk_status status = lk_job_read(job, options, print_line, &exit_status);
+    free(options);
+    return status == LK_OK ? exit_status : conclude(comm, NULL, status);
+}
+
 static int run_job(lk_comm *comm, const arguments *args, double end_time)
 {
     lk_job *job;
@@ -159,6 +187,11 @@ static int run_job(lk_comm *comm, const arguments *args, double end_time)
         return lk_comm_rank(comm) ? EXIT_SUCCESS : print_batch_script(args);
     }
     lk_job_set_log(job, log_line, NULL);
+    if (args->command == COMMAND_READ) {
+        int exit_status = print_data(comm, job, args);
+        lk_job_destroy(job);
+        return exit_status;
+    }
     atomic_store(&running_job, job);
     if (atomic_load(&signals_seen))
         lk_job_stop(job);
@@ -168,12 +201,6 @@ static int run_job(lk_comm *comm, const arguments *args, double end_time)
     int exit_status = conclude(comm, lk_job_result(job), status);
     lk_job_destroy(job);
     return exit_status;
-}
-
-static void print_line(void *exit_status, const char *line)
-{
-    if (*(int *)exit_status == EXIT_SUCCESS)
-        *(int *)exit_status = print_result(line, "\n");
 }
 
 static int describe(lk_comm *comm, const arguments *args)
@@ -189,13 +216,9 @@ static int describe(lk_comm *comm, const arguments *args)
     return status == LK_OK ? exit_status : conclude(comm, NULL, status);
 }
 
-/* There is no work to save, so a signal just ends it. */
 static int use_model(lk_comm *comm, const arguments *args)
 {
-    signal(SIGINT, SIG_DFL);
-    signal(SIGTERM, SIG_DFL);
-    if (atomic_load(&signals_seen))
-        raise(atomic_load(&last_signal));
+    yield_to_signals();
     char *options = model_options(args);
     if (!options)
         return lack_memory();

@@ -80,6 +80,9 @@ char *model_options(const arguments *args)
     put_text(text, "format", args->dot ? "dot" : args->format);
     put_text(text, "weights", args->weights);
     fputs(args->partial ? "strict: false, " : "", text);
+    fputs(args->summary ? "summary: true, " : "", text);
+    put_text(text, "split", args->split);
+    put_number(text, "limit", args->limit);
     put_number(text, "steps", args->steps);
     put_number(text, "minibatch", args->minibatch);
     put_number(text, "threads", args->threads);

@@ -20,13 +20,10 @@ typedef struct array_source {
     bool holds_indices;
 } array_source;
 
-/* Flat values may take any shape, and any shape may be flattened. Two shapes that differ otherwise
- * most likely order their axes differently, and reading one as the other would scramble it. */
 static lk_status check_shape(const lk_array *array, const lk_field *field)
 {
-    lk_shape have = lk_shape_squeezed(&array->sample), want = lk_shape_squeezed(&field->shape);
-    bool same_count = lk_shape_count(&have) == lk_shape_count(&want);
-    if (same_count && (have.rank < 2 || want.rank < 2 || lk_shape_equal(&have, &want)))
+    bool same_count = lk_shape_count(&array->sample) == lk_shape_count(&field->shape);
+    if (lk_shapes_interchange(&array->sample, &field->shape))
         return LK_OK;
     lk_phrase stored = lk_shape_text(&array->sample);
     if (field->classes)
@@ -120,8 +117,8 @@ static void free_scratch(void *scratch)
     free(scratch);
 }
 
-static lk_status put_sparse_row(const lk_source *source, const char *bytes, array_scratch *scratch,
-                                lk_value *out)
+static lk_status put_checked_row(const lk_source *source, const char *bytes, array_scratch *scratch,
+                                 lk_value *out)
 {
     const array_source *a = source->state;
     int64_t width = lk_shape_count(&a->array.sample);
@@ -160,10 +157,11 @@ static lk_status read_array(const lk_source *source, const lk_request *request, 
         LK_TRY(lk_blob_read(source->blob,
                             a->array.start + (request->number * a->length + first) * a->row_bytes,
                             count * a->row_bytes, &scratch->bytes, &bytes));
-    if (!out->sparse)
+    if (!out->sparse &&
+        (lk_dtype_is_real(out->dtype) || lk_stored_is(a->array.type, NULL, out->dtype)))
         return put_dense_rows(source, bytes, count, out);
     for (int64_t t = 0; t < count; t++) {
-        lk_status status = put_sparse_row(source, bytes + t * a->row_bytes, scratch, out);
+        lk_status status = put_checked_row(source, bytes + t * a->row_bytes, scratch, out);
         if (status != LK_OK)
             return lk_fail_subject(
                 status, NULL, "%s: %s %" PRId64, source->path,

@@ -183,7 +183,7 @@ lk_status lk_dataset_open(const lk_dataset_desc *desc, lk_dataset **out)
     LK_TRY(LK_NEW(*out, 1));
     lk_dataset *dataset = *out;
     *dataset = (lk_dataset){{desc->fields, desc->field_count},
-                            .augments = strcmp(desc->split, "train") == 0,
+                            .augments = strcmp(desc->split, "train") == 0 && !desc->is_partial,
                             .seed = desc->seed,
                             .settings = desc->settings};
     if (!desc->field_count)
@@ -256,6 +256,8 @@ void lk_dataset_close(lk_dataset *dataset)
 lk_status lk_dataset_truncate(lk_dataset *dataset, int64_t steps)
 {
     const char *axis = NULL;
+    if (steps == dataset->facts.truncation)
+        return LK_OK;
     for (size_t i = 0; i < dataset->facts.field_count; i++) {
         const char *own = dataset->facts.fields[i].axis;
         if (own && axis && strcmp(own, axis) != 0)

@@ -22,7 +22,7 @@ typedef struct lk_dataset_desc {
     const lk_attr *legend;        /* of the training split or the model; may be NULL */
     const lk_field *fields;
     size_t field_count;
-    bool is_partial; /* the sources may name other inputs too, which are left out */
+    bool is_partial; /* for predictions: other inputs are left out, and nothing is augmented */
     uint64_t seed;
     int cores; /* the decoding threads, if the settings leave that open */
     const lk_log *log;
@@ -40,7 +40,8 @@ lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const va
 lk_status lk_dataset_hold_out(lk_dataset *dataset, double share, lk_dataset **out);
 void lk_dataset_close(lk_dataset *dataset);
 
-/* Has training take each sequence in pieces of up to `steps`: see readers/dealer.h. */
+/* Has training take each sequence in pieces of up to `steps`, or with 0 whole: see
+ * readers/dealer.h. */
 lk_status lk_dataset_truncate(lk_dataset *dataset, int64_t steps);
 
 typedef struct lk_dataset_facts {

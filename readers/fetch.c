@@ -25,8 +25,9 @@ lk_status lk_fetch(lk_fetcher *f, int64_t first, int64_t count)
         LK_TRY(lk_loader_create(facts->threads, &f->loader));
     f->list.count = 0;
     for (int64_t i = 0; i < count; i++)
-        LK_TRY(LK_PUSH(f->list, (lk_dealt){{first + i, 0, LK_TOO_LARGE}}));
-    LK_TRY(lk_loader_start(f->loader, f->data, f->list.items, f->list.count, (lk_draw){f->epoch}));
+        LK_TRY(LK_PUSH(f->list, (lk_dealt){{lk_order_at(&f->order, first + i), 0, LK_TOO_LARGE}}));
+    LK_TRY(lk_loader_start(f->loader, f->data, f->list.items, f->list.count,
+                           (lk_draw){f->order.epoch}));
     LK_TRY(lk_loader_finish(f->loader));
     for (size_t i = 0; i < facts->field_count; i++)
         LK_TRY(gather(f, (int)i));

@@ -1,13 +1,13 @@
-/* Runs of a dataset's sequences, in its own order, as one value for each field. */
+/* Runs of a dataset's sequences, as one value for each field. */
 #ifndef LK_READERS_FETCH_H
 #define LK_READERS_FETCH_H
 
 #include "readers/loader.h"
 
-/* Starts zeroed, but for `data` and `epoch`, which keys any augmentation. */
+/* Starts zeroed, but for `data` and perhaps `order`. */
 typedef struct lk_fetcher {
     const lk_dataset *data;
-    int64_t epoch;
+    lk_order order;
     lk_value *values; /* by field, of the latest run: sparse if lk_field_is_read_sparse() */
 
     lk_loader *loader;

@@ -49,6 +49,15 @@ LK_API lk_status lk_job_train(lk_job *job, const char *folder);
 /** Evaluates `model`, a file or a run's folder, on the job's test data. Collective. */
 LK_API lk_status lk_job_evaluate(lk_job *job, const char *model);
 
+/** Gives `each` the job's data as the model gets them, unshuffled: a line of JSON for each
+ * sequence.
+ *
+ * Collective: only rank 0 reads. The job needs only `inputs` and `data`.
+ * Options: `split` (train); `limit`, the most sequences; `summary` (false), for one JSON text with
+ * their counts, lengths, ranges and class balance instead.
+ */
+LK_API lk_status lk_job_read(lk_job *job, const char *options, lk_log_fn *each, void *user);
+
 /** The result of the latest lk_job_train() or lk_job_evaluate(), as JSON; NULL before the first.
  * It lives until the next of those calls. */
 LK_API const char *lk_job_result(const lk_job *job);

@@ -15,6 +15,7 @@
 
 #include "lockstep/collective.h"
 #include "lockstep/comm.h"
+#include "lockstep/data.h"
 #include "lockstep/device.h"
 #include "lockstep/executor.h"
 #include "lockstep/function.h"

@@ -6,6 +6,7 @@
 #ifndef LOCKSTEP_SESSION_H
 #define LOCKSTEP_SESSION_H
 
+#include "lockstep/data.h"
 #include "lockstep/graph.h"
 #include "lockstep/job.h"
 #include "lockstep/learner.h"
@@ -19,9 +20,9 @@ typedef struct lk_session lk_session;
  * Collective: every rank gives the same graph and options. Training starts from rank 0's
  * parameters.
  * Options, as in a job: `learner` and `training`, which are required; `validation`, `distributed`,
- * `checkpoint`, `device`, `exclude_gpus`, `threads`, and `data` with only `shuffle` and `truncate`.
- * The seed and the precision are the graph's, and the timeout is by default the communicator's.
- * Ownership: borrows `comm` and the graph, which must outlive it. Free `*out` with
+ * `checkpoint`, `device`, `exclude_gpus`, `threads`, and `data` with only `shuffle`, `truncate` and
+ * `bucket`. The seed and the precision are the graph's, and the timeout is by default the
+ * communicator's. Ownership: borrows `comm` and the graph, which must outlive it. Free `*out` with
  * lk_session_destroy().
  * Errors (`*out` is NULL): LK_ERR_ARGUMENT; LK_ERR_MISMATCH if the ranks' graphs or options differ;
  * the status that poisoned a variable.
@@ -44,6 +45,9 @@ LK_API void lk_session_destroy(lk_session *session);
  */
 LK_API lk_status lk_session_set_data(lk_session *session, const char *split, const lk_var inputs[],
                                      const lk_value *const values[], size_t count);
+
+/** Likewise from open data of the same graph, which it borrows. */
+LK_API lk_status lk_session_use_data(lk_session *session, const char *split, lk_data *data);
 
 /** Gives the custom learner of this name its rule. */
 LK_API lk_status lk_session_set_rule(lk_session *session, const char *name, lk_rule_fn *rule,
