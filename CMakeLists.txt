@@ -65,6 +65,8 @@ add_executable(lockstep_program ${program_sources})
 target_link_libraries(lockstep_program PRIVATE lockstep lockstep_flags)
 set_target_properties(lockstep_program PROPERTIES OUTPUT_NAME lockstep)
 
+include(cmake/bindings.cmake)
+
 if(LOCKSTEP_TESTS)
   enable_testing()
   add_subdirectory(tests)

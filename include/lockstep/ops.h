@@ -11,4 +11,12 @@
 LK_API lk_status lk_describe_ops(const char *name, void (*each)(void *user, const char *line),
                                  void *user);
 
+/** Calls `each` with every op, registered functions too, as one line of JSON.
+ *
+ * It has `name`, `doc`, `min_inputs`, `max_inputs` (null for any number) and `attributes`. Each of
+ * those has `name`, `doc`, `required`, `default` (null if it has none), `type` (bool, integer,
+ * real, text, word or any), the `words` that it takes beside that type, and `list`, which is true
+ * if it also takes a list of them. Later releases may add keys and types. */
+LK_API lk_status lk_list_ops(void (*each)(void *user, const char *json), void *user);
+
 #endif
