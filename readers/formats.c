@@ -6,6 +6,7 @@ static const lk_format_def *const formats[] = {
     &lk_format_ctf,       //
     &lk_format_htk,       //
     &lk_format_idx,       //
+    &lk_format_images,    //
     &lk_format_mlf,       //
     &lk_format_npy,       //
     &lk_format_synthetic, //

@@ -9,6 +9,7 @@ extern const lk_format_def lk_format_csv;
 extern const lk_format_def lk_format_ctf;
 extern const lk_format_def lk_format_htk;
 extern const lk_format_def lk_format_idx;
+extern const lk_format_def lk_format_images;
 extern const lk_format_def lk_format_mlf;
 extern const lk_format_def lk_format_npy;
 extern const lk_format_def lk_format_synthetic;

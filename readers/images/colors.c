@@ -71,9 +71,9 @@ static lk_status color(const lk_transform *t, lk_dice *dice, lk_picture *picture
 }
 
 static const lk_option color_options[] = {
-    {"brightness", LK_OPTION_SHARE, "0", "The most that is added, as a share of the mean."},
-    {"contrast", LK_OPTION_SHARE, "0", "How far from 1 the factor of all values may be."},
-    {"saturation", LK_OPTION_SHARE, "0", "How far from 1 the factor of the saturation may be."},
+    {"brightness", LK_OPTION_SHARE, "0", "the most that is added, as a share of the mean"},
+    {"contrast", LK_OPTION_SHARE, "0", "how far from 1 the factor of all values may be"},
+    {"saturation", LK_OPTION_SHARE, "0", "how far from 1 the factor of the saturation may be"},
     {0}};
 
 const lk_transform_def lk_color_transform = {"color", LK_RECOLORS, color_options, .apply = color};
@@ -123,8 +123,8 @@ static lk_status intensity(const lk_transform *t, lk_dice *dice, lk_picture *pic
 }
 
 static const lk_option intensity_options[] = {
-    {"std", LK_OPTION_NON_NEGATIVE, "0.1", "The deviation of each component's weight."},
-    {"file", LK_OPTION_TEXT, "null", "OpenCV's XML with EigVal and EigVec; by default ImageNet's."},
+    {"std", LK_OPTION_NON_NEGATIVE, "0.1", "the deviation of each component's weight"},
+    {"file", LK_OPTION_TEXT, "null", "OpenCV's XML with EigVal and EigVec; by default ImageNet's"},
     {0}};
 
 const lk_transform_def lk_intensity_transform = {"intensity", LK_RECOLORS,       intensity_options,
@@ -207,8 +207,8 @@ static lk_status subtract_mean(const lk_transform *t, lk_dice *dice, lk_picture 
 }
 
 static const lk_option mean_options[] = {
-    {"file", LK_OPTION_TEXT, "null", "OpenCV's XML with the mean image."},
-    {"values", LK_OPTION_REAL, "null", "The mean of each channel.", NULL, 3},
+    {"file", LK_OPTION_TEXT, "null", "OpenCV's XML with the mean image"},
+    {"values", LK_OPTION_REAL, "null", "the mean of each channel", NULL, 3},
     {0}};
 
 const lk_transform_def lk_mean_transform = {"mean",     LK_CENTERS,   mean_options,
@@ -244,9 +244,9 @@ static lk_status normalize(const lk_transform *t, lk_dice *dice, lk_picture *pic
 }
 
 static const lk_option normalize_options[] = {
-    {"divide", LK_OPTION_POSITIVE, "255", "What values are divided by first."},
-    {"mean", LK_OPTION_REAL, "0", "What is then taken off, by channel.", NULL, 3},
-    {"std", LK_OPTION_POSITIVE, "1", "What they are divided by last, by channel.", NULL, 3},
+    {"divide", LK_OPTION_POSITIVE, "255", "what values are divided by first"},
+    {"mean", LK_OPTION_REAL, "0", "what is then taken off, by channel", NULL, 3},
+    {"std", LK_OPTION_POSITIVE, "1", "what they are divided by last, by channel", NULL, 3},
     {0}};
 
 const lk_transform_def lk_normalize_transform = {"normalize", LK_CENTERS,        normalize_options,

@@ -119,11 +119,11 @@ static lk_status crop(const lk_transform *t, lk_dice *dice, lk_picture *picture)
 }
 
 static const lk_option crop_options[] = {
-    {"at", LK_OPTION_WORD, "center", "Where it lies.", "center random ten_views"},
-    {"size", LK_OPTION_COUNT, "null", "Its height and width; by default the input's.", NULL, 2},
-    {"side", LK_OPTION_POSITIVE, "null", "Its share of the shorter side, or a range.", NULL, 2},
-    {"area", LK_OPTION_POSITIVE, "null", "Its share of the area, or a range.", NULL, 2},
-    {"aspect", LK_OPTION_POSITIVE, "null", "Its width over its height, or a range.", NULL, 2},
+    {"at", LK_OPTION_WORD, "center", "where it lies", "center random ten_views"},
+    {"size", LK_OPTION_COUNT, "null", "its height and width; by default the input's", NULL, 2},
+    {"side", LK_OPTION_POSITIVE, "null", "its share of the shorter side, or a range", NULL, 2},
+    {"area", LK_OPTION_POSITIVE, "null", "its share of the area, or a range", NULL, 2},
+    {"aspect", LK_OPTION_POSITIVE, "null", "its width over its height, or a range", NULL, 2},
     {0}};
 
 const lk_transform_def lk_crop_transform = {"crop", LK_MOVES, crop_options, check_crop, NULL, crop};
@@ -137,8 +137,8 @@ static lk_status flip(const lk_transform *t, lk_dice *dice, lk_picture *picture)
 }
 
 static const lk_option flip_options[] = {
-    {"chance", LK_OPTION_SHARE, "0.5", "How likely it is."},
-    {"direction", LK_OPTION_WORD, "horizontal", "Which way pixels move.", "horizontal vertical"},
+    {"chance", LK_OPTION_SHARE, "0.5", "how likely it is"},
+    {"direction", LK_OPTION_WORD, "horizontal", "which way pixels move", "horizontal vertical"},
     {0}};
 
 const lk_transform_def lk_flip_transform = {"flip", LK_MOVES, flip_options, NULL, NULL, flip};
@@ -167,7 +167,7 @@ static lk_status pad(const lk_transform *t, lk_dice *dice, lk_picture *picture)
 
 static const lk_option pad_options[] = {
     {"size", LK_OPTION_WHOLE, NULL, "the pixels to add above and below, and on each side", NULL, 2},
-    {"fill", LK_OPTION_NON_NEGATIVE, "0", "Their value.", "edge reflect"},
+    {"fill", LK_OPTION_NON_NEGATIVE, "0", "their value", "edge reflect"},
     {0}};
 
 const lk_transform_def lk_pad_transform = {"pad", LK_MOVES, pad_options, check_pad, NULL, pad};
@@ -227,13 +227,13 @@ static lk_status scale(const lk_transform *t, lk_dice *dice, lk_picture *picture
 }
 
 static const lk_option scale_options[] = {
-    {"size", LK_OPTION_COUNT, "null", "The height and width; by default the input's.", NULL, 2},
-    {"shorter", LK_OPTION_COUNT, "null", "The size of the shorter side, keeping the shape."},
-    {"mode", LK_OPTION_WORD, "fill", "How another shape meets the size.", "fill crop pad"},
-    {"fill", LK_OPTION_NON_NEGATIVE, "edge", "The value of padding.", "edge reflect"},
-    {"method", LK_OPTION_WORD, "linear", "The filter.", "nearest linear cubic lanczos"},
-    {"style", LK_OPTION_WORD, "pillow", "Whose filters these are.", "pillow opencv"},
-    {"draft", LK_OPTION_BOOL, "true", "Whether a large JPEG image is decoded at a reduced size."},
+    {"size", LK_OPTION_COUNT, "null", "the height and width; by default the input's", NULL, 2},
+    {"shorter", LK_OPTION_COUNT, "null", "the size of the shorter side, keeping the shape"},
+    {"mode", LK_OPTION_WORD, "fill", "how another shape meets the size", "fill crop pad"},
+    {"fill", LK_OPTION_NON_NEGATIVE, "edge", "the value of padding", "edge reflect"},
+    {"method", LK_OPTION_WORD, "linear", "the filter", "nearest linear cubic lanczos"},
+    {"style", LK_OPTION_WORD, "pillow", "whose filters these are", "pillow opencv"},
+    {"draft", LK_OPTION_BOOL, "true", "whether a large JPEG image is decoded at a reduced size"},
     {0}};
 
 const lk_transform_def lk_scale_transform = {"scale",     LK_MOVES, scale_options,

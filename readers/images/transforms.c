@@ -26,7 +26,7 @@ static lk_status find_def(const lk_attr *options, const lk_transform_def **def)
 
 static lk_status check_one(lk_attr *options, const lk_transform_def *def)
 {
-    static const lk_option common[] = {{"op", LK_OPTION_TEXT, NULL, "Which transform it is."}, {0}};
+    static const lk_option common[] = {{"op", LK_OPTION_TEXT, NULL, "which transform it is"}, {0}};
     LK_TRY(lk_options_check_all(options, (const lk_option *const[]){common, def->options, NULL},
                                 lk_phrase_of("the transform '%s'", def->name).text));
     for (size_t i = 0; i < options->children.count; i++) {
@@ -84,6 +84,21 @@ static lk_status prepare(lk_transforms *transforms, lk_transform *step, const ch
     return status;
 }
 
+/* A file counts by its contents, wherever it lies. */
+static void hash_options(lk_transforms *transforms, const lk_attr *options)
+{
+    for (size_t i = 0; i < options->children.count; i++) {
+        const lk_attr *option = options->children.items[i];
+        for (size_t k = 0; strcmp(option->key, "file") != 0 && k < lk_attr_count(option); k++) {
+            const lk_attr *item = lk_attr_item(option, k);
+            double number = item->kind == LK_ATTR_BOOL ? (double)item->integer : item->real;
+            transforms->hash =
+                lk_random_key(transforms->hash, option->key,
+                              item->kind == LK_ATTR_TEXT ? item->text : lk_real_text(number).text);
+        }
+    }
+}
+
 /* It follows the last transform that moves pixels. */
 static lk_status add_last_fit(lk_transforms *transforms)
 {
@@ -101,13 +116,14 @@ static lk_status add_last_fit(lk_transforms *transforms)
 lk_status lk_transforms_make(lk_transforms *transforms, const lk_attr *list, const char *root,
                              lk_image_layout layout)
 {
-    *transforms = (lk_transforms){.layout = layout, .views = 1};
+    *transforms = (lk_transforms){.layout = layout, .views = 1, .hash = layout.is_bgr};
     bool scales = false;
     for (size_t i = 0; i < lk_attr_count(list); i++) {
         lk_transform step = {.options = lk_attr_item(list, i), .layout = layout};
         LK_TRY(find_def(step.options, &step.def));
         LK_TRY(LK_PUSH(transforms->steps, step));
         LK_TRY(prepare(transforms, &transforms->steps.items[i], root));
+        hash_options(transforms, step.options);
         scales |= step.def == &lk_scale_transform;
         if (has_views(step.options))
             transforms->views = 10;

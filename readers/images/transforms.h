@@ -22,7 +22,7 @@ typedef struct lk_transforms {
     lk_image_layout layout;
     LK_LIST(struct lk_transform) steps;
     int views;
-    uint64_t hash;     /* of the files that they read */
+    uint64_t hash;     /* of all that they do */
     lk_attr *last_fit; /* the options of the scaling that a list without one gets */
 } lk_transforms;
 
