@@ -3,6 +3,7 @@
 static const lk_importer *const importers[] = {
     &lk_importer_native,
     &lk_importer_cntk,
+    &lk_importer_onnx,
 };
 
 lk_status lk_importer_for(const char *bytes, size_t size, const lk_importer **out)

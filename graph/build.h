@@ -43,6 +43,9 @@ static inline lk_dtype lk_kernel_dtype(lk_dtype dtype)
                                                                            : LK_FLOAT64;
 }
 
+/* float64 cannot hold an int64, but it holds each of two halves that add up to it. */
+lk_var lk_half_of(lk_var x, bool high);
+
 /* The failure for two operands on different dynamic axes. */
 lk_status lk_refuse_rows(lk_var a, lk_var b);
 

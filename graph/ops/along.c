@@ -36,13 +36,21 @@ static const lk_op_def take_op = {"take", .lowering = LK_LOWER_KERNEL, .describe
 static const lk_op_def put_op = {"put", .lowering = LK_LOWER_KERNEL, .describe = indexed_describe,
                                  .gradient = indexed_gradient};
 
-static lk_var add_take(lk_var x, int axis, lk_var indices, lk_type type)
+static lk_var take_as_reals(lk_var x, int axis, lk_var indices, lk_type type)
 {
     lk_dtype dtype = type.dtype;
     type.dtype = lk_kernel_dtype(dtype);
     const lk_var inputs[] = {lk_cast(x, type.dtype), lk_cast(indices, LK_INT64)};
     lk_args args = {.first_axis = (uint8_t)axis};
     return lk_cast(lk_node_add(x->graph, &take_op, inputs, 2, &args, &type, 1), dtype);
+}
+
+static lk_var add_take(lk_var x, int axis, lk_var indices, lk_type type)
+{
+    if (type.dtype != LK_INT64)
+        return take_as_reals(x, axis, indices, type);
+    lk_var low = take_as_reals(lk_half_of(x, false), axis, indices, type);
+    return LK_EACH(ADD, low, take_as_reals(lk_half_of(x, true), axis, indices, type));
 }
 
 lk_var lk_take_each(lk_var x, lk_var indices)

@@ -54,8 +54,14 @@ const lk_op_def lk_op_join = {
     .gradient = join_gradient,
 };
 
-lk_var lk_place_parts(const lk_var parts[], const int64_t firsts[], size_t count, int axis,
-                      const lk_shape *shape)
+lk_var lk_half_of(lk_var x, bool high)
+{
+    lk_var low = lk_cast(lk_cast(x, LK_INT32), LK_INT64);
+    return high ? LK_EACH(SUBTRACT, x, low) : low;
+}
+
+static lk_var add_join(const lk_var parts[], const int64_t firsts[], size_t count, int axis,
+                       const lk_shape *shape)
 {
     lk_args args = {.first_axis = (uint8_t)axis};
     lk_var reals[LK_MAX_PARTS] = {0};
@@ -69,6 +75,20 @@ lk_var lk_place_parts(const lk_var parts[], const int64_t firsts[], size_t count
     lk_type type = {lk_kernel_dtype(own->dtype), own->rows, *shape};
     return lk_cast(lk_node_add(parts[0]->graph, &lk_op_join, reals, count, &args, &type, 1),
                    own->dtype);
+}
+
+lk_var lk_place_parts(const lk_var parts[], const int64_t firsts[], size_t count, int axis,
+                      const lk_shape *shape)
+{
+    if (lk_poisoned(parts[0]) || parts[0]->type.dtype != LK_INT64)
+        return add_join(parts, firsts, count, axis, shape);
+    lk_var joined[2], halves[LK_MAX_PARTS] = {parts[0]};
+    for (int high = 0; high < 2; high++) {
+        for (size_t i = 0; i < count; i++)
+            halves[i] = lk_half_of(parts[i], high);
+        joined[high] = add_join(halves, firsts, count, axis, shape);
+    }
+    return lk_each(LK_MAP_ADD, joined);
 }
 
 lk_var lk_concat(const lk_var parts[], size_t count, int axis)

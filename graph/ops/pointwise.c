@@ -89,6 +89,19 @@ static lk_var gelu_compose(const lk_op_call *call)
     return lk_gelu(call->inputs[0], lk_text_is(call->attrs, "approximate", "tanh"));
 }
 
+/* Near 0 the difference would cancel, so there it is Taylor's series, on values that stay small. */
+static lk_var erf_compose(const lk_op_call *call)
+{
+    lk_var x = call->inputs[0], is_small = LK_EACH(LESS, LK_EACH(ABS, x), lk_number(x, 0x1p-5));
+    lk_var small = LK_EACH(WHERE, is_small, x, lk_number(x, 0)), z = lk_square(small);
+    lk_var series = lk_plus(lk_times(z, 1.0 / 216), -1.0 / 42);
+    series = lk_plus(LK_EACH(MULTIPLY, series, z), 1.0 / 10);
+    series = lk_plus(LK_EACH(MULTIPLY, series, z), -1.0 / 3);
+    series = lk_plus(LK_EACH(MULTIPLY, series, z), 1);
+    return LK_EACH(WHERE, is_small, LK_EACH(MULTIPLY, series, lk_times(small, M_2_SQRTPI)),
+                   lk_plus(lk_times(LK_EACH(NORMAL_CDF, lk_times(x, M_SQRT2)), 2), -1));
+}
+
 static lk_var silu(lk_var x)
 {
     return LK_EACH(MULTIPLY, x, LK_EACH(SIGMOID, x));
@@ -195,6 +208,7 @@ static const lk_op_def ops[] = {
      .layer = prelu_layer},
     EACH("gelu", "x times the standard normal distribution function at x.", 1, gelu_attributes,
          gelu_compose),
+    EACH("erf", "The error function.", 1, NULL, erf_compose),
     EACH("silu", "x sigmoid(x).", 1, NULL, silu_compose),
     EACH("not_equal", "a != b, as bool.", 2, NULL, not_equal_compose),
     EACH("less_equal", "a <= b, as bool.", 2, NULL, less_equal_compose),
