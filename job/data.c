@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "graph/op.h"
+#include "job/legends.h"
 #include "readers/formats.h"
 #include "readers/summary.h"
 #include "train/feed.h"
@@ -180,7 +181,7 @@ lk_status lk_data_open(lk_data *data, const lk_data *training)
         .sources = data->sources,
         .given = data->given,
         .settings = data->settings,
-        .legend = training ? lk_facts_of(training->dataset)->legend : NULL,
+        .legend = training ? lk_facts_of(training->dataset)->legend : lk_model_legend(data->graph),
         .fields = data->fields.items,
         .field_count = data->fields.count,
         .seed = data->graph->seed,

@@ -3,6 +3,7 @@
 #include "base/pulse.h"
 #include "distributed/tree.h"
 #include "job/identity.h"
+#include "job/legends.h"
 #include "job/reporter.h"
 #include "job/session.h"
 
@@ -36,7 +37,11 @@ static lk_status lend_graph_and_data(lk_rig *rig, const lk_session *session)
         (!rig->data[LK_VALIDATION] && lk_attr_get(session->job->settings, "validation")))
         return lk_fail(LK_ERR_ARGUMENT, "the session needs lk_session_set_data() for \"%s\"",
                        rig->data[LK_TRAIN] ? "validation" : "train");
-    return LK_PUSH(rig->network.layers, session->output);
+    LK_TRY(LK_PUSH(rig->network.layers, session->output));
+    const lk_attr *legend = lk_facts_of(rig->data[LK_TRAIN])->legend;
+    lk_network with_graph = rig->network;
+    with_graph.graph = session->output->graph;
+    return legend ? lk_network_keep_legend(&with_graph, legend) : LK_OK;
 }
 
 static lk_status prepare(run *r)

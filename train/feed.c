@@ -39,6 +39,16 @@ static size_t item_of(const lk_feed *feed, const lk_feed_part *part, int64_t ind
     return (size_t)(part->first - feed->first_place + index);
 }
 
+/* To plan memory by, they serve as well as real ones, whose records may be costly to decode. */
+static lk_status make_up_labels(lk_value *value, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        LK_TRY(LK_PUSH(value->entries, (lk_link){value->rows % lk_shape_count(&value->shape), 1}));
+        LK_TRY(lk_samples_end_row(value));
+    }
+    return LK_OK;
+}
+
 static lk_status outline_input(const lk_feed *feed, lk_feed_part *part, size_t port)
 {
     lk_value *value = &part->values[port];
@@ -46,7 +56,9 @@ static lk_status outline_input(const lk_feed *feed, lk_feed_part *part, size_t p
     for (int64_t i = 0; i < part->count; i++) {
         size_t item = item_of(feed, part, i);
         lk_rows rows = lk_loader_rows(feed->loader, item, feed->fields[port]);
-        if (value->sparse)
+        if (value->sparse && !feed->wanted[feed->fields[port]])
+            LK_TRY(make_up_labels(value, rows.count));
+        else if (value->sparse)
             LK_TRY(lk_rows_append(rows, value));
         else
             value->rows += rows.count;
@@ -99,8 +111,9 @@ static lk_status create_part(const lk_feed *feed, lk_feed_part *part)
     return LK_OK;
 }
 
-/* Finds each port's field, and has the loader read those of the sparse ports, or of all. */
-static lk_status choose_fields(lk_feed *feed, bool dense_too)
+/* Finds each port's field, and has the loader read them all, or only those whose size the index
+ * does not tell. */
+static lk_status choose_fields(lk_feed *feed, bool all)
 {
     const lk_dataset *data = feed->dealer.data;
     size_t count = lk_facts_of(data)->field_count;
@@ -114,7 +127,9 @@ static lk_status choose_fields(lk_feed *feed, bool dense_too)
             return lk_fail(LK_ERR_ARGUMENT,
                            "the model needs the input %s; add it to inputs, with a source",
                            lk_var_phrase(feed->plan->ports.items[port].leaf->outputs).text);
-        feed->wanted[feed->fields[port]] = dense_too || lk_input_is_sparse(leaf);
+        feed->wanted[feed->fields[port]] =
+            all ||
+            (lk_input_is_sparse(leaf) && !lk_facts_of(data)->fields[feed->fields[port]].classes);
     }
     return LK_OK;
 }

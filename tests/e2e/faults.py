@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import jobs
-from program import ERROR_PREFIX, PROGRAM, ROOT, TIMEOUT, Launch, Run, survivors, train
+from program import ERROR_PREFIX, ROOT, TIMEOUT, Launch, Run, survivors, train
 
 ENDLESS = 10**8
 
@@ -56,12 +56,7 @@ def setting_on_rank(rank, key, value):
 
 
 def started_ranks(launch):
-    found = []
-    for process in launch.family():
-        with contextlib.suppress(psutil.Error):
-            if process.exe() == str(PROGRAM):
-                found.append(process)
-    return found
+    return list(launch.ranks().values())
 
 
 def catch_writing(launch, run):

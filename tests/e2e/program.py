@@ -108,14 +108,17 @@ class Launch:
         first = psutil.Process(self.process.pid)
         return [first, *first.children(recursive=True)]
 
+    def ranks(self):
+        """Those that have started. Any other process of the family may end while it looks."""
+        found = {}
+        for process in self.family():
+            with contextlib.suppress(psutil.Error):
+                if process.exe() == str(PROGRAM):
+                    found[int(process.environ().get("OMPI_COMM_WORLD_RANK", 0))] = process
+        return found
+
     def rank(self, number):
-        (process,) = [
-            process
-            for process in self.family()
-            if process.exe() == str(PROGRAM)
-            and process.environ().get("OMPI_COMM_WORLD_RANK", "0") == str(number)
-        ]
-        return process
+        return self.ranks()[number]
 
     def output(self):
         return [Path(f"/proc/self/fd/{s}").read_text(errors="replace") for s in self.streams]

@@ -1,9 +1,11 @@
 """Ranks that are stuck, slow or out of reach. test_faults.py has those that are stopped."""
 
+import contextlib
 import os
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -36,8 +38,10 @@ def start_on_pipe(job, **options):
 def await_reading(launch, job):
     def is_reading():
         for process in faults.started_ranks(launch):
-            for descriptor in os.scandir(f"/proc/{process.pid}/fd"):
-                if os.path.realpath(descriptor) == str(job.parent / "pipe"):
+            with contextlib.suppress(FileNotFoundError):  # it has just closed one of its files
+                if str(job.parent / "pipe") in map(
+                    os.readlink, Path(f"/proc/{process.pid}/fd").iterdir()
+                ):
                     return True
         return False
 

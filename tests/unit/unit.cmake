@@ -53,7 +53,7 @@ add_test(NAME unit.three_ranks
 set_tests_properties(unit.three_ranks PROPERTIES
   LABELS unit TIMEOUT 300 ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 
-foreach(name collectives trainer session)
+foreach(name collectives trainer session data)
   add_test(NAME unit.${name}.3_ranks
     COMMAND ${PROJECT_SOURCE_DIR}/scripts/mpirun-local 3 $<TARGET_FILE:test_${name}>)
   set_tests_properties(unit.${name}.3_ranks PROPERTIES
