@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import cntk_files as cntk
+import jobs
 from cntk_files import SEQUENCE, block, function, given, model, parameter
-from program import ROOT, SHARED, lockstep, predict
+from program import ROOT, SHARED, evaluate, lockstep, predict, train
 
 PUBLISHED = SHARED / "data" / "cntk-models"
 ANSWERS = json.loads((ROOT / "tests" / "graphs" / "cntk" / "published.json").read_text())
@@ -50,6 +51,59 @@ def test_digits_are_read(tmp_path):
     images = np.float32([list(pixels) for pixels in files]).reshape(2, 1, 28, 28)[:, :, ::-1]
     (shares,) = predict(PUBLISHED / "mnist_conv.model", tmp_path, {"input": images})
     assert shares.argmax(-1).tolist() == [4, 9]
+
+
+def retraining(folder, name, inputs, sources, **changes):
+    job = {
+        "device": "cpu",
+        "inputs": inputs,
+        "data": {"train": sources, "test": sources},
+        "model": {"file": str(PUBLISHED / name)},
+        "learner": {"type": "adam", "rate": 0.01},
+        "distributed": {"workers": 2},
+    }
+    return jobs.save(folder, job | changes)
+
+
+@needs_published
+def test_iris_retrains(tmp_path):
+    job = retraining(
+        tmp_path,
+        "iris_dense.model",
+        {
+            "NumFeatures": {"shape": 4, "sequence": True},
+            "species": {"classes": 3, "sequence": True},
+        },
+        [{"format": "ctf", "path": str(PUBLISHED / "iris_train.ctf")}],
+        loss={"op": "cross_entropy", "in": ["output_0", "species"]},
+        metric={"op": "classification_error", "in": ["output_0", "species"]},
+        training={"minibatch": 26, "epochs": 30},
+    )
+    assert evaluate(job, PUBLISHED / "iris_dense.model")["metric"] == pytest.approx(22 / 130)
+    assert train(job, tmp_path / "run").summary["test"]["metric"] <= 6 / 130
+
+
+@needs_published
+def test_the_lstm_retrains_alike_on_any_ranks(tmp_path):
+    """It learns to give a sale of two steps before the last."""
+    random = np.random.default_rng(0)
+    arrays = {
+        "Item": np.eye(10, dtype=np.float32)[random.integers(10, size=(32, 4))],
+        "Sale": random.normal(9, 14, (32, 4, 30)).astype(np.float32),
+    }
+    sources = jobs.npy_sources(tmp_path, "train", arrays | {"next": arrays["Sale"][:, 1, :1] / 14})
+    inputs = {name: {"shape": x.shape[2], "sequence": True} for name, x in arrays.items()}
+    job = retraining(
+        tmp_path,
+        "daily_sales_lstm.model",
+        inputs | {"next": {"shape": 1}},
+        sources,
+        loss={"op": "squared_error", "in": ["output_0", "next"]},
+        training={"minibatch": 16, "epochs": 20},
+    )
+    run = train(job, tmp_path / "run")
+    assert run.summary["test"]["loss"] < 0.1 * run.metrics[0]["loss"]
+    assert train(job, tmp_path / "two", ranks=2).digest == run.digest
 
 
 X, WEIGHT = given("x", (2,)), np.float32([[1, 2, 3], [4, 5, 6]])
