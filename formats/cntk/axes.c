@@ -75,11 +75,12 @@ lk_var lk_cntk_slice(const lk_cntk_call *call)
     lk_status status = read_axes(call, &axes);
     lk_var x = status == LK_OK ? call->in[0] : lk_poison(call->graph, status);
     for (int i = 0; i < axes.rank; i++)
-        x = lk_apply1(
-            "slice", x,
-            LK_OPTIONS("axis: %" PRId64 ", begin: %" PRId64 ", end: %" PRId64 ", stride: %" PRId64,
-                       axes.dims[i], slice_bound(call, "beginIndex", i, 0),
-                       slice_bound(call, "endIndex", i, 0), slice_bound(call, "sliceStrides", i, 1)));
+        x = lk_apply1("slice", x,
+                      LK_OPTIONS("axis: %" PRId64 ", begin: %" PRId64 ", end: %" PRId64
+                                 ", stride: %" PRId64,
+                                 axes.dims[i], slice_bound(call, "beginIndex", i, 0),
+                                 slice_bound(call, "endIndex", i, 0),
+                                 slice_bound(call, "sliceStrides", i, 1)));
     return x;
 }
 
@@ -92,7 +93,8 @@ lk_var lk_cntk_reshape(const lk_cntk_call *call)
     int end =
         lk_attr_get(call->attrs, "beginAxis") ? rank + 1 + axis_at(call, "beginAxis", rank) : rank;
     if (begin < 0 || begin > end || end > rank || rank - (end - begin) + middle.rank > LK_MAX_RANK)
-        return lk_reject(call->graph, LK_ERR_SHAPE, "its axes do not fit %s", lk_var_phrase(x).text);
+        return lk_reject(call->graph, LK_ERR_SHAPE, "its axes do not fit %s",
+                         lk_var_phrase(x).text);
     lk_shape shape = *own;
     shape.rank = begin;
     for (int i = 0, next = begin; i < middle.rank; i++) {
@@ -152,7 +154,8 @@ lk_var lk_cntk_pad(const lk_cntk_call *call)
 lk_var lk_cntk_one_hot(const lk_cntk_call *call)
 {
     return lk_apply1("one_hot", call->in[0],
-                     LK_OPTIONS("classes: %" PRId64 ", axis: %d", lk_get_int(call->attrs, "numClass"),
+                     LK_OPTIONS("classes: %" PRId64 ", axis: %d",
+                                lk_get_int(call->attrs, "numClass"),
                                 axis_at(call, "onehotAxis", rank_of(call) + 1)));
 }
 
@@ -189,7 +192,8 @@ static bool reduces_steps(const struct reduction *kind, lk_var x, const lk_shape
            lk_get_real(x->node->attrs, "padding") == kind->padding;
 }
 
-static lk_var reduce_by(const lk_cntk_call *call, const struct reduction *kind, const lk_shape *named)
+static lk_var reduce_by(const lk_cntk_call *call, const struct reduction *kind,
+                        const lk_shape *named)
 {
     lk_var x = call->in[0];
     const lk_attr *given = one_or_several(call, "axis"),
@@ -210,7 +214,7 @@ static lk_var reduce_by(const lk_cntk_call *call, const struct reduction *kind, 
     if (!keep && !all && !batch && reduces_steps(kind, x, &axes))
         return lk_apply1(kind->over_steps, x->node->inputs[0], NULL);
     bool searches = strncmp(kind->op, "arg", 3) == 0;
-    lk_phrase options = lk_phrase_of("keep_dims: %s%s", lk_cntk_truth(keep && !all),
+    lk_phrase options = lk_phrase_of("keep_dims: %s%s", lk_cntk_truth(keep),
                                      batch && x->type.rows ? ", batch: true" : "");
     if (!all && searches)
         lk_phrase_add(&options, ", axis: %" PRId64, named->dims[0]);
@@ -239,7 +243,8 @@ lk_var lk_cntk_times(const lk_cntk_call *call)
     int64_t kept = lk_get_int(call->attrs, "outputRank");
     b = b->type.shape.rank || a->type.shape.rank == kept ? b : lk_cntk_flattened(b);
     bool is_plain = a->type.shape.rank == 2 && kept == 1;
-    lk_var y = lk_apply2("matmul", b, a, is_plain ? NULL : LK_OPTIONS("output_rank: %" PRId64, kept));
+    lk_var y =
+        lk_apply2("matmul", b, a, is_plain ? NULL : LK_OPTIONS("output_rank: %" PRId64, kept));
     return lk_get_int(call->attrs, "inferInputRankToMap") == SUM_OVER_STEPS
                ? lk_apply1("sequence_reduce_sum", y, NULL)
                : y;

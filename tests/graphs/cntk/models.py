@@ -5,6 +5,7 @@ input and parameter that has a name of its own.
 """
 
 import json
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -407,12 +408,26 @@ def doubles():
     return [c.tanh(c.times(x, c.parameter(init=normal(3, 2), dtype=np.float64, name="w")))]
 
 
+def from_version_1():
+    """The way that the refusal of a v1 file recommends."""
+    x, image, y = steps("x", 2), steps("image", 1, 4, 3), steps("y", 2)
+    with layers.default_options(init=c.normal(0.5, seed=1)):
+        seen = layers.MaxPooling((2, 2), 2)(layers.Convolution2D(2, 2, pad=True)(image))
+        z = layers.Dense(2)(seen) + layers.Recurrence(layers.RNNStep(2))(x)
+    with tempfile.NamedTemporaryFile() as old:
+        c.debugging.save_as_legacy_model(c.combine(z, c.squared_error(z, y)), old.name)
+        model = c.load_model(old.name)
+    by_name = {v.name: data[v] for v in (x, image, y)}
+    data.update({v: by_name[v.name] for v in model.arguments})
+    return list(model.outputs)
+
+
 FOLDER.mkdir(exist_ok=True)
 for case in (
     *(unary, binary, guard_values, shapes, index_values, reductions, products),
     *(convolutions, convolution_values, transposed, pooling, batch_norm),
     *(sequences, recurrences, cycle_entered_before_its_delay, attention, cudnn_stack_values),
-    *(losses, criterion_values, speech_values, random_values, doubles),
+    *(losses, criterion_values, speech_values, random_values, doubles, from_version_1),
 ):
     random.seed(0)
     save(case)
