@@ -64,8 +64,8 @@ static lk_status add_listed(lk_labels *labels, lk_span name, const char *place)
 static lk_status add_list(lk_labels *labels, const lk_attr *list)
 {
     for (size_t i = 0; i < lk_attr_count(list); i++) {
-        const char *name = lk_attr_item(list, i)->text;
-        LK_TRY(add_listed(labels, lk_span_of(name ? name : ""), list->place));
+        const lk_attr *name = lk_attr_item(list, i);
+        LK_TRY(add_listed(labels, lk_span_of(name->text ? name->text : ""), name->place));
     }
     return LK_OK;
 }
