@@ -67,7 +67,7 @@ static void warn_of_heading(const map *m, const lk_walk *walk, const lk_line *li
     static const char *const usual[] = {"label", "class", "path", "file", "sep="};
     lk_phrase text = lk_span_phrase(line->text);
     for (size_t i = 0; i < LK_COUNT(usual); i++)
-        if (strcasestr(text.text, usual[i]) && !strchr(text.text, '.'))
+        if (strcasestr(text.text, usual[i]) && !strpbrk(text.text, "./\\"))
             return;
     lk_index_warn(walk->indexer,
                   "%s: '%s' names no JPEG, PNG or BMP image, and is taken for a title",

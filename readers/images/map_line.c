@@ -196,7 +196,8 @@ static lk_status settle(lk_map_form *form, lk_span text, lk_map_line *line)
         line->kind = LK_MAP_HEADING;
         return LK_OK;
     }
-    if (!found.is_named && (found.columns > MAX_UNNAMED || found.image_column == found.key_column))
+    bool is_unclear = found.columns > MAX_UNNAMED || found.image_column == found.key_column;
+    if (is_unclear && !found.is_named && form->needs_labels)
         return lk_fail(LK_ERR_DATA,
                        "the line has %d columns, and it is unclear which is the label; put a "
                        "header above it that calls one 'label'",
