@@ -138,8 +138,10 @@ static lk_status prepare(lk_loader *l, const lk_dataset *data, size_t count)
     l->data = data;
     while (l->sequences.count < count)
         LK_TRY(LK_PUSH(l->sequences, (lk_sequence){0}));
-    for (; l->started < l->threads; l->started++)
-        LK_TRY(lk_thread_start(&l->hands[l->started + 1].thread, serve, &l->hands[l->started + 1]));
+    /* With fewer threads than it asked for, it is only slower. */
+    for (hand *next = l->hands + l->started + 1;
+         l->started < l->threads && lk_thread_start(&next->thread, serve, next) == LK_OK; next++)
+        l->started++;
     return LK_OK;
 }
 
