@@ -30,7 +30,6 @@ typedef struct message {
 typedef struct mpi_exchange mpi_exchange;
 struct mpi_exchange {
     lk_exchange exchange;
-    const char *what;
     int tag;
     lk_dtype sum_dtype;
     LK_LIST(message) messages;
@@ -226,7 +225,7 @@ static lk_status finish(lk_exchange *exchange)
     lk_transport *transport = exchange->transport;
     if (!x->messages.count)
         return LK_OK;
-    LK_TRY(lk_comm_wait(transport->comm, x->what, poll_exchange, x));
+    LK_TRY(lk_comm_wait(transport->comm, exchange->what, poll_exchange, x));
     /* The next start follows these copies, so nothing lands on the stage before they are done. */
     for (size_t i = 0; x->stage && i < x->messages.count; i++) {
         const message *m = &x->messages.items[i];
@@ -325,7 +324,6 @@ static lk_status create(lk_transport *transport, const lk_exchange_desc *desc, l
     mpi_exchange *x;
     LK_TRY(LK_NEW(x, 1));
     x->exchange.transport = transport;
-    x->what = desc->what;
     x->tag = LK_TAG_FIRST_EXCHANGE + ((mpi_transport *)transport)->exchanges_created++ % TAGS;
     x->sum_dtype = desc->sum_dtype;
     lk_status status = set_up(x, desc);

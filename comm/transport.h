@@ -3,7 +3,7 @@
 #define LK_COMM_TRANSPORT_H
 
 #include "comm/comm.h"
-#include "device/device.h"
+#include "device/stopwatch.h"
 
 typedef struct lk_transport lk_transport;
 
@@ -49,11 +49,13 @@ struct lk_transport {
     const lk_transport_ops *ops;
     lk_comm *comm;
     lk_device *device;
-    int64_t bytes_sent; /* by this rank; for a native all-reduce, what a ring would send */
+    int64_t bytes_sent;  /* by this rank; for a native all-reduce, what a ring would send */
+    lk_stopwatch *watch; /* borrowed, for the exchanges' starts and finishes; may be NULL */
 };
 
 struct lk_exchange {
     lk_transport *transport;
+    const char *what;
     int64_t bytes_out;
 };
 
@@ -61,6 +63,9 @@ struct lk_exchange {
 lk_status lk_transport_open(lk_comm *comm, lk_device *device, lk_transport **out);
 void lk_transport_close(lk_transport *transport);
 lk_status lk_transport_await(lk_transport *transport, lk_event *event, const char *what);
+
+/* Waits for all that the compute stream has been given, by way of `event`. */
+lk_status lk_transport_settle(lk_transport *transport, lk_event *event, const char *what);
 
 lk_status lk_exchange_create(lk_transport *transport, const lk_exchange_desc *desc,
                              lk_exchange **out);

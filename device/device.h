@@ -59,6 +59,12 @@ typedef struct lk_backend {
     /* The stream's later work waits for the event's latest record. The host does not. */
     lk_status (*stream_wait)(lk_device *device, lk_stream stream, lk_event *event);
 
+    /* Events that also note when they happen, and the time between two that are done. Both are NULL
+     * where the host's clock serves. */
+    lk_status (*timer_create)(lk_device *device, lk_event **out);
+    lk_status (*time_between)(lk_device *device, lk_event *first, lk_event *second,
+                              double *seconds);
+
     /* Only a GPU has this: the stream as NCCL takes it. It also makes the GPU current. */
     void *(*native_stream)(lk_device *device, lk_stream stream);
 } lk_backend;

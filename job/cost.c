@@ -1,6 +1,6 @@
 #include "job/cost.h"
 
-#include "device/sizes.h"
+#include "graph/flops.h"
 #include "graph/op.h"
 #include "graph/runner.h"
 
@@ -30,23 +30,6 @@ static lk_status outline_input(const lk_node *input, const lk_cost *cost, lk_val
     return LK_OK;
 }
 
-static int64_t flops_of(const lk_node *node, const lk_sizes *sizes)
-{
-    lk_kernel_desc desc = {0};
-    if (node->op->lowering != LK_LOWER_KERNEL || !lk_type_count(&node->outputs[0].type, sizes))
-        return 0;
-    node->op->describe(node, sizes, &desc);
-    const lk_matmul *m = &desc.matmul;
-    const lk_sliding *s = &desc.sliding;
-    if (desc.kind == LK_KERNEL_MATMUL)
-        return lk_shape_count(&(lk_shape){5, {2, m->m, m->n, m->k, lk_max(1, m->batch)}});
-    if (desc.kind < LK_KERNEL_CONV || desc.kind > LK_KERNEL_CONV_WEIGHT_GRAD)
-        return 0;
-    return lk_shape_count(&(lk_shape){6,
-                                      {2, s->batch, lk_cell_count(s->out), s->filters,
-                                       lk_cell_count(s->window.size), s->channels / s->groups}});
-}
-
 static lk_status measure(trial *t, const lk_vars *outputs, lk_cost *cost)
 {
     lk_compile_options how = {.training = cost->training, .touched_rows = true};
@@ -67,14 +50,7 @@ static lk_status measure(trial *t, const lk_vars *outputs, lk_cost *cost)
     for (size_t i = 0; i < plan->ports.count; i++)
         if (i < plan->result_count || (t->given[i] && !t->given[i]->sparse))
             cost->bytes = lk_size_add(cost->bytes, lk_type_bytes(plan->ports.items[i].type, sizes));
-    for (size_t n = 0; n < plan->graph->nodes.count; n++) {
-        const lk_node *node = plan->graph->nodes.items[n];
-        int64_t own = flops_of(node, sizes);
-        cost->flops = lk_size_add(cost->flops, own);
-        if (cost->flops_by_node && node->source)
-            cost->flops_by_node[node->source->id] =
-                lk_size_add(cost->flops_by_node[node->source->id], own);
-    }
+    cost->flops = lk_size_add(cost->flops, lk_plan_flops(plan, sizes, cost->flops_by_node));
     return LK_OK;
 }
 
@@ -82,7 +58,8 @@ lk_status lk_cost_estimate(const lk_vars *outputs, lk_cost *cost)
 {
     enum { MOST_ROWS = 1 << 24 };
     if (lk_size_mul(cost->batch, cost->steps) > MOST_ROWS)
-        return lk_fail(LK_ERR_ARGUMENT, "the minibatch times the steps may be at most %d", MOST_ROWS);
+        return lk_fail(LK_ERR_ARGUMENT, "the minibatch times the steps may be at most %d",
+                       MOST_ROWS);
     trial t = {0};
     lk_status status = measure(&t, outputs, cost);
     for (size_t i = 0; t.inputs && i < t.plan->ports.count; i++)

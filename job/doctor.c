@@ -52,14 +52,6 @@ static lk_status describe_ranks(const doctor *d)
     return status;
 }
 
-static lk_status settle(const doctor *d)
-{
-    lk_device *device = d->rig.device;
-    LK_TRY(
-        lk_comm_break(d->comm, device->backend->event_record(device, d->event, LK_STREAM_COMPUTE)));
-    return lk_transport_await(d->rig.transport, d->event, "a measurement");
-}
-
 /* A round at its best, as rank 0 saw it. Bytes go both ways at once, as in training. */
 static lk_status time_exchange(const doctor *d, lk_exchange *exchange, int64_t bytes, int rounds,
                                double *seconds)
@@ -70,7 +62,7 @@ static lk_status time_exchange(const doctor *d, lk_exchange *exchange, int64_t b
         double start = lk_now();
         LK_TRY(lk_exchange_start(exchange));
         LK_TRY(lk_exchange_finish(exchange));
-        LK_TRY(settle(d));
+        LK_TRY(lk_transport_settle(d->rig.transport, d->event, "a measurement"));
         times[round] = lk_now() - start;
     }
     /* One end may run a round ahead, so only two in a row give a round trip. */
@@ -167,7 +159,7 @@ static lk_status reduce_once(const doctor *d, lk_sum *sum, double *seconds)
                                            lk_element(d->incoming, LK_FLOAT32, stripe.range.first),
                                            stripe.sums, lk_range_size(stripe.range) * 4)));
     LK_TRY(lk_sum_share(sum));
-    LK_TRY(settle(d));
+    LK_TRY(lk_transport_settle(d->rig.transport, d->event, "a measurement"));
     *seconds = lk_now() - start;
     return lk_comm_agree(d->comm, check_values(d));
 }

@@ -196,6 +196,7 @@ lk_status lk_job_set_options(lk_job *job, const char *options)
 {
     static const lk_option table[] = {
         {"allow_changes", LK_OPTION_BOOL, "null", "resume a run whose job or data have changed"},
+        {"profile", LK_OPTION_BOOL, "null", "time every op, and write a trace"},
         {"time_left", LK_OPTION_DURATION, "null", "until the process will be killed"},
         {0},
     };
@@ -205,6 +206,8 @@ lk_status lk_job_set_options(lk_job *job, const char *options)
     LK_TRY(lk_options_read(options, table, "a job's start", &given));
     if (lk_attr_get(given, "allow_changes"))
         job->allow_changes = lk_get_int(given, "allow_changes");
+    if (lk_attr_get(given, "profile"))
+        job->profile = lk_get_int(given, "profile");
     if (lk_attr_get(given, "time_left"))
         job->killed_at = lk_now() + lk_get_seconds(given, "time_left");
     lk_attr_free(given);

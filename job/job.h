@@ -15,7 +15,7 @@ struct lk_job {
     lk_log log;        /* silent except on rank 0 */
     atomic_bool stop;
     lk_bytes result;
-    bool allow_changes;
+    bool allow_changes, profile;
     double loaded_at, killed_at; /* by lk_now(); 0 if unknown */
 };
 

@@ -152,6 +152,7 @@ lk_status lk_report_step(lk_reporter *self, const lk_step_report *step)
 void lk_reporter_free(lk_reporter *reporter)
 {
     free(reporter->line.items);
+    free(reporter->uses);
 }
 
 static lk_status put_section(lk_attr *map, const char *key, lk_attr **section)
@@ -190,11 +191,14 @@ static lk_status describe_setting(const lk_rig *rig, lk_attr *summary)
     return lk_attr_put(summary, "hardware", lk_attr_text(rig->device->hardware.text));
 }
 
-static lk_status describe_training(const lk_reporter *self, int64_t bytes_sent, lk_attr *summary)
+static lk_status describe_training(const lk_reporter *self, lk_attr *summary)
 {
     const lk_rig *rig = self->rig;
     const lk_progress *progress = lk_training_progress(rig->training);
     lk_throughput speed = lk_training_throughput(rig->training);
+    int64_t bytes_sent = self->uses ? 0 : speed.bytes_sent;
+    for (int rank = 0; self->uses && rank < lk_comm_size(rig->job->comm); rank++)
+        bytes_sent += self->uses[rank].bytes_sent;
     const struct {
         const char *key;
         int64_t value;
@@ -256,15 +260,15 @@ static void say_outcome(const lk_rig *rig)
                lk_get_text(validation->settings, "watch"), best);
 }
 
-static lk_status describe(const lk_reporter *self, const lk_error *outcome, int64_t bytes_sent,
-                          const lk_scores *test, lk_attr *summary)
+static lk_status describe(const lk_reporter *self, const lk_error *outcome, const lk_scores *test,
+                          lk_attr *summary)
 {
     bool failed = outcome->status != LK_OK && outcome->status != LK_INTERRUPTED;
     const char *status = failed ? "failed" : outcome->status == LK_OK ? "finished" : "interrupted";
     LK_TRY(lk_attr_put(summary, "status", lk_attr_text(status)));
     if (failed)
         LK_TRY(lk_attr_put(summary, "error", lk_attr_text(outcome->message)));
-    LK_TRY(describe_training(self, bytes_sent, summary));
+    LK_TRY(describe_training(self, summary));
     if (lk_attr_count(self->changes))
         LK_TRY(lk_attr_put(summary, "changes", lk_attr_copy(self->changes)));
     if (ended_early(self->rig))
@@ -277,15 +281,25 @@ static lk_status describe(const lk_reporter *self, const lk_error *outcome, int6
         LK_TRY(lk_rig_report_scores(self->rig, test, section));
     }
     LK_TRY(describe_setting(self->rig, summary));
+    if (self->uses)
+        LK_TRY(lk_uses_report(self->rig->job->comm, self->uses, LK_TIME_KINDS, summary));
     return lk_job_set_result(self->rig->job, summary, true);
 }
 
-lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, int64_t bytes_sent,
-                        const lk_scores *test)
+lk_status lk_report_gather(lk_reporter *self)
+{
+    lk_training *training = self->rig->training;
+    lk_throughput speed = lk_training_throughput(training);
+    lk_rank_use own = {.bytes_sent = speed.bytes_sent, .peak_memory = lk_peak_memory()};
+    lk_accounts_total(lk_training_accounts(training), speed.seconds, own.seconds);
+    return lk_uses_gather(self->rig->job->comm, &own, &self->uses);
+}
+
+lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, const lk_scores *test)
 {
     lk_job *job = reporter->rig->job;
     lk_attr *summary = lk_attr_new(LK_ATTR_MAP);
-    lk_status status = describe(reporter, outcome, bytes_sent, test, summary);
+    lk_status status = describe(reporter, outcome, test, summary);
     lk_attr_free(summary);
     LK_TRY(status);
     if (reporter->folder)

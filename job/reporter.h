@@ -2,6 +2,7 @@
 #ifndef LK_JOB_REPORTER_H
 #define LK_JOB_REPORTER_H
 
+#include "job/by_rank.h"
 #include "job/folder.h"
 #include "job/rig.h"
 
@@ -12,6 +13,7 @@ typedef struct lk_reporter {
     int64_t first_step, skips; /* of this start */
     double said_at;
     lk_bytes line;
+    lk_rank_use *uses; /* of all ranks, at the end; NULL if they could not be gathered */
 } lk_reporter;
 
 void lk_reporter_free(lk_reporter *reporter);
@@ -21,8 +23,11 @@ void lk_report_start(lk_reporter *reporter, const char *why_workers);
 
 lk_status lk_report_step(lk_reporter *self, const lk_step_report *step);
 
+/* Collective, before lk_report_end(). */
+lk_status lk_report_gather(lk_reporter *self);
+
 /* Makes the summary the job's result, and writes it. `test` may be NULL. */
-lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, int64_t bytes_sent,
+lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome,
                         const lk_scores *test);
 
 #endif

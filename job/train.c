@@ -4,6 +4,7 @@
 #include "distributed/tree.h"
 #include "job/identity.h"
 #include "job/legends.h"
+#include "job/profile.h"
 #include "job/reporter.h"
 #include "job/session.h"
 
@@ -13,6 +14,7 @@ typedef struct run {
     lk_folder folder;
     lk_reporter reporter;
     lk_identity identity;
+    lk_profiling profiling;
     const char *why_workers;
 } run;
 
@@ -124,6 +126,8 @@ static lk_status start(run *r, const char *folder)
     desc.user = r;
     desc.on_step = on_step;
     desc.finish = has_callbacks ? &r->session->finish : NULL;
+    LK_TRY(lk_profiling_begin(&r->profiling, rig->job));
+    desc.profile = r->profiling.is_on ? &r->profiling.profile : NULL;
     LK_TRY(lk_training_create(&desc, &rig->training));
     LK_TRY(lk_training_resume(rig->training));
     r->reporter.changes = r->identity.changes;
@@ -160,13 +164,15 @@ static lk_status finish(run *r)
     lk_scores scores;
     lk_error outcome;
     lk_error_keep(&outcome, train_and_test(r, &scores));
-    int64_t bytes_sent = lk_training_throughput(r->rig.training).bytes_sent;
-    lk_status summed = lk_comm_add_up(comm, &bytes_sent);
+    lk_status gathered = lk_report_gather(&r->reporter);
     if (outcome.status == LK_OK)
-        lk_error_keep(&outcome, summed);
+        lk_error_keep(&outcome, gathered);
     bool tested = r->rig.data[LK_TEST] && outcome.status == LK_OK;
-    lk_status written = lk_comm_agree(
-        comm, lk_report_end(&r->reporter, &outcome, bytes_sent, tested ? &scores : NULL));
+    lk_status written =
+        lk_comm_agree(comm, lk_report_end(&r->reporter, &outcome, tested ? &scores : NULL));
+    if (written == LK_OK && (outcome.status == LK_OK || outcome.status == LK_INTERRUPTED))
+        LK_TRY(
+            lk_profiling_report(&r->profiling, r->rig.job, r->folder.path, r->reporter.first_step));
     return outcome.status == LK_OK ? written : lk_error_raise(&outcome);
 }
 
@@ -191,6 +197,7 @@ lk_status lk_session_run(lk_session *session, const char *folder)
     lk_rig_close(&r.rig);
     lk_reporter_free(&r.reporter);
     lk_folder_close(&r.folder);
+    lk_profile_free(&r.profiling.profile);
     lk_identity_free(&r.identity);
     lk_phase_end(outer);
     session->is_running = false;

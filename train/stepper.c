@@ -2,6 +2,7 @@
 
 #include "base/pulse.h"
 #include "graph/diagnose.h"
+#include "graph/flops.h"
 #include "graph/op.h"
 #include "graph/ops/totals.h"
 #include "graph/runner.h"
@@ -122,6 +123,11 @@ bool lk_stepper_reaches(const lk_stepper *s, size_t index)
     return !s->plan->ports.items[index].is_zero;
 }
 
+size_t lk_stepper_buckets(const lk_stepper *s)
+{
+    return s->buckets.ranges.count;
+}
+
 const lk_node *lk_stepper_starved_statistic(const lk_stepper *s)
 {
     for (size_t i = 0; s->largest_part == 1 && i < s->plan->averages.count; i++)
@@ -239,11 +245,24 @@ lk_status lk_stepper_agree(lk_stepper *s)
     return lk_comm_agree(s->desc.transport->comm, lk_error_raise(&s->failure));
 }
 
+static void turn_to(const lk_stepper *s, lk_time_kind activity)
+{
+    if (s->desc.accounts)
+        lk_stopwatch_switch(&s->desc.accounts->watch, (lk_task){activity});
+}
+
 /* A rank that has failed computes nothing more, but still sends what its peers wait for. */
 static void run_steps(lk_stepper *s, bool has_samples, size_t first, size_t end)
 {
-    if (has_samples && s->failure.status == LK_OK)
-        lk_stepper_fail(s, lk_runner_run(s->runner, s->ports, first, end));
+    lk_accounts *accounts = s->desc.accounts;
+    if (!has_samples || s->failure.status != LK_OK)
+        return;
+    turn_to(s, LK_TIME_COMPUTE);
+    lk_stepper_fail(s, accounts && accounts->profile
+                           ? lk_profile_run(accounts->profile, &accounts->watch, s->runner,
+                                            s->ports, first, end)
+                           : lk_runner_run(s->runner, s->ports, first, end));
+    turn_to(s, LK_TIME_UPDATE);
 }
 
 static void attach_parameters(lk_stepper *s, const lk_turn *own)
@@ -276,15 +295,19 @@ static lk_status attach_rows(lk_stepper *s, int64_t turn)
 static lk_status run_turn(lk_stepper *s, int lane, int64_t turn)
 {
     const lk_backend *backend = s->device->backend;
+    lk_accounts *accounts = s->desc.accounts;
     const lk_value *const *given =
         s->failure.status == LK_OK ? lk_feed_attach(&s->feed, lane, turn, s->ports) : NULL;
     double *totals = lk_totals_attach(&s->totals, turn, s->ports);
     lk_turn own = s->strategy ? s->strategy_def->turn_at(s->strategy, turn) : (lk_turn){0};
     attach_parameters(s, &own);
     if (given) {
+        turn_to(s, LK_TIME_COMPUTE);
         lk_carried_attach(&s->carried, turn, s->ports);
         lk_stepper_fail(s, lk_runner_bind(s->runner, given, s->ports));
         lk_stepper_fail(s, attach_rows(s, turn));
+        if (accounts && accounts->counts_flops && s->failure.status == LK_OK)
+            accounts->flops += lk_plan_flops(s->plan, lk_runner_sizes(s->runner), NULL);
     } else {
         LK_TRY(backend->zero(s->device, LK_STREAM_COMPUTE, totals,
                              s->totals.size * (int64_t)sizeof *totals));
@@ -320,9 +343,12 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
     const lk_backend *backend = s->device->backend;
     const lk_minibatch *minibatch = step->minibatch;
     lk_votes votes = step->votes;
+    if (s->desc.accounts)
+        lk_accounts_begin_step(s->desc.accounts);
     lk_phase outer = lk_phase_begin("reading samples");
     lk_stepper_fail(s, lk_feed_send(&s->feed, lane, minibatch));
     lk_phase_end(outer);
+    turn_to(s, LK_TIME_UPDATE);
     if (s->strategy)
         LK_TRY(begin_learning(s, lane, step));
     for (int64_t turn = 0; turn < s->turns; turn++)
@@ -339,6 +365,8 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
         LK_TRY(s->strategy_def->apply(s->strategy));
         lk_stepper_fail(s, lk_error_raise(&s->desc.host->failure));
     }
+    if (s->desc.accounts)
+        LK_TRY(lk_stopwatch_stop(&s->desc.accounts->watch));
     return backend->event_record(s->device, s->done[lane], LK_STREAM_COMPUTE);
 }
 
@@ -363,7 +391,10 @@ int lk_stepper_pending(const lk_stepper *s)
 static lk_status await_oldest(lk_stepper *s, int *lane)
 {
     *lane = (int)(s->collected++ % LK_LANES);
-    return lk_transport_await(s->desc.transport, s->done[*lane], "the device to finish a step");
+    LK_TRY(lk_transport_await(s->desc.transport, s->done[*lane], "the device to finish a step"));
+    if (s->desc.accounts)
+        lk_stepper_fail(s, lk_accounts_end_step(s->desc.accounts));
+    return LK_OK;
 }
 
 /* The search is a courtesy, so its own failure, such as a lack of memory, only leaves it blank. */

@@ -6,6 +6,7 @@
 #ifndef LK_TRAIN_STEPPER_H
 #define LK_TRAIN_STEPPER_H
 
+#include "train/accounts.h"
 #include "train/ballot.h"
 #include "train/totals.h"
 
@@ -27,6 +28,7 @@ typedef struct lk_stepper_desc {
     lk_batching minibatch;                /* the largest */
     const lk_attr *distributed, *learner; /* checked, with `workers`; `learner` may be NULL */
     lk_learner_host *host;
+    lk_accounts *accounts; /* may be NULL */
     bool skip_non_finite;
     bool sums;    /* an evaluator too adds up its plan's averages */
     bool carries; /* sequences may continue; so they do if the data are truncated */
@@ -39,6 +41,9 @@ void lk_stepper_destroy(lk_stepper *stepper);
 
 /* Whether a gradient reaches the trained parameter at this index of the replica. */
 bool lk_stepper_reaches(const lk_stepper *stepper, size_t index);
+
+/* How many messages the gradients leave in. */
+size_t lk_stepper_buckets(const lk_stepper *stepper);
 
 /* A running statistic for which no worker ever has two values, or NULL. */
 const lk_node *lk_stepper_starved_statistic(const lk_stepper *stepper);

@@ -60,6 +60,7 @@ static lk_status compile(lk_training *s)
         trainer.minibatch = desc->timetable->dealer.batching;
         trainer.learner = desc->learner;
         trainer.host = desc->host;
+        trainer.accounts = &s->accounts;
         trainer.skip_non_finite = lk_text_is(desc->training, "on_non_finite", "skip");
         LK_TRY(lk_learner_check_rules(desc->host, desc->learner));
         LK_TRY(lk_learning_compile(&trainer, desc->log, &s->trainer));
@@ -122,6 +123,8 @@ lk_status lk_training_create(const lk_training_desc *desc, lk_training **out)
     if (status != LK_OK)
         return lk_comm_agree(comm, status);
     *s = (lk_training){.desc = *desc, .comm = comm, .replica.keeps_values = desc->keeps_values};
+    s->accounts = (lk_accounts){{desc->transport->device}, desc->profile};
+    desc->transport->watch = &s->accounts.watch;
     lk_phase outer = lk_phase_begin("compiling");
     status = compile(s);
     status = lk_comm_agree(comm, status == LK_OK ? check_budget(s) : status);
@@ -138,6 +141,8 @@ void lk_training_destroy(lk_training *s)
     lk_stepper_destroy(s->trainer);
     lk_stepper_destroy(s->validator);
     lk_stepper_destroy(s->tester);
+    s->desc.transport->watch = NULL;
+    lk_stopwatch_free(&s->accounts.watch);
     lk_validation_free(&s->validation);
     lk_registry_free(&s->registry);
     lk_replica_free(&s->replica);
@@ -184,4 +189,19 @@ const lk_validation *lk_training_validation(const lk_training *s)
 lk_throughput lk_training_throughput(const lk_training *s)
 {
     return s->throughput;
+}
+
+lk_accounts *lk_training_accounts(lk_training *s)
+{
+    return &s->accounts;
+}
+
+const lk_registry *lk_training_registry(const lk_training *s)
+{
+    return &s->registry;
+}
+
+size_t lk_training_buckets(const lk_training *s)
+{
+    return lk_stepper_buckets(s->trainer);
 }

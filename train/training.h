@@ -39,6 +39,7 @@ typedef struct lk_training_desc {
     const lk_attr *validation; /* with its data */
     lk_learner_host *host;
     lk_checkpoints checkpoints; /* left zeroed, there are none */
+    lk_profile *profile;        /* may be NULL */
     const lk_log *log;
     atomic_bool *stop; /* any rank may set it, at any time */
     /* By rank 0's lk_now(), or 0: when the time limit began, and when the process will be killed.
@@ -93,5 +94,9 @@ typedef struct lk_throughput {
 } lk_throughput;
 
 lk_throughput lk_training_throughput(const lk_training *s);
+
+lk_accounts *lk_training_accounts(lk_training *s);
+const lk_registry *lk_training_registry(const lk_training *s);
+size_t lk_training_buckets(const lk_training *s);
 
 #endif

@@ -49,6 +49,7 @@ static lk_status validate(lk_training *s, bool judged)
     if (status == LK_OK)
         status =
             lk_comm_agree(s->comm, lk_validation_record(&s->validation, step, &scores, judged));
+    lk_stepper_fail(s->trainer, lk_accounts_book(&s->accounts, LK_TIME_VALIDATION, start));
     s->throughput.seconds -= lk_now() - start;
     s->throughput.bytes_sent -= transport->bytes_sent - sent_before;
     return status == LK_OK ? LK_OK : lk_fail_context(status, "validating step %" PRId64, step);
@@ -171,6 +172,7 @@ static lk_status train_a_stretch(lk_training *s, lk_votes *wishes)
 /* Training goes on while it is written, unless it is the last. */
 static lk_status save(lk_training *s, bool is_last)
 {
+    double start = lk_now();
     LK_TRY(lk_stepper_agree(s->trainer));
     if (s->desc.checkpoints.comm)
         LK_TRY(lk_checkpoint_begin(&s->desc.checkpoints, &s->registry, s->progress.at.steps,
@@ -178,7 +180,10 @@ static lk_status save(lk_training *s, bool is_last)
     else
         LK_TRY(lk_replicas_check(s->comm, &s->registry));
     s->saved_at = lk_now();
-    return is_last ? lk_checkpoint_finish(s->writer) : LK_OK;
+    if (is_last)
+        LK_TRY(lk_checkpoint_finish(s->writer));
+    lk_stepper_fail(s->trainer, lk_accounts_book(&s->accounts, LK_TIME_CHECKPOINTS, start));
+    return LK_OK;
 }
 
 /* What follows the last checkpoint, and so is done again by every start after the end. */

@@ -14,6 +14,7 @@ struct lk_training {
     lk_validation validation;
     lk_progress progress;
     lk_throughput throughput;
+    lk_accounts accounts;
     lk_checkpoint_writer *writer;
     double saved_at;
     lk_curfew curfew;

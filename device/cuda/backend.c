@@ -44,14 +44,33 @@ static lk_status zero(lk_device *device, lk_stream stream, void *memory, int64_t
                          "clearing memory");
 }
 
-static lk_status event_create(lk_device *device, lk_event **out)
+static lk_status create_event(lk_device *device, unsigned flags, lk_event **out)
 {
     const lk_cuda *cuda = lk_cuda_enter(device);
     cudaEvent_t event = NULL;
-    LK_TRY(lk_cuda_check(cuda, cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
-                         "creating an event"));
+    LK_TRY(lk_cuda_check(cuda, cudaEventCreateWithFlags(&event, flags), "creating an event"));
     *out = (lk_event *)event;
     return LK_OK;
+}
+
+static lk_status event_create(lk_device *device, lk_event **out)
+{
+    return create_event(device, cudaEventDisableTiming, out);
+}
+
+static lk_status timer_create(lk_device *device, lk_event **out)
+{
+    return create_event(device, cudaEventDefault, out);
+}
+
+static lk_status time_between(lk_device *device, lk_event *first, lk_event *second, double *seconds)
+{
+    const lk_cuda *cuda = lk_cuda_enter(device);
+    float milliseconds = 0;
+    cudaError_t result =
+        cudaEventElapsedTime(&milliseconds, (cudaEvent_t)first, (cudaEvent_t)second);
+    *seconds = 1e-3 * (double)milliseconds;
+    return lk_cuda_check(cuda, result, "reading its timers");
 }
 
 /* The runtime keeps an event for as long as queued work refers to it. */
@@ -128,6 +147,8 @@ static const lk_backend backend = {
     .event_record = event_record,
     .event_query = event_query,
     .stream_wait = stream_wait,
+    .timer_create = timer_create,
+    .time_between = time_between,
     .native_stream = native_stream,
 };
 

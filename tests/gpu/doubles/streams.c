@@ -1,6 +1,7 @@
 /* Streams, events and graphs. Work runs as late as it may: only when the host asks about something
  * that lies behind it, and then what a stream will wait for runs first. So a missing order between
  * two streams shows as a wrong result. */
+#include "base/clock.h"
 #include "tests/gpu/doubles/runtime.h"
 
 #include <pthread.h>
@@ -27,10 +28,17 @@ struct CUstream_st {
     cudaGraph_t capture;
 };
 
+/* It is never freed, since queued work may outlive its event. */
+typedef struct reading {
+    struct reading *next;
+    double time;
+} reading;
+
 struct CUevent_st {
     cudaStream_t stream;
     long position;
-    bool fresh; /* the first query always says no, so that one look is never enough */
+    bool fresh;              /* the first query always says no, so that one look is never enough */
+    struct reading *reading; /* of the clock; NULL if the event keeps no time */
 };
 
 struct CUgraph_st {
@@ -43,6 +51,7 @@ struct CUgraphExec_st {
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static cudaStream_t streams;
+static reading *readings;
 static cudaError_t failure;
 static _Thread_local bool capturing;
 
@@ -182,8 +191,12 @@ cudaError_t cudaStreamQuery(cudaStream_t stream)
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags)
 {
-    (void)flags;
     *event = double_alloc(sizeof **event);
+    if (!(flags & cudaEventDisableTiming)) {
+        (*event)->reading = double_alloc(sizeof(reading));
+        (*event)->reading->next = readings;
+        readings = (*event)->reading;
+    }
     return cudaSuccess;
 }
 
@@ -193,11 +206,19 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
     return cudaSuccess;
 }
 
+static cudaError_t read_clock(void *payload)
+{
+    ((const struct CUevent_st *)payload)->reading->time = lk_now();
+    return cudaSuccess;
+}
+
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
     require_usable(stream);
     pthread_mutex_lock(&lock);
-    *event = (struct CUevent_st){stream, stream->work.added, true};
+    if (event->reading)
+        push(&stream->work, read_clock, event, sizeof *event);
+    *event = (struct CUevent_st){stream, stream->work.added, true, event->reading};
     pthread_mutex_unlock(&lock);
     return cudaSuccess;
 }
@@ -211,6 +232,16 @@ cudaError_t cudaEventQuery(cudaEvent_t event)
     event->fresh = false;
     pthread_mutex_unlock(&lock);
     return result;
+}
+
+cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end)
+{
+    double_require(start->reading && end->reading && start->stream && end->stream,
+                   "a time is taken between recorded events that keep time");
+    if (start->stream->done < start->position || end->stream->done < end->position)
+        return cudaErrorNotReady;
+    *ms = (float)(1e3 * (end->reading->time - start->reading->time));
+    return cudaSuccess;
 }
 
 static cudaError_t wait_for(void *payload)
