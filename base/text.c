@@ -97,6 +97,15 @@ lk_phrase lk_real_text(double value)
     }
 }
 
+lk_phrase lk_float_text(float value)
+{
+    for (int digits = 6;; digits++) {
+        lk_phrase phrase = lk_phrase_of("%.*g", digits, value);
+        if (digits == 9 || strtof_l(phrase.text, NULL, plain_locale()) == value)
+            return phrase;
+    }
+}
+
 char *lk_format(const char *format, ...)
 {
     char *text;

@@ -19,6 +19,7 @@ lk_phrase lk_bytes_text(int64_t bytes);         /* "1.5 GiB" */
 lk_phrase lk_count_text(int64_t count);         /* "10,000" */
 lk_phrase lk_shape_text(const lk_shape *shape); /* "[3, 32, 32]" */
 lk_phrase lk_real_text(double value);           /* the shortest that reads back exactly */
+lk_phrase lk_float_text(float value);           /* likewise, as a float32 */
 
 /* A string for free(), or NULL with the failure recorded. */
 char *lk_format(const char *format, ...) LK_PRINTF(1, 2);

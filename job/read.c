@@ -1,6 +1,5 @@
 /* Showing a job's data as the model gets them. */
 #include "base/json.h"
-#include "base/number.h"
 #include "base/pulse.h"
 #include "job/data_rig.h"
 #include "readers/fetch.h"
@@ -35,13 +34,7 @@ static lk_phrase number_text(double value, lk_dtype dtype)
 {
     if (!isfinite(value))
         return lk_phrase_of("null");
-    for (int digits = 6; dtype == LK_FLOAT32 && digits <= 9; digits++) {
-        lk_phrase text = lk_phrase_of("%.*g", digits, value);
-        float back;
-        if (lk_scan_float(text.text, '.', &back) && back == value)
-            return text;
-    }
-    return lk_real_text(value);
+    return dtype == LK_FLOAT32 ? lk_float_text((float)value) : lk_real_text(value);
 }
 
 static lk_status put_row(printer *p, const lk_value *value, int64_t row)

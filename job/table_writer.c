@@ -1,6 +1,5 @@
 #include "job/table_writer.h"
 
-#include "base/number.h"
 #include "device/value.h"
 #include "job/legends.h"
 #include "readers/legend.h"
@@ -43,7 +42,8 @@ static lk_status write_header(lk_table_writer *w, const char *input)
         LK_TRY(put_cell(&w->text, "step"));
     }
     for (size_t i = 0; i < count; i++) {
-        const char *name = lk_attr_count(columns) ? lk_get_text(lk_attr_item(columns, i), "name") : NULL;
+        const char *name =
+            lk_attr_count(columns) ? lk_get_text(lk_attr_item(columns, i), "name") : NULL;
         lk_phrase numbered = lk_phrase_of(count > 1 ? "%s_%zu" : "%s", input, i);
         LK_TRY(put_cell(&w->text, name ? name : numbered.text));
     }
@@ -65,16 +65,12 @@ lk_status lk_table_writer_open(lk_table_writer *writer, lk_var output, const cha
     return status == LK_OK ? write_header(writer, input) : status;
 }
 
-/* The shortest that reads back as the same value of its type. */
-static lk_phrase number_text(double value, lk_dtype dtype)
+static lk_status put_number(lk_table_writer *w, int64_t index)
 {
-    for (int digits = 6; dtype != LK_FLOAT64 && digits <= 9; digits++) {
-        lk_phrase text = lk_phrase_of("%.*g", digits, value);
-        float read;
-        if (lk_scan_float(text.text, '.', &read) && read == value)
-            return text;
-    }
-    return lk_real_text(value);
+    lk_dtype dtype = w->output->type.dtype;
+    double value = lk_value_get(w->values.items, dtype, index);
+    return put_cell(&w->text,
+                    (dtype == LK_FLOAT64 ? lk_real_text(value) : lk_float_text((float)value)).text);
 }
 
 /* The name with the greatest value. A NaN leaves the cell empty. */
@@ -98,13 +94,12 @@ static lk_status put_row(lk_table_writer *w, int64_t at)
 {
     const lk_attr *classes = lk_attr_get(w->legend, "classes");
     const lk_attr *columns = lk_attr_get(w->legend, "columns");
-    lk_dtype dtype = w->output->type.dtype;
     if (classes)
         return put_best(w, classes, at);
     for (size_t i = 0; i < lk_attr_count(columns); i++) {
-        const lk_attr *column = lk_attr_item(columns, i), *categories = lk_attr_get(column, "categories");
-        LK_TRY(categories ? put_best(w, categories, at)
-                          : put_cell(&w->text, number_text(lk_value_get(w->values.items, dtype, at), dtype).text));
+        const lk_attr *column = lk_attr_item(columns, i),
+                      *categories = lk_attr_get(column, "categories");
+        LK_TRY(categories ? put_best(w, categories, at) : put_number(w, at));
         at += lk_legend_values(column);
     }
     return LK_OK;
@@ -126,7 +121,8 @@ lk_status lk_table_writer_add(lk_table_writer *writer, const char **values, int6
     const lk_type *type = &writer->output->type;
     int64_t width = lk_shape_count(&type->shape);
     writer->values.count = 0;
-    LK_TRY(lk_bytes_append(&writer->values, *values, (size_t)(rows * width * lk_dtype_size(type->dtype))));
+    LK_TRY(lk_bytes_append(&writer->values, *values,
+                           (size_t)(rows * width * lk_dtype_size(type->dtype))));
     lk_legend_scale(writer->legend, true, type->dtype, writer->values.items, rows);
     *values = writer->values.items;
     for (int64_t row = 0; row < rows; row++) {

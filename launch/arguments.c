@@ -20,6 +20,7 @@ static const char general_help[] =
     "       lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n"
     "       lockstep read JOB [--split NAME] [--limit N] [--summary] [--set KEY=VALUE]...\n"
     "       lockstep convert MODEL OUT [OPTION]...\n"
+    "       lockstep convert JOB OUT.cbf [--split NAME] [--set KEY=VALUE]...\n"
     "       lockstep inspect MODEL [OPTION]...\n"
     "       lockstep devices\n"
     "       lockstep doctor [--set KEY=VALUE]...\n"
@@ -92,10 +93,12 @@ static const struct {
     [COMMAND_CONVERT] =
         {"convert",
          {A_MODEL, {offsetof(arguments, out), "result", "a path to write"}},
-         "usage: lockstep convert MODEL OUT [OPTION]...\n\n"
-         "Writes a native, ONNX or CNTK model in another format, or with other weights.\n\n"
-         "  --format FORMAT    native, onnx, or weights for a PyTorch state_dict;\n"
-         "                     by default onnx if OUT ends so, and otherwise native\n"
+         "usage: lockstep convert MODEL OUT [OPTION]...\n"
+         "       lockstep convert JOB OUT.cbf [--split NAME] [--set KEY=VALUE]...\n\n"
+         "Writes a native, ONNX or CNTK model in another format, or with other weights.\n"
+         "Or writes a split of a job's data, by default train, in CNTK's binary format.\n\n"
+         "  --format FORMAT    native, onnx, cbf, or weights for a PyTorch state_dict;\n"
+         "                     by default onnx or cbf if OUT ends so, and otherwise native\n"
          "  --weights FILE     first take the values of a safetensors file, by name\n"
          "  --partial          let names be missing from it, or unexpected\n"
          "  --rename OLD=NEW   names that start with OLD in weights start with NEW in the "
@@ -164,7 +167,7 @@ static const struct option {
     {"--steps", FOR(INSPECT), offsetof(arguments, steps)},
     {"--device", FOR(PREDICT), offsetof(arguments, device)},
     {"--threads", FOR(PREDICT), offsetof(arguments, threads)},
-    {"--split", FOR(READ), offsetof(arguments, split)},
+    {"--split", FOR(CONVERT) | FOR(READ), offsetof(arguments, split)},
     {"--limit", FOR(READ), offsetof(arguments, limit)},
     {"--summary", FOR(READ), offsetof(arguments, summary), FLAG},
     {"--nodes", FOR(SBATCH), offsetof(arguments, nodes)},
@@ -172,7 +175,7 @@ static const struct option {
     {"--gpus-per-node", FOR(SBATCH), offsetof(arguments, gpus_per_node)},
     {"--cpus-per-task", FOR(SBATCH), offsetof(arguments, cpus_per_task)},
     {"--time", FOR(SBATCH), offsetof(arguments, time)},
-    {"--set", FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH),
+    {"--set", FOR(CONVERT) | FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH),
      offsetof(arguments, overrides), LIST},
     {0},
 };
@@ -282,6 +285,26 @@ static bool take_operand(const char *word, arguments *args)
                 : refuse(args, "%s takes no job, but got '%s'%s", name, word, hint);
 }
 
+static bool ends_in(const char *path, const char *ending)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, ending) == 0;
+}
+
+/* What convert writes tells whether it reads a model or a job. */
+static bool choose_conversion(arguments *args)
+{
+    if (args->format ? strcmp(args->format, "cbf") == 0 : ends_in(args->out, ".cbf")) {
+        args->job = args->model;
+        args->model = NULL;
+    } else if (args->split || args->overrides.count || ends_in(args->model, ".yaml")) {
+        return refuse(
+            args,
+            "a job's data convert to cbf; end the result's name in .cbf, or say --format cbf");
+    }
+    return true;
+}
+
 static bool check_complete(arguments *args)
 {
     const char *name = commands[args->command].name;
@@ -290,6 +313,8 @@ static bool check_complete(arguments *args)
         if (own->wanted && !*(const char **)field_at(args, own->field))
             return refuse(args, "%s needs %s; see lockstep %s --help", name, own->wanted, name);
     }
+    if (args->command == COMMAND_CONVERT)
+        return choose_conversion(args);
     if (args->command == COMMAND_PREDICT && !args->out)
         return refuse(args, "predict needs --out, with a folder for the outputs");
     return args->command != COMMAND_EVAL || args->model ||

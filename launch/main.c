@@ -163,14 +163,16 @@ static void yield_to_signals(void)
         raise(atomic_load(&last_signal));
 }
 
-static int print_data(lk_comm *comm, lk_job *job, const arguments *args)
+static int use_data(lk_comm *comm, lk_job *job, const arguments *args)
 {
     yield_to_signals();
     char *options = model_options(args);
     if (!options)
         return lack_memory();
     int exit_status = EXIT_SUCCESS;
-    lk_status status = lk_job_read(job, options, print_line, &exit_status);
+    lk_status status = args->command == COMMAND_READ
+                           ? lk_job_read(job, options, print_line, &exit_status)
+                           : lk_job_convert(job, args->out, options);
     free(options);
     return status == LK_OK ? exit_status : conclude(comm, NULL, status);
 }
@@ -187,8 +189,8 @@ static int run_job(lk_comm *comm, const arguments *args, double end_time)
         return lk_comm_rank(comm) ? EXIT_SUCCESS : print_batch_script(args);
     }
     lk_job_set_log(job, log_line, NULL);
-    if (args->command == COMMAND_READ) {
-        int exit_status = print_data(comm, job, args);
+    if (args->command == COMMAND_READ || args->command == COMMAND_CONVERT) {
+        int exit_status = use_data(comm, job, args);
         lk_job_destroy(job);
         return exit_status;
     }

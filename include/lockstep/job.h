@@ -58,6 +58,12 @@ LK_API lk_status lk_job_evaluate(lk_job *job, const char *model);
  */
 LK_API lk_status lk_job_read(lk_job *job, const char *options, lk_log_fn *each, void *user);
 
+/** Writes those data into a cbf file, with a stream for each input. It appears whole or not at all.
+ *
+ * Collective: only rank 0 reads and writes. Options: `split` (train).
+ */
+LK_API lk_status lk_job_convert(lk_job *job, const char *path, const char *options);
+
 /** The result of the latest lk_job_train() or lk_job_evaluate(), as JSON; NULL before the first.
  * It lives until the next of those calls. */
 LK_API const char *lk_job_result(const lk_job *job);

@@ -204,6 +204,12 @@ def evaluate(job, model, **options):
     return parse_json(lockstep("eval", job, "--model", model, **options).expect(0).stdout)
 
 
+def read(job, *arguments, **options):
+    """The sequences of a job's data."""
+    lines = lockstep("read", job, *arguments, **options).expect(0).stdout.splitlines()
+    return list(map(parse_json, lines))
+
+
 def predict(model, folder, inputs, *arguments, **options):
     """The outputs for `inputs`, which map names to arrays. All files go into `folder`."""
     folder.mkdir(exist_ok=True)

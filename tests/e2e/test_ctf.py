@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jobs
-from program import lockstep, train
+from program import lockstep, read, train
 from sequence_jobs import EMBEDDING, SCORES, TAGS, ctf, sentences, tagger
 
 LAYERS = [EMBEDDING, {"op": "concat", "in": ["embedded", "x"]}, {"op": "gru", "units": 3}, SCORES]
@@ -33,6 +33,7 @@ FORMS = {
     "no last newline": TEXT.rstrip().encode(),
     "blank lines": ("\n" + TEXT.replace("\n", "\n \n")).encode(),
     "comments": ("|# a title\n" + TEXT.replace("|x", "|# a |# pipe: 1 |x")).encode(),
+    "latin-1 keys": re.sub(r"(?m)^", "é", TEXT.rstrip()).encode("latin-1"),
     "other streams": TEXT.replace("|x", "|unused what ever |x").encode(),
     "words as keys": re.sub(r"(?m)^(\d+)", r"utterance_\1", TEXT).encode(),
     "keys that return": re.sub(r"(?m)^(\d+)", lambda m: str(int(m[1]) % 2), TEXT).encode(),
@@ -88,6 +89,9 @@ MISTAKES = {
     "a missing stream": (GOOD + "1 |word 1:1 |X 1 2 |tag 1:1", ":2:.*no stream 'x'.*word, X, tag"),
     "a bare pipe": (GOOD.replace("|x", "| x"), ":1:.*no stream's name"),
     "unequal lengths": (GOOD + "0 |word 1:1 |x 1 2", "2 steps in 'word' and 1 in 'tag'"),
+    "a bare name at the end": (GOOD + "0 |word 1:1 |tag 1:1 |x", ":2:.*'x'.*seems truncated"),
+    "too large": (GOOD.replace("1 2", "1e39 2"), ":1:.*'1e39', which is too large for float32"),
+    "half an index": (GOOD.replace("1 2", "0.5:2"), ":1:.*'0.5', which is not a whole number"),
     "a table": ("word,x,tag\n1,2,3\n", ":1:.*starts 'word,x,tag'; check 'format'"),
     "only comments": ("|# nothing\n", "holds no samples"),
 }
@@ -106,3 +110,18 @@ def test_an_input_without_steps_takes_one_sample(tmp_path):
         "train", job_with(tmp_path, TEXT.encode()), "--out", tmp_path / "run", settings=settings
     )
     assert re.search(":2:.*second sample.*'x' with sequence: true", result.error())
+
+
+@pytest.mark.parametrize(
+    ("options", "want"),
+    [
+        ({"max_errors": 1}, [[[0.5], [1e5]], [[5]]]),
+        ({"max_errors": 1, "ignore_ids": True}, [[[0.5]], [[1e5]], [[3]], [[5]]]),
+        ({"only_with": "z"}, [[[0.5], [1e5]]]),
+    ],
+)
+def test_options_choose_the_sequences(tmp_path, options, want):
+    (tmp_path / "a.ctf").write_text("1 |x .5\n1 |x 1.e5 |z\n2 |x 3\n2 |x four\n3 |x 5\n")
+    data = {"train": {"format": "ctf", "path": "a.ctf"} | options}
+    job = jobs.save(tmp_path, {"inputs": {"x": {"shape": [1], "sequence": True}}, "data": data})
+    assert [sequence["x"] for sequence in read(job)] == want
