@@ -38,8 +38,9 @@ static lk_status find_reference(adoption *a, size_t index)
             var = outputs->items[i].var;
     var = var ? var : named(a->from, name);
     lk_status status = lk_var_status(var ? var : lk_graph_find(a->from, name));
-    if (status != LK_OK)
+    if (status != LK_OK && !a->file->predicted)
         return lk_fail_context_at(status, a->references.places.items[index], "'in'");
+    LK_TRY(status);
     return LK_PUSH(a->roots, var);
 }
 
@@ -63,13 +64,15 @@ static lk_status choose_roots(adoption *a)
     const lk_model_port *unfed;
     for (size_t i = 0; i < a->references.names.count; i++)
         LK_TRY(find_reference(a, i));
-    for (size_t i = 0; !a->references.layers && i < a->signature.outputs.count; i++) {
+    const lk_names *predicted = a->file->predicted;
+    bool keeps_outputs = predicted ? !predicted->count : !a->references.layers;
+    for (size_t i = 0; keeps_outputs && i < a->signature.outputs.count; i++) {
         const lk_model_port *port = &a->signature.outputs.items[i];
         if (!port->var)
             continue;
         LK_TRY(LK_PUSH(a->roots, port->var));
         LK_TRY(find_unfed(a, &unfed));
-        if (unfed)
+        if (unfed && !predicted)
             a->roots.count--;
         else
             LK_TRY(LK_PUSH(a->kept, *port));

@@ -92,6 +92,10 @@ lk_status lk_references_list(lk_references *r, const lk_model_file *file, const 
 {
     const lk_attr *loss = lk_attr_get(settings, "loss"), *metrics = lk_attr_get(settings, "metric");
     *r = (lk_references){settings, file->is_trained ? NULL : model_key(settings, "layers")};
+    for (size_t i = 0; file->predicted && i < file->predicted->count; i++)
+        LK_TRY(refer(r, file->predicted->items[i], NULL));
+    if (file->predicted)
+        return LK_OK;
     size_t count = lk_attr_count(r->layers);
     const lk_attr *first = count ? lk_attr_item(r->layers, 0) : loss;
     if (first && !lk_attr_get(first, "in"))

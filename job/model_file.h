@@ -10,6 +10,9 @@
 typedef struct lk_model_file {
     lk_graph *graph;
     bool is_trained; /* it is the job's result, and so takes the place of its layers too */
+    /* If not NULL, the job's loss and metrics give way to these names, or to all outputs if there
+     * are none. */
+    const lk_names *predicted;
 } lk_model_file;
 
 /* Checks `model.bind` against the inputs, and leaves it a mapping from the file's names. */

@@ -303,12 +303,33 @@ static void warn_of_two_softmaxes(const lk_node *loss, const lk_log *log)
            loss->op->name, scores ? lk_phrase_of(", which are '%s'", scores).text : "");
 }
 
+/* A prediction reads only the inputs that it needs. */
+static lk_status drop_unused_fields(lk_network *network)
+{
+    lk_vars roots = {0};
+    size_t *uses = NULL, count = network->fields.count;
+    lk_status status = list_roots(network, &roots);
+    if (status == LK_OK)
+        status = lk_graph_count_uses(network->graph, roots.items, roots.count, &uses);
+    network->fields.count = 0;
+    for (size_t i = 0; status == LK_OK && i < count; i++)
+        if (uses[lk_graph_find(network->graph, network->fields.items[i].name)->id])
+            network->fields.items[network->fields.count++] = network->fields.items[i];
+    free(roots.items);
+    free(uses);
+    if (status == LK_OK && !network->fields.count)
+        return lk_fail(LK_ERR_ARGUMENT, "no output depends on the data; predict without a job");
+    return status;
+}
+
 static lk_status build(lk_network *network, lk_layer_scope *scope, const lk_attr *settings)
 {
     lk_objective *objective = &network->objective;
     const lk_attr *metrics = lk_attr_get(settings, "metric"), *loss = lk_attr_get(settings, "loss");
     LK_TRY(declare_inputs(network, settings, &scope->previous));
     LK_TRY(add_model(network, scope, settings));
+    if (network->file.predicted)
+        return drop_unused_fields(network);
     LK_TRY(add_score(scope, loss, &objective->loss));
     objective->place = loss->place;
     const lk_node *node = objective->loss->node;

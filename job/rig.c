@@ -45,10 +45,13 @@ static lk_status open_model_and_data(lk_rig *rig, bool training)
         .settings = lk_attr_get(rig->settings, "data"),
         .fields = rig->network.fields.items,
         .field_count = rig->network.fields.count,
+        .is_partial = rig->network.file.predicted,
         .seed = (uint64_t)lk_get_int(rig->settings, "seed"),
         .cores = rig->threads,
         .log = &rig->job->log,
     };
+    if (common.is_partial)
+        return lk_splits_open(rig->data, &common, rig->predicted_split);
     for (lk_split split = training ? LK_TRAIN : LK_TEST; split < LK_SPLITS; split++)
         LK_TRY(lk_splits_open(rig->data, &common, split));
     return training

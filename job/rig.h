@@ -7,8 +7,7 @@
 #include "job/splits.h"
 #include "train/training.h"
 
-/* Starts zeroed, except for `job`, `host` and what it borrows, or a loaded model in
- * `network.graph`. */
+/* Starts zeroed, except for `job`, `host`, what it borrows, and what lk_network_load() gives. */
 typedef struct lk_rig {
     lk_job *job;
     lk_attr *settings; /* the job's, with what this start decides: the workers */
@@ -17,6 +16,7 @@ typedef struct lk_rig {
     lk_transport *transport;
     lk_network network;
     lk_dataset *data[LK_SPLITS];
+    lk_split predicted_split; /* the only one, if the network is for a prediction */
     lk_timetable timetable;
     lk_learner_host *host;
     bool borrows; /* a program's graph and data, which are there from the start */

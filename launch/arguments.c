@@ -72,14 +72,17 @@ static const struct {
     [COMMAND_PREDICT] =
         {"predict",
          {A_MODEL},
-         "usage: lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n\n"
+         "usage: lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n"
+         "       lockstep predict MODEL --job JOB [--split NAME] --out DIR [OPTION]...\n\n"
          "Runs a native, ONNX or CNTK model, and writes its output K to DIR/output_K.npy.\n"
          "Arrays are [batch, ...] or [batch, time, ...], and an ONNX model's as it declares.\n\n"
          "  --input NAME=FILE  an array for the input of this name, or this position from 0\n"
+         "  --job JOB          read that job's data instead, changed by any --set KEY=VALUE\n"
+         "  --split NAME       of those: train, validation or test, the default\n"
          "  --output NAME      an output or a node to compute instead; may be repeated\n"
          "  --minibatch N      the sequences of one run; by default 64\n"
          "  --device KIND, --threads N\n"
-         "                     as in a job\n"
+         "                     as in a job, where there is none\n"
          "\nexample: lockstep predict runs/job --input image=images.npy --out predictions\n"},
     [COMMAND_READ] =
         {"read",
@@ -156,6 +159,7 @@ static const struct option {
     {"--allow-changes", FOR(TRAIN), offsetof(arguments, allow_changes), FLAG},
     {"--model", FOR(EVAL), offsetof(arguments, model)},
     {"--input", FOR(PREDICT), offsetof(arguments, inputs), LIST_OF_PAIRS},
+    {"--job", FOR(PREDICT), offsetof(arguments, job)},
     {"--output", FOR(PREDICT) | FOR(CONVERT) | FOR(INSPECT), offsetof(arguments, outputs), LIST},
     {"--shape", FOR(CONVERT) | FOR(INSPECT), offsetof(arguments, shapes), LIST_OF_PAIRS},
     {"--format", FOR(CONVERT), offsetof(arguments, format)},
@@ -167,7 +171,7 @@ static const struct option {
     {"--steps", FOR(INSPECT), offsetof(arguments, steps)},
     {"--device", FOR(PREDICT), offsetof(arguments, device)},
     {"--threads", FOR(PREDICT), offsetof(arguments, threads)},
-    {"--split", FOR(CONVERT) | FOR(READ), offsetof(arguments, split)},
+    {"--split", FOR(PREDICT) | FOR(CONVERT) | FOR(READ), offsetof(arguments, split)},
     {"--limit", FOR(READ), offsetof(arguments, limit)},
     {"--summary", FOR(READ), offsetof(arguments, summary), FLAG},
     {"--nodes", FOR(SBATCH), offsetof(arguments, nodes)},
@@ -175,7 +179,7 @@ static const struct option {
     {"--gpus-per-node", FOR(SBATCH), offsetof(arguments, gpus_per_node)},
     {"--cpus-per-task", FOR(SBATCH), offsetof(arguments, cpus_per_task)},
     {"--time", FOR(SBATCH), offsetof(arguments, time)},
-    {"--set", FOR(CONVERT) | FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH),
+    {"--set", FOR(PREDICT) | FOR(CONVERT) | FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH),
      offsetof(arguments, overrides), LIST},
     {0},
 };
@@ -305,6 +309,18 @@ static bool choose_conversion(arguments *args)
     return true;
 }
 
+static bool check_prediction(arguments *args)
+{
+    if (!args->out)
+        return refuse(args, "predict needs --out, with a folder for the outputs");
+    if (args->job && args->inputs.count)
+        return refuse(args, "give either --job or --input, not both");
+    if (args->job && (args->device || args->threads))
+        return refuse(args, "the job gives the device and the threads; change them with --set");
+    return args->job || (!args->split && !args->overrides.count) ||
+           refuse(args, "--split and --set are for the data of --job; add that, or remove them");
+}
+
 static bool check_complete(arguments *args)
 {
     const char *name = commands[args->command].name;
@@ -315,8 +331,8 @@ static bool check_complete(arguments *args)
     }
     if (args->command == COMMAND_CONVERT)
         return choose_conversion(args);
-    if (args->command == COMMAND_PREDICT && !args->out)
-        return refuse(args, "predict needs --out, with a folder for the outputs");
+    if (args->command == COMMAND_PREDICT)
+        return check_prediction(args);
     return args->command != COMMAND_EVAL || args->model ||
            refuse(args, "eval needs --model, with a model file or a run's folder");
 }

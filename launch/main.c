@@ -137,6 +137,15 @@ static lk_status train(lk_job *job, const arguments *args, double end_time)
     return status == LK_OK ? lk_job_train(job, args->out) : status;
 }
 
+static lk_status predict(lk_job *job, const arguments *args)
+{
+    char *options = model_options(args);
+    lk_status status =
+        options ? lk_job_predict(job, args->model, args->out, options) : LK_ERR_NOMEM;
+    free(options);
+    return status;
+}
+
 static int print_batch_script(const arguments *args)
 {
     char *script = batch_script(args);
@@ -197,8 +206,9 @@ static int run_job(lk_comm *comm, const arguments *args, double end_time)
     atomic_store(&running_job, job);
     if (atomic_load(&signals_seen))
         lk_job_stop(job);
-    status = args->command == COMMAND_TRAIN ? train(job, args, end_time)
-                                            : lk_job_evaluate(job, args->model);
+    status = args->command == COMMAND_TRAIN     ? train(job, args, end_time)
+             : args->command == COMMAND_PREDICT ? predict(job, args)
+                                                : lk_job_evaluate(job, args->model);
     atomic_store(&running_job, NULL);
     int exit_status = conclude(comm, lk_job_result(job), status);
     lk_job_destroy(job);

@@ -86,6 +86,7 @@ char *model_options(const arguments *args)
     put_number(text, "steps", args->steps);
     put_number(text, "minibatch", args->minibatch);
     put_number(text, "threads", args->threads);
+    put_text(text, "split", args->split);
     put_text(text, "device", args->device);
     fputc('}', text);
     if (fclose(text) == 0)

@@ -19,6 +19,14 @@
 LK_API lk_status lk_predict(lk_comm *comm, const char *model, const char *folder,
                             const char *options, lk_log_fn *log, void *user);
 
+/** Likewise on a job's data, in their order, with its device and threads. Collective.
+ *
+ * Sequences are padded with zeros, and `folder`/lengths_K.npy has their lengths.
+ * Options: `split` (test); `outputs`; `minibatch` (64).
+ */
+LK_API lk_status lk_job_predict(lk_job *job, const char *model, const char *folder,
+                                const char *options);
+
 /** Writes a model to `path`, in another format or with other weights.
  *
  * Options: `format`: native, onnx, or weights for a state_dict (by default onnx if the path ends

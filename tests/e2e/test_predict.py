@@ -124,3 +124,28 @@ def test_mistakes_write_nothing(tagger, tmp_path, inputs, options, says):
         options = [*options, "--input", f"{name}={tmp_path / name}.npy"]
     assert says in lockstep("predict", tagger.model, *options, "--out", tmp_path / "out").error()
     assert not (tmp_path / "out").exists()
+
+
+def test_a_jobs_data(job, run, tmp_path):
+    """The labels are not needed, and so not read."""
+    settings = {"data.test.1.path": "nowhere.npy"}
+    lockstep("predict", run.folder, "--job", job, "--out", tmp_path, settings=settings).expect(0)
+    want = perceptron(run, np.load(job.parent / "test-image.npy"))[1]
+    np.testing.assert_allclose(np.load(tmp_path / "output_0.npy"), want, atol=1e-5)
+    refused = lockstep("predict", run.folder, "--job", job, "--split=validation", "--out", tmp_path)
+    assert "data.validation" in refused.error()
+
+
+def test_sequences_of_a_job_are_padded_and_in_order(tagger, tmp_path):
+    sentences = [[1, 2], [4], [0, 3, 3, 1], [2, 2, 0], [1]]
+    lines = [f"{key} |word {word}:1\n" for key, words in enumerate(sentences) for word in words]
+    (tmp_path / "words.ctf").write_text("".join(lines))
+    want = np.zeros((5, 4, jobs.CLASSES), np.float32)
+    for row, words in zip(want, sentences, strict=True):
+        row[: len(words)] = tagger.tensors["embedded.weight"][words]
+    command = ["predict", tagger.model, "--job", tagger.folder / "job.yaml", "--split=train"]
+    command += ["--output=embedded", "--minibatch=2", "--out", tmp_path]
+    settings = {"data.train": [{"format": "ctf", "path": str(tmp_path / "words.ctf")}]}
+    lockstep(*command, settings=settings, ranks=2, env=FIND_LEAKS).expect(0)
+    np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), want)
+    assert np.load(tmp_path / "lengths_0.npy").tolist() == list(map(len, sentences))
