@@ -48,16 +48,16 @@ static lk_status load(const char *path, const void *bytes, size_t size, const ch
         *out = NULL;
     if ((!path && !bytes) || !out)
         return lk_fail(LK_ERR_ARGUMENT, "lk_model_load: the model or out is NULL");
-    lk_request request = {.import = {bytes, size}};
-    lk_status status = lk_request_read(&request, options, table, "loading a model");
+    lk_model_request request = {.import = {bytes, size}};
+    lk_status status = lk_model_request_read(&request, options, table, "loading a model");
     if (status == LK_OK)
         status = path ? lk_model_read(path, request.import, out)
                       : lk_model_import("the model in memory", &request.import, out);
-    if (status == LK_OK && (status = lk_request_cut(&request, *out)) != LK_OK) {
+    if (status == LK_OK && (status = lk_model_request_cut(&request, *out)) != LK_OK) {
         lk_graph_destroy(*out);
         *out = NULL;
     }
-    lk_request_free(&request);
+    lk_model_request_free(&request);
     return status;
 }
 

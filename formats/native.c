@@ -74,17 +74,13 @@ static lk_status describe_graph(writer *w, const lk_graph *graph)
     return LK_OK;
 }
 
-/* The notes on outputs are true only of the graph's own. */
 static lk_status put_notes(writer *w, const lk_graph *graph, const lk_var outputs[], size_t count)
 {
     if (!graph->notes)
         return LK_OK;
     if (!(w->notes = lk_attr_copy(graph->notes)))
         return LK_ERR_NOMEM;
-    bool own = count == graph->outputs.count;
-    for (size_t i = 0; own && i < count; i++)
-        own = outputs[i] == graph->outputs.items[i];
-    if (!own)
+    if (!lk_model_has_outputs(graph, outputs, count))
         lk_attr_remove(w->notes, "outputs");
     return lk_safetensors_put_json(w->metadata, NOTES_KEY, w->notes);
 }

@@ -1,6 +1,6 @@
 #include "formats/request.h"
 
-static lk_status add_shape(lk_request *r, const lk_attr *shapes, const lk_attr *entry)
+static lk_status add_shape(lk_model_request *r, const lk_attr *shapes, const lk_attr *entry)
 {
     bool valid = lk_attr_count(entry) <= LK_MAX_RANK;
     for (size_t i = 0; valid && i < lk_attr_count(entry); i++)
@@ -15,8 +15,8 @@ static lk_status add_shape(lk_request *r, const lk_attr *shapes, const lk_attr *
     return LK_PUSH(r->given, (lk_given_input){entry->key, LK_FLOAT32, shape});
 }
 
-lk_status lk_request_read(lk_request *r, const char *options, const lk_option *table,
-                          const char *owner)
+lk_status lk_model_request_read(lk_model_request *r, const char *options, const lk_option *table,
+                                const char *owner)
 {
     LK_TRY(lk_options_read(options, table, owner, &r->options));
     LK_TRY(lk_names_list(lk_attr_get(r->options, "outputs"), &r->wanted));
@@ -44,7 +44,7 @@ static lk_status replace_outputs(lk_graph *model, const lk_signature *signature)
     return LK_OK;
 }
 
-lk_status lk_request_cut(const lk_request *r, lk_graph *model)
+lk_status lk_model_request_cut(const lk_model_request *r, lk_graph *model)
 {
     lk_signature signature = {0};
     const lk_model_port *port;
@@ -60,7 +60,7 @@ lk_status lk_request_cut(const lk_request *r, lk_graph *model)
     return status;
 }
 
-void lk_request_free(lk_request *r)
+void lk_model_request_free(lk_model_request *r)
 {
     lk_attr_free(r->options);
     free(r->given.items);

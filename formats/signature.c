@@ -37,6 +37,14 @@ lk_status lk_model_add_output(lk_graph *model, lk_model_port port)
     return LK_PUSH(model->outputs, port.var);
 }
 
+bool lk_model_has_outputs(const lk_graph *model, const lk_var outputs[], size_t count)
+{
+    bool same = count == model->outputs.count;
+    for (size_t i = 0; same && i < count; i++)
+        same = outputs[i] == model->outputs.items[i];
+    return same;
+}
+
 lk_status lk_names_list(const lk_attr *list, lk_names *names)
 {
     for (size_t i = 0; i < lk_attr_count(list); i++)
@@ -133,6 +141,15 @@ lk_status lk_model_list_outputs(const lk_graph *model, lk_ports *outputs)
     return LK_OK;
 }
 
+/* The array of a node is whole if those of the inputs are. */
+static lk_status add_node_as_output(lk_var var, lk_signature *s)
+{
+    lk_model_port port = port_of(NULL, var);
+    for (size_t i = 0; i < s->inputs.count; i++)
+        port.whole = port.whole || (s->inputs.items[i].var && s->inputs.items[i].whole);
+    return LK_PUSH(s->outputs, port);
+}
+
 static lk_status pick_output(lk_graph *model, const lk_ports *declared, const char *name,
                              lk_signature *s)
 {
@@ -144,10 +161,7 @@ static lk_status pick_output(lk_graph *model, const lk_ports *declared, const ch
             return LK_PUSH(s->outputs, declared->items[i]);
     lk_var var = lk_graph_find(model, name);
     LK_TRY(lk_var_status(var));
-    lk_model_port port = port_of(NULL, var);
-    for (size_t i = 0; i < s->inputs.count; i++)
-        port.whole = port.whole || (s->inputs.items[i].var && s->inputs.items[i].whole);
-    return LK_PUSH(s->outputs, port);
+    return add_node_as_output(var, s);
 }
 
 static lk_status pick_outputs(lk_graph *model, const lk_names *wanted, lk_signature *s)
@@ -160,11 +174,8 @@ static lk_status pick_outputs(lk_graph *model, const lk_names *wanted, lk_signat
     return status;
 }
 
-lk_status lk_signature_read(lk_graph *model, const lk_names *wanted, lk_signature *s)
+static lk_status find_needs(const lk_graph *model, lk_signature *s)
 {
-    LK_TRY(lk_model_list_inputs(model, &s->inputs));
-    LK_TRY(wanted && wanted->count ? pick_outputs(model, wanted, s)
-                                   : lk_model_list_outputs(model, &s->outputs));
     for (size_t i = 0; i < s->outputs.count; i++)
         if (s->outputs.items[i].var)
             LK_TRY(LK_PUSH(s->roots, s->outputs.items[i].var));
@@ -173,6 +184,26 @@ lk_status lk_signature_read(lk_graph *model, const lk_names *wanted, lk_signatur
         if (s->inputs.items[i].var && !s->uses[s->inputs.items[i].var->id])
             s->inputs.items[i].var = NULL;
     return LK_OK;
+}
+
+lk_status lk_signature_read(lk_graph *model, const lk_names *wanted, lk_signature *s)
+{
+    LK_TRY(lk_model_list_inputs(model, &s->inputs));
+    LK_TRY(wanted && wanted->count ? pick_outputs(model, wanted, s)
+                                   : lk_model_list_outputs(model, &s->outputs));
+    return find_needs(model, s);
+}
+
+lk_status lk_signature_under(const lk_var outputs[], size_t count, lk_signature *s)
+{
+    LK_TRY(lk_vars_check(outputs, count));
+    const lk_graph *model = outputs[0]->graph;
+    bool are_declared = lk_model_has_outputs(model, outputs, count);
+    LK_TRY(lk_model_list_inputs(model, &s->inputs));
+    LK_TRY(are_declared ? lk_model_list_outputs(model, &s->outputs) : LK_OK);
+    for (size_t i = 0; !are_declared && i < count; i++)
+        LK_TRY(add_node_as_output(outputs[i], s));
+    return find_needs(model, s);
 }
 
 void lk_signature_free(lk_signature *s)

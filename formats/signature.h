@@ -23,6 +23,9 @@ typedef struct lk_model_port {
 lk_status lk_model_add_input(lk_graph *model, lk_model_port port);
 lk_status lk_model_add_output(lk_graph *model, lk_model_port port);
 
+/* Whether just these are its outputs, and so what its notes describe. */
+bool lk_model_has_outputs(const lk_graph *model, const lk_var outputs[], size_t count);
+
 /* Checks a loaded model's notes. */
 lk_status lk_signature_check(lk_graph *model);
 
@@ -47,6 +50,9 @@ typedef struct lk_signature {
 
 /* Any `wanted` outputs or nodes take the place of the model's outputs. It may be NULL. */
 lk_status lk_signature_read(lk_graph *model, const lk_names *wanted, lk_signature *signature);
+
+/* Likewise with these variables as the outputs. */
+lk_status lk_signature_under(const lk_var outputs[], size_t count, lk_signature *signature);
 void lk_signature_free(lk_signature *signature);
 
 /* By its name, or its position in decimal. */

@@ -181,9 +181,9 @@ lk_status lk_model_inspect(const char *model, const char *options, lk_log_fn *ea
 {
     if (!model || !each)
         return lk_fail(LK_ERR_ARGUMENT, "lk_model_inspect: the model or each is NULL");
-    lk_request request = {0};
+    lk_model_request request = {0};
     inspection in = {.out = {each, user}};
-    lk_status status = lk_request_read(&request, options, options_table, "an inspection");
+    lk_status status = lk_model_request_read(&request, options, options_table, "an inspection");
     if (status == LK_OK)
         status = lk_stored_model_open(model, &request, &in.model);
     in.running = in.training =
@@ -202,6 +202,6 @@ lk_status lk_model_inspect(const char *model, const char *options, lk_log_fn *ea
     free(in.results.items);
     lk_signature_free(&in.signature);
     lk_graph_destroy(in.model);
-    lk_request_free(&request);
+    lk_model_request_free(&request);
     return status;
 }

@@ -17,10 +17,10 @@ lk_status lk_stored_model_read(const char *model, lk_import import, lk_graph **o
     return status;
 }
 
-lk_status lk_stored_model_open(const char *model, const lk_request *request, lk_graph **out)
+lk_status lk_stored_model_open(const char *model, const lk_model_request *request, lk_graph **out)
 {
     LK_TRY(lk_stored_model_read(model, request->import, out));
-    return lk_request_cut(request, *out);
+    return lk_model_request_cut(request, *out);
 }
 
 lk_status lk_model_broadcast(lk_comm *comm, lk_status status, lk_graph **model)

@@ -10,7 +10,7 @@
 lk_status lk_stored_model_read(const char *model, lk_import import, lk_graph **out);
 
 /* Likewise, and cuts it. The caller destroys `*out`, even after a failure. */
-lk_status lk_stored_model_open(const char *model, const lk_request *request, lk_graph **out);
+lk_status lk_stored_model_open(const char *model, const lk_model_request *request, lk_graph **out);
 
 /* Collective. Only rank 0 reads. The caller destroys `*out`, even after a failure. */
 lk_status lk_stored_model_share(lk_comm *comm, const char *model, lk_import import, lk_graph **out);

@@ -102,6 +102,9 @@ static const struct {
          "Or writes a split of a job's data, by default train, in CNTK's binary format.\n\n"
          "  --format FORMAT    native, onnx, cbf, or weights for a PyTorch state_dict;\n"
          "                     by default onnx or cbf if OUT ends so, and otherwise native\n"
+         "  --lengths          in ONNX, take the lengths of padded sequences as an input too\n"
+         "  --indices          in ONNX, take classes as indices, and not as one-hot vectors\n"
+         "  --external-data    in ONNX, put the weights into OUT.data, as beyond 2 GiB\n"
          "  --weights FILE     first take the values of a safetensors file, by name\n"
          "  --partial          let names be missing from it, or unexpected\n"
          "  --rename OLD=NEW   names that start with OLD in weights start with NEW in the "
@@ -166,6 +169,9 @@ static const struct option {
     {"--weights", FOR(CONVERT), offsetof(arguments, weights)},
     {"--partial", FOR(CONVERT), offsetof(arguments, partial), FLAG},
     {"--rename", FOR(CONVERT), offsetof(arguments, renames), LIST_OF_PAIRS},
+    {"--lengths", FOR(CONVERT), offsetof(arguments, lengths), FLAG},
+    {"--indices", FOR(CONVERT), offsetof(arguments, indices), FLAG},
+    {"--external-data", FOR(CONVERT), offsetof(arguments, external_data), FLAG},
     {"--dot", FOR(INSPECT), offsetof(arguments, dot), FLAG},
     {"--minibatch", FOR(PREDICT) | FOR(INSPECT), offsetof(arguments, minibatch)},
     {"--steps", FOR(INSPECT), offsetof(arguments, steps)},
@@ -179,7 +185,8 @@ static const struct option {
     {"--gpus-per-node", FOR(SBATCH), offsetof(arguments, gpus_per_node)},
     {"--cpus-per-task", FOR(SBATCH), offsetof(arguments, cpus_per_task)},
     {"--time", FOR(SBATCH), offsetof(arguments, time)},
-    {"--set", FOR(PREDICT) | FOR(CONVERT) | FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH),
+    {"--set",
+     FOR(PREDICT) | FOR(CONVERT) | FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH),
      offsetof(arguments, overrides), LIST},
     {0},
 };

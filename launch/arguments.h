@@ -33,6 +33,7 @@ typedef struct arguments {
     const char *job, *out, *model, *allow_changes, *op;
     const char *nodes, *tasks_per_node, *gpus_per_node, *cpus_per_task, *time;
     const char *minibatch, *steps, *device, *threads, *format, *weights, *partial, *dot;
+    const char *lengths, *indices, *external_data;
     const char *split, *limit, *summary;
     char **slurm_options; /* the words after "--", up to a NULL */
     word_list overrides, inputs, outputs, shapes, renames;

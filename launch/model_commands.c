@@ -83,10 +83,12 @@ char *model_options(const arguments *args)
     fputs(args->summary ? "summary: true, " : "", text);
     put_text(text, "split", args->split);
     put_number(text, "limit", args->limit);
+    fputs(args->lengths ? "lengths: true, " : "", text);
+    fputs(args->indices ? "indices: true, " : "", text);
+    fputs(args->external_data ? "external_data: true, " : "", text);
     put_number(text, "steps", args->steps);
     put_number(text, "minibatch", args->minibatch);
     put_number(text, "threads", args->threads);
-    put_text(text, "split", args->split);
     put_text(text, "device", args->device);
     fputc('}', text);
     if (fclose(text) == 0)

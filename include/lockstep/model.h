@@ -10,6 +10,15 @@
  */
 LK_API lk_status lk_model_save(const lk_var outputs[], size_t count, const char *path);
 
+/** Saves it as ONNX, with a dynamic batch axis. Sequences are [batch, time, ...].
+ *
+ * Options, all false by default: `lengths`, an input of lengths for each sequence axis; `indices`,
+ * for inputs with classes to take those; `external_data`, the weights in `path`.data.
+ * Errors: as lk_model_save(); LK_ERR_ARGUMENT, which names all ops that cannot be exported.
+ */
+LK_API lk_status lk_model_export(const lk_var outputs[], size_t count, const char *path,
+                                 const char *options);
+
 /** Loads a model as a new graph. Its format is told by its content, and no code of it is run.
  *
  * Ownership: free `*out` with lk_graph_destroy().

@@ -31,7 +31,7 @@ LK_API lk_status lk_job_predict(lk_job *job, const char *model, const char *fold
  *
  * Options: `format`: native, onnx, or weights for a state_dict (by default onnx if the path ends
  * so, and otherwise native); `weights`, a safetensors file to take first, with `strict` and
- * `rename` as for lk_model_load_weights(); `shapes` and `outputs`, as for lk_model_load_with().
+ * `rename` as for lk_model_load_weights(); those of lk_model_load_with() and lk_model_export().
  */
 LK_API lk_status lk_model_convert(const char *model, const char *path, const char *options,
                                   lk_log_fn *log, void *user);

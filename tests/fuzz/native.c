@@ -21,8 +21,12 @@ static void check_model(lk_graph *model)
                      lk_model_encode(again, &second) == LK_OK && first.count == second.count &&
                      memcmp(first.items, second.items, first.count) == 0,
                  "a model that loads is saved as one that loads the same");
-    fuzz_outcome(
-        lk_plan_compile(model->outputs.items, model->outputs.count, (lk_compile_options){0}, &plan));
+    fuzz_outcome(lk_plan_compile(model->outputs.items, model->outputs.count,
+                                 (lk_compile_options){0}, &plan));
+    if (plan)
+        fuzz_outcome(lk_model_export(model->outputs.items, model->outputs.count,
+                                     fuzz_file("model.onnx", "", 0),
+                                     first.count / 8 % 2 ? "lengths: true, indices: true" : NULL));
     lk_plan_destroy(plan);
     lk_graph_destroy(again);
     free(first.items);
@@ -105,8 +109,12 @@ void fuzz_one(const uint8_t *data, size_t size)
 /* A change of bytes seldom makes such numbers, so each attribute is tried with them. */
 static void try_extremes(lk_attr *graph)
 {
-    static const char *const extremes[] = {"0", "-1", "1000000000", "9223372036854775807",
-                                           "-9223372036854775807", "[1000000000, 1000000000]"};
+    static const char *const extremes[] = {"0",
+                                           "-1",
+                                           "1000000000",
+                                           "9223372036854775807",
+                                           "-9223372036854775807",
+                                           "[1000000000, 1000000000]"};
     const lk_attr *nodes = lk_attr_get(graph, "nodes");
     lk_attr *attrs = lk_attr_get(lk_attr_item(nodes, lk_attr_count(nodes) - 1), "attributes");
     for (size_t i = 0; i < attrs->children.count; i++) {
@@ -176,12 +184,14 @@ void fuzz_seeds(void)
 {
     lk_graph *graph;
     lk_var y = small_model(&graph);
-    fuzz_require(lk_model_add_input(graph, (lk_model_port){"in", lk_graph_find(graph, "x")}) == LK_OK,
+    fuzz_require(lk_model_add_input(graph, (lk_model_port){"in", lk_graph_find(graph, "x")}) ==
+                     LK_OK,
                  "it has an input");
     seed_model(y, true);
     lk_graph_destroy(graph);
-    static const char halves[] = "\x3b\0\0\0\0\0\0\0"
-"{\"d.bias\":{\"dtype\":\"F16\",\"shape\":[2],\"data_offsets\":[0,4]}}1234";
+    static const char halves[] =
+        "\x3b\0\0\0\0\0\0\0"
+        "{\"d.bias\":{\"dtype\":\"F16\",\"shape\":[2],\"data_offsets\":[0,4]}}1234";
     fuzz_seed(halves, sizeof halves - 1);
     for (size_t i = 0; i < lk_op_count(); i++)
         seed_op(lk_op_at(i));

@@ -183,6 +183,10 @@ static lk_status prepare(const lk_attr *spec, const lk_attr *variant, subject *s
         LK_TRY(set_parameter(lk_graph_parameter(s->graph, i), i, shapes));
     if (lk_attr_get(variant, "file"))
         LK_TRY(reload(s, lk_get_text(variant, "file")));
+    const lk_attr *exports = lk_attr_get(variant, "exports");
+    for (size_t i = 0; exports && i < exports->children.count; i++)
+        LK_TRY(lk_model_export(s->outputs, s->output_count, exports->children.items[i]->key,
+                               exports->children.items[i]->text));
     for (size_t i = 0; inputs && i < lk_attr_count(inputs); i++)
         s->wrt[s->wrt_count++] = lk_graph_find(s->graph, lk_attr_item(inputs, i)->text);
     for (size_t i = 0; inputs && i < shapes->children.count; i++)

@@ -21,6 +21,7 @@ class Variant:
     device: str = DEVICE
     reloaded: bool = False
     training: bool = False
+    exports: tuple = ()  # pairs of a path and the options of an ONNX export
 
 
 ALL_VARIANTS = [
@@ -125,6 +126,7 @@ def describe_variant(variant, folder):
         "graph": f"precision: {variant.precision}",
         "executor": json.dumps(executor),
         "file": str(folder / "model.safetensors") if variant.reloaded else None,
+        "exports": dict(variant.exports),
     }
 
 
