@@ -5,6 +5,7 @@
 #include "formats/safetensors.h"
 #include "graph/cycles.h"
 #include "graph/inference.h"
+#include "graph/ops/delay.h"
 #include "graph/parameter.h"
 
 enum { FORMAT_VERSION = 1 };
@@ -226,11 +227,13 @@ static lk_status close_cycles(reader *r, const lk_attr *nodes)
 {
     for (size_t i = 0; i < r->built.count; i++) {
         LK_TRY(resolve(r, lk_attr_get(lk_attr_item(nodes, i), "target"), &r->inputs));
-        if (r->inputs.count)
-            LK_TRY(lk_replace_placeholder(r->built.items[i], r->inputs.items[0]));
+        if (r->inputs.count) {
+            LK_TRY(lk_check_replacement(r->built.items[i], r->inputs.items[0]));
+            lk_close(r->built.items[i], r->inputs.items[0]);
+        }
         LK_TRY(lk_check_closed(r->built.items[i]->node));
     }
-    return LK_OK;
+    return lk_check_cycles(r->graph); /* once, since it walks the whole graph */
 }
 
 static lk_status decode(reader *r)

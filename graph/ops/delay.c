@@ -169,7 +169,7 @@ const lk_op_def lk_op_placeholder = {
     .compose = placeholder_compose,
 };
 
-static lk_status check_replacement(lk_var placeholder, lk_var value)
+lk_status lk_check_replacement(lk_var placeholder, lk_var value)
 {
     LK_TRY(lk_vars_check((const lk_var[]){placeholder, value}, 2));
     const lk_type *want = &placeholder->type, *have = &value->type;
@@ -193,7 +193,7 @@ lk_status lk_replace_placeholder(lk_var placeholder, lk_var value)
     value = lk_settled(value);
     if (lk_waits(placeholder) && !placeholder->node->wanted && !placeholder->node->target)
         return lk_settle(placeholder, value);
-    LK_TRY(check_replacement(placeholder, value));
+    LK_TRY(lk_check_replacement(placeholder, value));
     placeholder->node->target = value;
     lk_status status = lk_check_cycles(value->graph);
     if (status != LK_OK)

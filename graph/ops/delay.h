@@ -12,4 +12,7 @@ lk_var lk_delay(const lk_op_call *call, lk_var x, lk_var initial, int64_t offset
 lk_var lk_open(lk_graph *graph, const lk_type *type);
 lk_var lk_close(lk_var placeholder, lk_var value);
 
+/* Whether a user's open placeholder could stand for the value, cycles aside. */
+lk_status lk_check_replacement(lk_var placeholder, lk_var value);
+
 #endif

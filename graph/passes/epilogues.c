@@ -22,8 +22,11 @@ static bool extend(lk_rewrite *r, const lk_node *product, lk_var bias, bool relu
     lk_args args = product->args;
     args.epilogue = (lk_epilogue){bias != NULL, relu};
     const lk_var inputs[] = {product->inputs[0], product->inputs[1], bias};
-    return lk_replace(r, lk_node_add(r->graph, product->op, inputs, bias ? 3 : 2, &args,
-                                     &product->outputs[0].type, 1));
+    lk_var fused = lk_node_add(r->graph, product->op, inputs, bias ? 3 : 2, &args,
+                               &product->outputs[0].type, 1);
+    if (!lk_poisoned(fused))
+        fused->node->source = product->source; /* whose work it mostly is */
+    return lk_replace(r, fused);
 }
 
 bool lk_fuse_epilogues(lk_rewrite *r)

@@ -1,14 +1,17 @@
 """A damaged or unsuitable model file is refused, with status 2."""
 
 import json
+import os
+import pickle
 import struct
+import zipfile
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
 import jobs
-from program import evaluate, lockstep, train
+from program import PROGRAM, evaluate, lockstep, train
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +120,68 @@ def test_a_model_for_other_inputs(run, tmp_path):
     arrays = jobs.samples(8, shape=(2, 12, 12))
     other = jobs.classifier(tmp_path, jobs.CONVNET, arrays, arrays)
     assert "image" in lockstep("eval", other, "--model", run.model).error()
+
+
+def graph_file(*nodes, tensors=None, data=b""):
+    """Each node is (op, inputs, attributes), and perhaps its target. The last is the output."""
+    listed = [("input", [], {"shape": [2], "sequence": True}), *nodes]
+    keys = ("op", "in", "attributes", "target")
+    listed = [dict(zip(keys, node, strict=False), name=f"n{i}") for i, node in enumerate(listed)]
+    graph = {"seed": 0, "precision": "float32", "nodes": listed, "outputs": [len(nodes)]}
+    metadata = {"lockstep.model": "1", "lockstep.graph": json.dumps(graph)}
+    return joined({"__metadata__": metadata} | (tensors or {}), data)
+
+
+HUGE = 2**40
+KILOBYTE = {"dtype": "F32", "shape": [256], "data_offsets": [0, 1024]}
+HOSTILE = {
+    "a cycle with no delay": graph_file(("placeholder", [0], {}, 2), ("relu", [1], {})),
+    "runs through": graph_file(
+        *[("placeholder", [0], {}, 0)] * 20000, ("placeholder", [0], {}, 20001)
+    ),
+    "before it is defined": graph_file(("relu", [1], {})),
+    "'n1' is missing": graph_file(("parameter", [], {"shape": [HUGE]})),
+    "lacks its parameters": graph_file(("dense", [0], {"units": HUGE})),
+    "memory": graph_file(("tile", [0], {"copies": HUGE})),
+    "overlap": graph_file(tensors={f"t{i}": KILOBYTE for i in range(9)}, data=bytes(1024)),
+    "too many": struct.pack("<Q", 2**24 + 7) + b'{"a":[' + b"0," * 2**23 + b"]}",
+}
+
+
+@pytest.mark.parametrize("says", HOSTILE)
+def test_cyclic_and_oversized(tmp_path, says):
+    (tmp_path / "model").write_bytes(HOSTILE[says])
+    np.save(tmp_path / "x.npy", np.ones((1, 1, 2)))
+    options = ["--input", f"0={tmp_path}/x.npy", "--out", tmp_path]
+    assert says in lockstep("predict", tmp_path / "model", *options).error()
+
+
+def test_a_file_larger_than_memory_is_judged_by_its_start(run, tmp_path):
+    path = tmp_path / "sparse"
+    for start, says in [(b"", "not a model"), (struct.pack("<Q", 2**39) + b"{", "does not fit")]:
+        path.write_bytes(start)
+        os.truncate(path, HUGE)
+        assert says in lockstep("inspect", path).error()
+    path.unlink()
+    assert "not a model" in lockstep("inspect", "/dev/zero").error()
+    piped = lockstep("inspect", "/dev/stdin", wrapper=["sh", "-c", 'cat "$0" | "$@"', run.model])
+    assert "scores" in piped.expect(0).stdout
+
+
+def test_loading_runs_no_code(tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    (tmp_path / "old.pt").write_bytes(pickle.dumps(Marker(), protocol=2))
+    with zipfile.ZipFile(tmp_path / "new.pt", "w") as archive:
+        archive.write(tmp_path / "old.pt", "archive/data.pkl")
+    for name in ("old.pt", "new.pt"):
+        assert "pickle" in lockstep("inspect", tmp_path / name).error()
+    assert not (tmp_path / "ran").exists()
+
+    # A plug-in beside the model is not loaded for its op's name, nor for its own.
+    (tmp_path / "huber.so").symlink_to(PROGRAM.with_name("huber_plugin.so"))
+    for op in ("huber", "./huber.so"):
+        (tmp_path / "model").write_bytes(graph_file((op, [0, 0], {})))
+        assert f"unknown op '{op}'" in lockstep("inspect", "model", cwd=tmp_path).error()

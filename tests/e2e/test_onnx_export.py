@@ -14,7 +14,7 @@ import onnxruntime
 import pytest
 
 import jobs
-from program import SHARED, lockstep, predict, train
+from program import SHARED, evaluate, lockstep, predict, train
 
 STEPS = None if os.environ.get("LOCKSTEP_FULL_TRAINING") else 3
 MOST = None if STEPS is None else 64  # of the test data's sequences
@@ -100,6 +100,8 @@ def test_an_export_comes_back_with_its_names(convnet, tmp_path, options):
     assert_agree(session.run(None, {"image": images})[0], want[0])
     for got, wanted in zip(predict(path, tmp_path, {"image": images}, *names), want, strict=True):
         assert_agree(got, wanted)
+    scores = evaluate(convnet.folder / "job.yaml", path)
+    assert scores == pytest.approx(convnet.summary["test"], 1e-5)
     lockstep("convert", path, tmp_path / "back.safetensors", "--weights", convnet.model).expect(0)
 
 
