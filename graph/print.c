@@ -53,12 +53,14 @@ static void put(printer *p, const char *text)
         p->status = lk_bytes_append(&p->line, text, strlen(text));
 }
 
-/* A name may hold anything, and must stay within its line and its quotes. */
+/* A name may hold anything, and must stay within its line and its quotes. Graphviz also reads
+ * HTML's entities. */
 static void put_escaped(printer *p, const char *text)
 {
     for (; *text; text++) {
         put(p, p->dot && (*text == '"' || *text == '\\') ? "\\" : "");
         put(p, (unsigned char)*text < ' ' ? " " : (const char[]){*text, '\0'});
+        put(p, p->dot && *text == '&' ? "amp;" : "");
     }
 }
 

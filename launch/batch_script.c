@@ -72,12 +72,25 @@ static bool is_plain(const char *word)
     return !*word;
 }
 
+static bool has_control_codes(const char *word)
+{
+    while (*word && !iscntrl((unsigned char)*word))
+        word++;
+    return *word;
+}
+
+/* A word stays on its line, since sbatch takes "#PBS" for a directive even within quotes. */
 static void put_shell_word(FILE *script, const char *word)
 {
+    bool escapes = has_control_codes(word);
     const char *quote = is_plain(word) ? "" : "'";
-    fprintf(script, " %s", quote);
-    for (; *word; word++)
-        fprintf(script, *word == '\'' ? "'\\''" : "%c", *word);
+    fprintf(script, " %s%s", escapes ? "$" : "", quote);
+    for (; *word; word++) {
+        if (escapes && (iscntrl((unsigned char)*word) || strchr("'\\", *word)))
+            fprintf(script, "\\x%02x", *word);
+        else
+            fprintf(script, *word == '\'' ? "'\\''" : "%c", *word);
+    }
     fputs(quote, script);
 }
 
@@ -87,7 +100,8 @@ static void put_sbatch_text(FILE *script, const char *text)
     const char *quote = is_plain(text) ? "" : "\"";
     fputs(quote, script);
     for (; *text; text++)
-        fprintf(script, strchr("\"\\", *text) ? "\\%c" : "%c", *text == '\n' ? ' ' : *text);
+        fprintf(script, strchr("\"\\", *text) ? "\\%c" : "%c",
+                iscntrl((unsigned char)*text) ? ' ' : *text);
     fputs(quote, script);
 }
 
