@@ -32,6 +32,14 @@ typedef struct lk_option {
     int list_limit;    /* if not 0, the value may also be a list of up to so many */
 } lk_option;
 
+/* One kind of a mapping whose keys depend on one of them, as a learner's do on its `type`. The
+ * functions that give these by index give a zeroed one past the last. */
+typedef struct lk_variant {
+    const char *name;
+    const lk_option *tables[5]; /* of all its keys; a list that ends with NULL */
+    const char *doc;            /* or NULL */
+} lk_variant;
+
 /* `table` may be NULL. */
 bool lk_options_have(const lk_option *table, const char *name);
 

@@ -50,6 +50,13 @@ static lk_status check_bits(const lk_attr *settings)
                       lk_attr_phrase(bits).text);
 }
 
+lk_variant lk_strategy_variant(size_t index)
+{
+    return index < LK_COUNT(strategies)
+               ? (lk_variant){strategies[index]->name, {options, strategies[index]->options}}
+               : (lk_variant){0};
+}
+
 lk_status lk_distributed_check(lk_attr *settings)
 {
     const lk_strategy_def *strategy = lk_strategy_of(settings);

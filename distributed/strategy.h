@@ -14,6 +14,8 @@ typedef struct lk_strategy lk_strategy;
 /* Checks a job's `distributed`, and fills in its defaults, except for `workers`. */
 lk_status lk_distributed_check(lk_attr *settings);
 
+lk_variant lk_strategy_variant(size_t index);
+
 typedef struct lk_strategy_desc {
     const lk_attr *distributed, *learner; /* checked, with `workers` */
     lk_transport *transport;

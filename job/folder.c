@@ -9,8 +9,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-static const char JOB_FILE[] = "job.yaml", METRICS_FILE[] = "metrics.jsonl",
-                  SUMMARY_FILE[] = "summary.json", LOCK_FILE[] = ".lock";
+static const char LOCK_FILE[] = ".lock";
 
 /* In seconds. The ranks of a killed launcher outlive it by about one. */
 enum { LOCK_PATIENCE = 3 };
@@ -49,7 +48,8 @@ static bool holds(const lk_folder *folder, const char *name)
 /* A run replaces its own files, but never the user's of the same names. */
 static lk_status check_ownership(const lk_folder *folder)
 {
-    static const char *const written[] = {JOB_FILE, LK_MODEL_FILE, METRICS_FILE, SUMMARY_FILE};
+    static const char *const written[] = {LK_JOB_FILE, LK_MODEL_FILE, LK_METRICS_FILE,
+                                          LK_SUMMARY_FILE};
     if (holds(folder, LOCK_FILE) || lk_is_folder(folder->checkpoints))
         return LK_OK;
     for (size_t i = 0; i < LK_COUNT(written); i++)
@@ -68,13 +68,38 @@ static lk_status poll_lock(void *lock, bool *done)
     return LK_OK;
 }
 
-lk_status lk_folder_open(lk_folder *folder, const char *path)
+static lk_status locate(lk_folder *folder, const char *path)
 {
     if (!(folder->path = lk_format("%s", path)) ||
         !(folder->checkpoints = lk_path_join(path, "checkpoints")) ||
         !(folder->model = lk_path_join(path, LK_MODEL_FILE)))
         return LK_ERR_NOMEM;
-    LK_TRY(check_ownership(folder));
+    return check_ownership(folder);
+}
+
+/* The nearest folder that exists decides. */
+lk_status lk_folder_look(lk_folder *folder, const char *path)
+{
+    LK_TRY(locate(folder, path));
+    char *above = lk_format("%s/.", folder->checkpoints);
+    while (above && access(above, W_OK | X_OK) != 0) {
+        if (errno != ENOENT || strcmp(above, ".") == 0) {
+            lk_status status = cannot_write(folder, "checkpoints");
+            free(above);
+            return status;
+        }
+        char *next = lk_path_folder(above);
+        free(above);
+        above = next;
+    }
+    lk_status status = above ? LK_OK : LK_ERR_NOMEM;
+    free(above);
+    return status;
+}
+
+lk_status lk_folder_open(lk_folder *folder, const char *path)
+{
+    LK_TRY(locate(folder, path));
     LK_TRY(lk_folder_create(folder->checkpoints));
     LK_TRY(open_to_append(folder, LOCK_FILE, &folder->lock));
     if (lk_wait(LOCK_PATIENCE, "the lock", poll_lock, folder->lock) != LK_OK)
@@ -110,7 +135,7 @@ static lk_attr *read_back(const char *folder, const char *name)
 
 int64_t lk_folder_workers(const lk_folder *folder)
 {
-    lk_attr *settings = read_back(folder->path, JOB_FILE);
+    lk_attr *settings = read_back(folder->path, LK_JOB_FILE);
     int64_t workers = lk_get_int(lk_attr_get(settings, "distributed"), "workers");
     lk_attr_free(settings);
     return workers;
@@ -118,7 +143,7 @@ int64_t lk_folder_workers(const lk_folder *folder)
 
 bool lk_folder_is_unfinished(const char *path)
 {
-    lk_attr *settings = read_back(path, JOB_FILE), *summary = read_back(path, SUMMARY_FILE);
+    lk_attr *settings = read_back(path, LK_JOB_FILE), *summary = read_back(path, LK_SUMMARY_FILE);
     bool unfinished = settings && !lk_text_is(summary, "status", "finished");
     lk_attr_free(settings);
     lk_attr_free(summary);
@@ -140,7 +165,7 @@ static lk_status cut_metrics(lk_folder *folder, int64_t steps)
     }
     free(line);
     if (ftruncate(fileno(folder->metrics), kept) != 0 || fseek(folder->metrics, 0, SEEK_END) != 0)
-        return cannot_write(folder, METRICS_FILE);
+        return cannot_write(folder, LK_METRICS_FILE);
     return LK_OK;
 }
 
@@ -149,34 +174,34 @@ lk_status lk_folder_begin(lk_folder *folder, const lk_attr *settings, int64_t st
     lk_bytes text = {0};
     lk_status status = lk_yaml_write(settings, &text);
     if (status == LK_OK)
-        status = replace(folder, JOB_FILE, text.items);
+        status = replace(folder, LK_JOB_FILE, text.items);
     free(text.items);
     LK_TRY(status);
-    char *summary = lk_path_join(folder->path, SUMMARY_FILE);
+    char *summary = lk_path_join(folder->path, LK_SUMMARY_FILE);
     if (summary) /* should this start be killed, the last one's outcome must not pass for its own */
         unlink(summary);
     free(summary);
-    LK_TRY(open_to_append(folder, METRICS_FILE, &folder->metrics));
+    LK_TRY(open_to_append(folder, LK_METRICS_FILE, &folder->metrics));
     return cut_metrics(folder, steps);
 }
 
 lk_status lk_folder_add_metrics(lk_folder *folder, const char *line)
 {
     if (fprintf(folder->metrics, "%s\n", line) < 0 || fflush(folder->metrics) != 0)
-        return cannot_write(folder, METRICS_FILE);
+        return cannot_write(folder, LK_METRICS_FILE);
     return LK_OK;
 }
 
 lk_status lk_folder_sync_metrics(void *folder)
 {
     const lk_folder *self = folder;
-    return fsync(fileno(self->metrics)) == 0 ? LK_OK : cannot_write(self, METRICS_FILE);
+    return fsync(fileno(self->metrics)) == 0 ? LK_OK : cannot_write(self, LK_METRICS_FILE);
 }
 
 lk_status lk_folder_write_summary(const lk_folder *folder, const char *json)
 {
     char *text = lk_format("%s\n", json);
-    lk_status status = replace(folder, SUMMARY_FILE, text);
+    lk_status status = replace(folder, LK_SUMMARY_FILE, text);
     free(text);
     return status;
 }

@@ -7,6 +7,9 @@
 #include <stdio.h>
 
 #define LK_MODEL_FILE "model.safetensors"
+#define LK_JOB_FILE "job.yaml"
+#define LK_METRICS_FILE "metrics.jsonl"
+#define LK_SUMMARY_FILE "summary.json"
 
 /* Starts zeroed. */
 typedef struct lk_folder {
@@ -16,6 +19,9 @@ typedef struct lk_folder {
 
 /* Creates and locks it. The lock ends with the process, however that ends. */
 lk_status lk_folder_open(lk_folder *folder, const char *path);
+
+/* Only checks that it could be opened, and writes nothing. */
+lk_status lk_folder_look(lk_folder *folder, const char *path);
 void lk_folder_close(lk_folder *folder);
 
 /* The `distributed.workers` of the start before; 0 if there was none. */

@@ -4,6 +4,7 @@
 #include "graph/parameter.h"
 #include "job/cost.h"
 #include "job/stored_model.h"
+#include "job/text_table.h"
 #include "lockstep/surgery.h"
 #include "lockstep/tools.h"
 
@@ -15,8 +16,6 @@ static const lk_option options_table[] = {
     {0},
 };
 
-enum { COLUMNS = 5 };
-
 typedef struct inspection {
     lk_graph *model;
     lk_log out;
@@ -24,59 +23,22 @@ typedef struct inspection {
     lk_cost running, training;
     lk_vars trainable, results; /* the latter of a training step */
     bool *counted;              /* by node: a parameter that a layer has shown */
-    LK_LIST(char *) cells;      /* of the present table, row by row */
+    lk_text_table table;
 } inspection;
-
-/* A name from a file may hold anything, and must not reach a terminal as control codes. */
-static lk_status add_row(inspection *in, const char *const cells[COLUMNS])
-{
-    for (int i = 0; i < COLUMNS; i++) {
-        LK_TRY(LK_RESERVE(in->cells, in->cells.count + 1));
-        char *cell = in->cells.items[in->cells.count++] = lk_format("%.200s", cells[i]);
-        if (!cell)
-            return LK_ERR_NOMEM;
-        for (; *cell; cell++)
-            if ((unsigned char)*cell < ' ')
-                *cell = ' ';
-    }
-    return LK_OK;
-}
-
-static void clear_table(inspection *in)
-{
-    while (in->cells.count)
-        free(in->cells.items[--in->cells.count]);
-}
-
-/* The last two columns are numbers, if they are there. */
-static void print_table(inspection *in)
-{
-    int widths[COLUMNS] = {0};
-    for (size_t i = 0; i < in->cells.count; i++)
-        widths[i % COLUMNS] = (int)lk_max(widths[i % COLUMNS], (int64_t)strlen(in->cells.items[i]));
-    for (char **row = in->cells.items; row < in->cells.items + in->cells.count; row += COLUMNS) {
-        if (*row[4])
-            lk_say(&in->out, "%-*s  %-*s  %-*s  %*s  %*s", widths[0], row[0], widths[1], row[1],
-                   widths[2], row[2], widths[3], row[3], widths[4], row[4]);
-        else
-            lk_say(&in->out, "%-*s  %-*s  %s", widths[0], row[0], widths[1], row[1], row[2]);
-    }
-    lk_say(&in->out, "%s", "");
-    clear_table(in);
-}
 
 static lk_status print_ports(inspection *in, const char *kind, const lk_ports *ports)
 {
-    LK_TRY(add_row(in, (const char *[]){kind, "type", "shape", "", ""}));
+    LK_TRY(lk_text_table_add(&in->table, (const char *[]){kind, "type", "shape", "", ""}));
     for (size_t i = 0; i < ports->count; i++) {
         const lk_model_port *port = &ports->items[i];
         bool is_unused = !port->var && ports == &in->signature.inputs;
-        LK_TRY(add_row(
-            in, (const char *[]){lk_phrase_of("%zu %s", i, port->name ? port->name : "").text,
-                                 is_unused ? "" : port->type,
-                                 is_unused ? "unused" : lk_port_shape_text(port).text, "", ""}));
+        LK_TRY(lk_text_table_add(
+            &in->table,
+            (const char *[]){lk_phrase_of("%zu %s", i, port->name ? port->name : "").text,
+                             is_unused ? "" : port->type,
+                             is_unused ? "unused" : lk_port_shape_text(port).text, "", ""}));
     }
-    print_table(in);
+    lk_text_table_print(&in->table, &in->out);
     return LK_OK;
 }
 
@@ -96,19 +58,21 @@ static int64_t new_parameters(const inspection *in, const lk_node *node)
 
 static lk_status print_layers(inspection *in)
 {
-    LK_TRY(add_row(in, (const char *[]){"layer", "op", "sample", "parameters", "FLOPs"}));
+    LK_TRY(lk_text_table_add(&in->table,
+                             (const char *[]){"layer", "op", "sample", "parameters", "FLOPs"}));
     for (size_t n = 0; n < in->model->nodes.count; n++) {
         lk_node *node = in->model->nodes.items[n];
         if (!node->input_count || !lk_node_is_live(node, in->signature.uses))
             continue;
         int64_t parameters = new_parameters(in, node), flops = in->running.flops_by_node[n];
         if (node->name || parameters || flops)
-            LK_TRY(add_row(
-                in, (const char *[]){node->name ? node->name : "-", lk_var_op(node->outputs),
-                                     lk_dims_text(&node->outputs[0].type.shape).text,
-                                     lk_count_text(parameters).text, lk_count_text(flops).text}));
+            LK_TRY(lk_text_table_add(
+                &in->table,
+                (const char *[]){node->name ? node->name : "-", lk_var_op(node->outputs),
+                                 lk_dims_text(&node->outputs[0].type.shape).text,
+                                 lk_count_text(parameters).text, lk_count_text(flops).text}));
     }
-    print_table(in);
+    lk_text_table_print(&in->table, &in->out);
     return LK_OK;
 }
 
@@ -182,7 +146,7 @@ lk_status lk_model_inspect(const char *model, const char *options, lk_log_fn *ea
     if (!model || !each)
         return lk_fail(LK_ERR_ARGUMENT, "lk_model_inspect: the model or each is NULL");
     lk_model_request request = {0};
-    inspection in = {.out = {each, user}};
+    inspection in = {.out = {each, user}, .table.numbers_from = 3};
     lk_status status = lk_model_request_read(&request, options, options_table, "an inspection");
     if (status == LK_OK)
         status = lk_stored_model_open(model, &request, &in.model);
@@ -194,8 +158,7 @@ lk_status lk_model_inspect(const char *model, const char *options, lk_log_fn *ea
                      ? lk_graph_print(in.model->outputs.items, in.model->outputs.count,
                                       "format: dot", each, user)
                      : describe(&in);
-    clear_table(&in);
-    free(in.cells.items);
+    lk_text_table_free(&in.table);
     free(in.counted);
     free(in.running.flops_by_node);
     free(in.trainable.items);

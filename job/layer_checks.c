@@ -25,10 +25,28 @@ static const lk_option recurrence_options[] = {
     {0},
 };
 
+static bool is_delay(const lk_op_def *op)
+{
+    return op == &lk_op_past_value || op == &lk_op_future_value;
+}
+
 bool lk_layer_is_delay(const lk_attr *layer)
 {
-    const lk_op_def *op = lk_op_named(lk_get_text(layer, "op"));
-    return op == &lk_op_past_value || op == &lk_op_future_value;
+    return is_delay(lk_op_named(lk_get_text(layer, "op")));
+}
+
+/* NULL stands for a recurrence, which is no op. */
+static lk_variant variant_of(const lk_op_def *op)
+{
+    if (!op)
+        return (lk_variant){"recurrence", {lk_layer_options, recurrence_options}};
+    return (lk_variant){
+        op->name, {lk_layer_options, op->attributes, is_delay(op) ? delay_options : NULL}, op->doc};
+}
+
+lk_variant lk_layer_variant(size_t index)
+{
+    return index > lk_op_count() ? (lk_variant){0} : variant_of(index ? lk_op_at(index - 1) : NULL);
 }
 
 const lk_attr *lk_layer_named(const lk_attr *layers, const char *name)
@@ -69,9 +87,8 @@ lk_status lk_layer_check(lk_attr *layer, const char *prefix, int64_t index)
     lk_phrase name = lk_phrase_of(index < 0 ? "%s" : "%s_%" PRId64, prefix ? prefix : kind, index);
     if (!lk_attr_get(layer, "name"))
         LK_TRY(lk_attr_put(layer, "name", lk_attr_text(name.text)));
-    const lk_option *const tables[] = {lk_layer_options, op ? op->attributes : recurrence_options,
-                                       lk_layer_is_delay(layer) ? delay_options : NULL, NULL};
-    LK_TRY(lk_options_check_all(layer, tables, lk_phrase_of("the %s layer", kind).text));
+    lk_variant variant = variant_of(op);
+    LK_TRY(lk_options_check_all(layer, variant.tables, lk_phrase_of("the %s layer", kind).text));
     return op ? LK_OK : check_cell(layer);
 }
 

@@ -7,6 +7,8 @@
 /* The keys that every layer has, beside its op's attributes. */
 extern const lk_option lk_layer_options[];
 
+lk_variant lk_layer_variant(size_t index);
+
 /* Checks a layer, and fills in its defaults. One with no name gets `prefix`, or else its op, and
  * the index, if that is not negative. */
 lk_status lk_layer_check(lk_attr *layer, const char *prefix, int64_t index);

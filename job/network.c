@@ -9,7 +9,7 @@
 #include "job/layers.h"
 #include "lockstep/function.h"
 
-static const lk_option model_options[] = {
+const lk_option lk_model_options[] = {
     {"layers", LK_OPTION_MAP, "null", "a list, whose last is the output",
      .list_limit = LK_ANY_LENGTH},
     {"plugin", LK_OPTION_TEXT, "null", "a shared library that builds the model, or its first part"},
@@ -22,7 +22,7 @@ static const lk_option model_options[] = {
     {0},
 };
 
-static const lk_option weights_options[] = {
+const lk_option lk_model_weights_options[] = {
     {"file", LK_OPTION_TEXT, NULL, "its path"}, LK_WEIGHTS_OPTIONS, {0}};
 
 static lk_status make_absolute(lk_attr *path, const char *folder)
@@ -60,7 +60,7 @@ static lk_status check_weights(lk_attr *model, const char *folder)
     }
     if (!weights)
         return LK_OK;
-    LK_TRY(lk_options_check(weights, weights_options, "model.weights"));
+    LK_TRY(lk_options_check(weights, lk_model_weights_options, "model.weights"));
     return make_absolute(lk_attr_get(weights, "file"), folder);
 }
 
@@ -80,7 +80,7 @@ static const char *flaw_of(const lk_attr *model)
 static lk_status check_model(lk_attr *settings, const char *folder)
 {
     lk_attr *model = lk_attr_get(settings, "model");
-    LK_TRY(lk_options_check(model, model_options, "model"));
+    LK_TRY(lk_options_check(model, lk_model_options, "model"));
     lk_attr *layers = lk_attr_get(model, "layers"), *plugin = lk_attr_get(model, "plugin");
     if (flaw_of(model))
         return lk_fail_at(LK_ERR_ARGUMENT, model->place, "%s", flaw_of(model));

@@ -25,6 +25,8 @@ typedef struct lk_network {
     uint64_t file_hash, weights_hash; /* of what those two gave */
 } lk_network;
 
+extern const lk_option lk_model_options[], lk_model_weights_options[];
+
 /* Checks the keys of those sections, and fills in their defaults, the layers' names too. It loads
  * the plug-ins, whose paths start at `folder`. */
 lk_status lk_network_check(lk_attr *settings, const char *folder);

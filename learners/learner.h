@@ -17,6 +17,11 @@ enum { LK_MAX_LEARNERS = 16 };
 /* Checks the settings, and fills in their defaults. The other calls take what it has passed. */
 lk_status lk_learner_check(lk_attr *settings);
 
+lk_variant lk_learner_variant(size_t index);
+
+/* That of the values, if the key takes a schedule; otherwise LK_OPTION_ANY. */
+lk_option_type lk_learner_scheduled_type(const char *key);
+
 /* lk_schedule_complete(), for all their schedules. */
 lk_status lk_learner_complete(lk_attr *settings, lk_moment end);
 

@@ -121,6 +121,13 @@ static const struct curve *curve_of(const lk_attr *schedule)
     return &curves[index];
 }
 
+lk_variant lk_schedule_variant(size_t index)
+{
+    return index < LK_COUNT(curves)
+               ? (lk_variant){name_at(index), {common_options, curves[index].options}}
+               : (lk_variant){0};
+}
+
 enum { TABLE_SIZE = LK_COUNT(steps_options) };
 
 static const lk_option *typed(const lk_option *table, lk_option_type type,

@@ -14,6 +14,9 @@ typedef struct lk_moment {
 /* How many whole periods lie before a moment, in the `unit` of a mapping. */
 double lk_moment_periods(const lk_attr *map, lk_moment moment, double period);
 
+/* In its tables, LK_OPTION_ANY stands for the type of the scheduled setting. */
+lk_variant lk_schedule_variant(size_t index);
+
 /* Checks the entry `key` of a mapping, if it is there. Its values must be of `type`. */
 lk_status lk_schedule_check(lk_attr *map, const char *key, lk_option_type type, const char *owner);
 

@@ -88,18 +88,32 @@ static const char *name_at(size_t index)
     return lk_learner_rule_at(index)->name;
 }
 
+lk_variant lk_learner_variant(size_t index)
+{
+    if (index >= lk_learner_rule_count())
+        return (lk_variant){0};
+    const lk_option *const *own = lk_learner_rule_at(index)->options;
+    return (lk_variant){name_at(index), {common_options, own[0], own[1], own[2]}};
+}
+
+lk_option_type lk_learner_scheduled_type(const char *key)
+{
+    for (size_t i = 0; i < LK_COUNT(schedules); i++)
+        if (strcmp(schedules[i].key, key) == 0)
+            return schedules[i].type;
+    return LK_OPTION_ANY;
+}
+
 static lk_status check_one(lk_attr *settings)
 {
     size_t index;
     LK_TRY(
         lk_options_select(settings, "type", "learner", name_at, lk_learner_rule_count(), &index));
     const lk_learner_rule *rule = lk_learner_rule_at(index);
-    const lk_option *const *own = rule->options;
+    lk_variant variant = lk_learner_variant(index);
     lk_phrase owner = lk_phrase_of("the %s learner", rule->name);
     LK_TRY(fill_in(settings, rule));
-    LK_TRY(lk_options_check_all(
-        settings, (const lk_option *const[]){common_options, own[0], own[1], own[2], NULL},
-        owner.text));
+    LK_TRY(lk_options_check_all(settings, variant.tables, owner.text));
     for (size_t i = 0; i < LK_COUNT(schedules); i++) {
         const char *key = schedules[i].key;
         LK_TRY(lk_schedule_check(settings, key, schedules[i].type, owner.text));

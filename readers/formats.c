@@ -29,6 +29,16 @@ static const char *name_at(size_t index)
     return formats[index]->name;
 }
 
+static lk_variant variant_of(const lk_format_def *format)
+{
+    return (lk_variant){format->name, {format_option, format->options, common_options}};
+}
+
+lk_variant lk_source_variant(size_t index)
+{
+    return index < LK_COUNT(formats) ? variant_of(formats[index]) : (lk_variant){0};
+}
+
 lk_status lk_format_of(const lk_attr *source, const lk_format_def **format)
 {
     size_t index;
@@ -43,9 +53,9 @@ lk_status lk_sources_check(lk_attr *sources)
         lk_attr *source = lk_attr_item(sources, i);
         const lk_format_def *format;
         LK_TRY(lk_format_of(source, &format));
-        const lk_option *const tables[] = {format_option, format->options, common_options, NULL};
-        LK_TRY(
-            lk_options_check_all(source, tables, lk_phrase_of("the %s source", format->name).text));
+        lk_variant variant = variant_of(format);
+        LK_TRY(lk_options_check_all(source, variant.tables,
+                                    lk_phrase_of("the %s source", format->name).text));
         if (format->check)
             LK_TRY(format->check(source));
     }

@@ -16,6 +16,8 @@ extern const lk_format_def lk_format_synthetic;
 extern const lk_format_def lk_format_tokens;
 extern const lk_format_def lk_format_tsv;
 
+lk_variant lk_source_variant(size_t index);
+
 /* Checks a source, or a list of them, without opening any. */
 lk_status lk_sources_check(lk_attr *sources);
 

@@ -1,6 +1,6 @@
 #include "train/validation.h"
 
-static const lk_option options[] = {
+const lk_option lk_validation_options[] = {
     {"every", LK_OPTION_POSITIVE, "1", "the time between validations"},
     {"unit", LK_OPTION_WORD, "epochs", "of that time", "epochs steps samples"},
     {"watch", LK_OPTION_TEXT, "loss", "the score to judge: loss, metric, or a metric's name"},
@@ -12,7 +12,7 @@ static const lk_option options[] = {
     {0},
 };
 
-static const lk_option plateau_options[] = {
+const lk_option lk_plateau_options[] = {
     {"after", LK_OPTION_COUNT, NULL, "so many validations in a row without improvement"},
     {"factor", LK_OPTION_FRACTION, "0.1", "of all learners' rates"},
     {"min_rate", LK_OPTION_NON_NEGATIVE, "0", "no reduction goes below it"},
@@ -21,9 +21,9 @@ static const lk_option plateau_options[] = {
 
 lk_status lk_validation_check(lk_attr *settings)
 {
-    LK_TRY(lk_options_check(settings, options, "validation"));
+    LK_TRY(lk_options_check(settings, lk_validation_options, "validation"));
     lk_attr *plateau = lk_attr_get(settings, "reduce_rate");
-    return plateau ? lk_options_check(plateau, plateau_options, "reduce_rate") : LK_OK;
+    return plateau ? lk_options_check(plateau, lk_plateau_options, "reduce_rate") : LK_OK;
 }
 
 bool lk_validation_steers(const lk_attr *settings)

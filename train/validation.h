@@ -5,6 +5,8 @@
 
 #include "train/stepper.h"
 
+extern const lk_option lk_validation_options[], lk_plateau_options[];
+
 /* Checks a job's `validation`, and fills in its defaults. */
 lk_status lk_validation_check(lk_attr *settings);
 

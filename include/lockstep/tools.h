@@ -1,4 +1,5 @@
-/** What the program does with a stored model of any format (docs/models.md).
+/** What the program does with a stored model of any format (docs/models.md), and with
+ * the folders of runs (docs/watching.md).
  *
  * A `model` is a file, or a run's folder. A `log` receives warnings, and may be NULL.
  * Errors: LK_ERR_DATA for a model or an array that cannot be read; LK_ERR_ARGUMENT or LK_ERR_SHAPE
@@ -43,5 +44,15 @@ LK_API lk_status lk_model_convert(const char *model, const char *path, const cha
  */
 LK_API lk_status lk_model_inspect(const char *model, const char *options, lk_log_fn *each,
                                   void *user);
+
+/** Writes one self-contained HTML page about the runs in `count` folders, which may be going on:
+ * their curves, time by phase and rank, bytes, and what differs between their jobs.
+ *
+ * Not collective.
+ * Options: `title`, of the page.
+ * Errors: LK_ERR_DATA if a folder is not a run's, or if one of its files is damaged.
+ */
+LK_API lk_status lk_write_report(const char *const folders[], size_t count, const char *path,
+                                 const char *options);
 
 #endif

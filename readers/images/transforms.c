@@ -24,10 +24,21 @@ static lk_status find_def(const lk_attr *options, const lk_transform_def **def)
     return LK_OK;
 }
 
-static lk_status check_one(lk_attr *options, const lk_transform_def *def)
+static lk_variant variant_of(const lk_transform_def *def)
 {
     static const lk_option common[] = {{"op", LK_OPTION_TEXT, NULL, "which transform it is"}, {0}};
-    LK_TRY(lk_options_check_all(options, (const lk_option *const[]){common, def->options, NULL},
+    return (lk_variant){def->name, {common, def->options}};
+}
+
+lk_variant lk_transform_variant(size_t index)
+{
+    return index < LK_COUNT(defs) ? variant_of(defs[index]) : (lk_variant){0};
+}
+
+static lk_status check_one(lk_attr *options, const lk_transform_def *def)
+{
+    lk_variant variant = variant_of(def);
+    LK_TRY(lk_options_check_all(options, variant.tables,
                                 lk_phrase_of("the transform '%s'", def->name).text));
     for (size_t i = 0; i < options->children.count; i++) {
         const lk_attr *option = options->children.items[i];

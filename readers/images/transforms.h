@@ -2,7 +2,7 @@
 #ifndef LK_READERS_IMAGES_TRANSFORMS_H
 #define LK_READERS_IMAGES_TRANSFORMS_H
 
-#include "base/attr.h"
+#include "base/options.h"
 #include "readers/images/picture.h"
 
 typedef struct lk_image_layout {
@@ -25,6 +25,8 @@ typedef struct lk_transforms {
     uint64_t hash;     /* of all that they do */
     lk_attr *last_fit; /* the options of the scaling that a list without one gets */
 } lk_transforms;
+
+lk_variant lk_transform_variant(size_t index);
 
 /* Checks the `transforms` of a source, which may be NULL, and fills in their defaults. */
 lk_status lk_transforms_check(lk_attr *list);
