@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(Lockstep VERSION 0.1.0 LANGUAGES C)
+project(Lockstep VERSION 0.1.0 LANGUAGES C
+  DESCRIPTION "Data-parallel training with the same bits on any number of ranks")
 
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 option(LOCKSTEP_ONEDNN "Use oneDNN, if it is found" ON)
@@ -8,6 +9,8 @@ set(LOCKSTEP_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES) # that of another project stays unset
+  string(APPEND CMAKE_C_FLAGS " ${CMAKE_C_FLAGS_RELEASE}")
 endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -66,6 +69,7 @@ target_link_libraries(lockstep_program PRIVATE lockstep lockstep_flags)
 set_target_properties(lockstep_program PROPERTIES OUTPUT_NAME lockstep)
 
 include(cmake/bindings.cmake)
+include(cmake/install.cmake)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

@@ -2,7 +2,7 @@
 
 option(LOCKSTEP_BINDINGS "Generate the bindings, if Python is found" ${PROJECT_IS_TOP_LEVEL})
 if(LOCKSTEP_BINDINGS)
-  find_package(Python 3.10 COMPONENTS Interpreter)
+  find_package(Python 3.11 COMPONENTS Interpreter)
 endif()
 if(NOT (LOCKSTEP_BINDINGS AND Python_FOUND))
   return()
@@ -27,3 +27,17 @@ endfunction()
 
 set(python_package ${PROJECT_BINARY_DIR}/python/lockstep)
 lockstep_generate_binding(python ${python_package} ops.py _prototypes.py)
+
+# The package also works from the build folder, with its python/ in PYTHONPATH.
+file(GLOB python_sources CONFIGURE_DEPENDS bindings/python/lockstep/*.py bindings/python/lockstep/py.typed)
+file(MAKE_DIRECTORY ${python_package}/lib ${python_package}/bin)
+foreach(source IN LISTS python_sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${python_package}/${name} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ../../../liblockstep.so.0 ${python_package}/lib/liblockstep.so.0 SYMBOLIC)
+file(CREATE_LINK ../../../lockstep ${python_package}/bin/lockstep SYMBOLIC)
+
+# A wheel's package folder is the prefix of an ordinary installation, with these added.
+install(FILES ${python_sources} ${python_package}/ops.py ${python_package}/_prototypes.py
+  DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

@@ -94,6 +94,7 @@ static lk_status update_tensor(lk_learner *learner, const lk_group *group, const
         .rate = scalars[LK_RATE],
         .momentum = scalars[LK_BETA1],
         .updates = (int64_t)scalars[LK_UPDATES],
+        .state_count = (size_t)(arrays - STATES),
     };
     lk_status status = rule->update(rule->user, &update);
     if (status != LK_OK)

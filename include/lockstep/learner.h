@@ -26,6 +26,7 @@ typedef struct lk_rule_update {
     double rate;          /**< From the learner's schedule. */
     double momentum;      /**< Likewise; 0 if the learner has none. */
     int64_t updates;      /**< How many the learner has made, this one included. */
+    size_t state_count;   /**< How many `states` there are. */
 } lk_rule_update;
 
 /** Called for each of the learner's parameters at every accepted step, on every rank that holds the
