@@ -60,7 +60,6 @@ set(CPACK_DEBIAN_LOCKSTEP_PACKAGE_NAME lockstep)
 set(CPACK_DEBIAN_LOCKSTEP_DESCRIPTION "The program, the library and its headers.")
 set(CPACK_DEBIAN_LOCKSTEP_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_LOCKSTEP_PACKAGE_DEPENDS openmpi-bin)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 if(TARGET lockstep_cuda) # Debian has no package of NVIDIA's libraries to depend on
   list(APPEND CPACK_COMPONENTS_ALL cuda)
   set(CPACK_DEBIAN_CUDA_PACKAGE_NAME lockstep-cuda)

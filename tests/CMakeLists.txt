@@ -1,5 +1,6 @@
 include(fuzz/fuzz.cmake)
 include(e2e/e2e.cmake)
+include(adoption/adoption.cmake)
 
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
 if(NOT cmocka_FOUND)

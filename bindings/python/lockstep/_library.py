@@ -1,5 +1,6 @@
 """The C library: loading it, its handles, its options, and exceptions across its calls."""
 
+import contextlib
 import ctypes
 import json
 import math
@@ -118,7 +119,8 @@ def options_text(options: Mapping[str, object]) -> bytes:
 
 def print_log(line: str) -> None:
     """The default log, which writes as the program does."""
-    print(f"lockstep: {line}", file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # a closed log must not end the training
+        print(f"lockstep: {line}", file=sys.stderr, flush=True)
 
 
 def log_callback(log: Log | None) -> Any:
@@ -189,7 +191,9 @@ class Handle:
         """Frees it now, after all that borrows it. Otherwise the garbage collector does."""
         for borrower in list(self._borrowers):
             borrower.close()
-        self._finalizer()
+        if pending := self._finalizer.detach():  # calling it does nothing once Python is ending
+            _, destroy, arguments, _ = pending
+            destroy(*arguments)
 
     def __enter__(self) -> Self:
         return self

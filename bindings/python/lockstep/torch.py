@@ -39,6 +39,8 @@ def _export(module: torch.nn.Module, examples: tuple[Any, ...], names: list[str]
     tracing = {"dynamo": False} if "dynamo" in inspect.signature(export).parameters else {}
     with _in_training(module), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.filterwarnings("ignore", ".*num_batches_tracked|The shape inference of prim::")
+        warnings.filterwarnings("ignore", module=r"torch\.nn\.")  # of tracing their own checks
         export(
             module,
             examples,
@@ -75,6 +77,12 @@ def from_module(
         swaps[var] = graph.parameter(name, var.shape, type=var.dtype, trainable=learns, init=0)
         swaps[var].write(state[name].detach().cpu().numpy() if name in state else var.read())
     graph.outputs = clone(loaded.outputs, swaps, graph)
+    taken = {id(state.get(name)) for name in graph.parameters}
+    left = [n for n, own in module.named_parameters() if own.requires_grad and id(own) not in taken]
+    if left:
+        warnings.warn(
+            f"unused or constant in ONNX, so not trained: {', '.join(left)}", stacklevel=2
+        )
     return graph
 
 
