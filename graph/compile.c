@@ -12,8 +12,20 @@ static const struct {
     {lk_fuse_epilogues, true},
 };
 
+/* What was added between two passes was made for none of the user's nodes. */
+static void forget_own_sources(const lk_plan *plan, const lk_graph *next)
+{
+    for (size_t n = 0; next && n < next->nodes.count; n++) {
+        lk_node *node = next->nodes.items[n];
+        const lk_graph *home = node->source ? node->source->outputs[0].graph : NULL;
+        if (home == plan->graph || home == plan->inlined)
+            node->source = NULL;
+    }
+}
+
 static lk_status replace_graph(lk_plan *plan, lk_status status, lk_graph *const *next)
 {
+    forget_own_sources(plan, *next);
     lk_graph_destroy(plan->graph);
     plan->graph = *next;
     return status;
