@@ -273,13 +273,21 @@ static lk_status take_over_notes(lk_identity *self, const lk_attr *stored)
     return LK_OK;
 }
 
+lk_status lk_identity_compare(const lk_identity *self, const lk_stored *stored,
+                              lk_attr *differences)
+{
+    lk_position at;
+    LK_TRY(lk_training_stored_position(stored->file, &at));
+    return compare(&(comparison){at.epoch + (at.place > 0), differences}, "", stored->identity,
+                   self->settings);
+}
+
 static lk_status judge(lk_identity *self, const lk_stored *stored, lk_attr *differences,
                        lk_leniency *leniency)
 {
     lk_position at;
     LK_TRY(lk_training_stored_position(stored->file, &at));
-    LK_TRY(compare(&(comparison){at.epoch + (at.place > 0), differences}, "", stored->identity,
-                   self->settings));
+    LK_TRY(lk_identity_compare(self, stored, differences));
     if (differences->children.count && !self->allows_changes)
         return refuse(differences);
     if (differences->children.count)

@@ -16,6 +16,10 @@ typedef struct lk_identity {
 lk_status lk_identity_describe(lk_identity *self, const lk_rig *rig);
 void lk_identity_free(lk_identity *self);
 
+/* Appends a text for each setting that is not as the checkpoint has it. */
+lk_status lk_identity_compare(const lk_identity *self, const lk_stored *stored,
+                              lk_attr *differences);
+
 /* The judge of lk_checkpoints, on an lk_identity. */
 lk_status lk_identity_judge(void *identity, const lk_stored *stored, lk_leniency *leniency);
 

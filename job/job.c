@@ -118,12 +118,19 @@ static lk_status check_same_job(const lk_job *job)
     return status;
 }
 
-static lk_status load(lk_job *job, const char *const overrides[], size_t count)
+static lk_status wrap_text(const char *text, lk_bytes *message)
+{
+    LK_TRY(lk_bytes_append(message, ".", sizeof "."));
+    return lk_bytes_append(message, text, strlen(text));
+}
+
+static lk_status load(lk_job *job, const char *text, const char *const overrides[], size_t count)
 {
     lk_comm *comm = job->comm;
     lk_bytes message = {0};
-    lk_status status =
-        lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : read_job(job->path, &message));
+    lk_status status = lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK
+                                           : text             ? wrap_text(text, &message)
+                                                              : read_job(job->path, &message));
     if (status == LK_OK)
         status = lk_comm_broadcast(comm, &message);
     if (status == LK_OK)
@@ -160,6 +167,12 @@ double lk_job_timeout(const char *path, const char *const overrides[], size_t co
 lk_status lk_job_load(lk_comm *comm, const char *path, const char *const overrides[], size_t count,
                       lk_job **out)
 {
+    return lk_job_load_text(comm, path, NULL, overrides, count, out);
+}
+
+lk_status lk_job_load_text(lk_comm *comm, const char *path, const char *text,
+                           const char *const overrides[], size_t count, lk_job **out)
+{
     if (!comm || !path || !out || (count && !overrides))
         return lk_fail(LK_ERR_ARGUMENT, "lk_job_load: an argument is NULL");
     *out = NULL;
@@ -171,13 +184,32 @@ lk_status lk_job_load(lk_comm *comm, const char *path, const char *const overrid
     job->comm = comm;
     job->loaded_at = lk_now();
     lk_phase outer = lk_phase_begin("reading the job");
-    lk_status status = load(job, overrides, count);
+    lk_status status = load(job, text, overrides, count);
     lk_phase_end(outer);
     if (status == LK_OK)
         *out = job;
     else
         lk_job_destroy(job);
     return status;
+}
+
+lk_status lk_job_require_training(const lk_attr *settings)
+{
+    static const char *const needed[] = {"model", "loss", "learner", "training"};
+    for (size_t i = 0; i < LK_COUNT(needed); i++)
+        LK_TRY(lk_job_require(settings, NULL, needed[i], "train"));
+    if (lk_attr_get(settings, "validation"))
+        LK_TRY(lk_job_require(settings, "data", "validation", "validate"));
+    return lk_job_require(settings, "data", "train", "train");
+}
+
+lk_status lk_job_require_end(const lk_attr *settings)
+{
+    const lk_attr *training = lk_attr_get(settings, "training");
+    if (lk_attr_get(training, "epochs") || lk_attr_get(training, "steps"))
+        return LK_OK;
+    return lk_fail_at(LK_ERR_ARGUMENT, training->place,
+                      "training needs 'epochs' or 'steps', to know when to end");
 }
 
 void lk_job_destroy(lk_job *job)

@@ -19,6 +19,10 @@ struct lk_job {
     double loaded_at, killed_at; /* by lk_now(); 0 if unknown */
 };
 
+/* lk_job_load(). With a `text`, that is the job, and `path` only its name. */
+lk_status lk_job_load_text(lk_comm *comm, const char *path, const char *text,
+                           const char *const overrides[], size_t count, lk_job **out);
+
 /* Applies "dotted.key=YAML value" to unchecked settings. */
 lk_status lk_job_override(lk_attr *settings, const char *assignment);
 
@@ -28,6 +32,10 @@ lk_status lk_job_check(lk_attr *settings, const char *folder);
 /* Fails unless the settings have the key, which `command` needs. `section` may be NULL. */
 lk_status lk_job_require(const lk_attr *settings, const char *section, const char *key,
                          const char *command);
+
+/* These fail unless a job file has all the sections of a training, and unless that has an end. */
+lk_status lk_job_require_training(const lk_attr *settings);
+lk_status lk_job_require_end(const lk_attr *settings);
 
 /* Removes what a dotted `path` names. Each of its keys applies to every item of a list, and `*` is
  * any key. */

@@ -18,16 +18,6 @@ typedef struct run {
     const char *why_workers;
 } run;
 
-static lk_status check_job(const lk_attr *settings)
-{
-    static const char *const needed[] = {"model", "loss", "learner", "training"};
-    for (size_t i = 0; i < LK_COUNT(needed); i++)
-        LK_TRY(lk_job_require(settings, NULL, needed[i], "train"));
-    if (lk_attr_get(settings, "validation"))
-        LK_TRY(lk_job_require(settings, "data", "validation", "validate"));
-    return lk_job_require(settings, "data", "train", "train");
-}
-
 static lk_status lend_graph_and_data(lk_rig *rig, const lk_session *session)
 {
     rig->borrows = true;
@@ -48,12 +38,10 @@ static lk_status lend_graph_and_data(lk_rig *rig, const lk_session *session)
 
 static lk_status prepare(run *r)
 {
-    const lk_attr *settings = r->rig.job->settings, *training = lk_attr_get(settings, "training");
-    LK_TRY(r->session->given.job ? lend_graph_and_data(&r->rig, r->session) : check_job(settings));
-    if (lk_attr_get(training, "epochs") || lk_attr_get(training, "steps"))
-        return LK_OK;
-    return lk_fail_at(LK_ERR_ARGUMENT, training->place,
-                      "training needs 'epochs' or 'steps', to know when to end");
+    const lk_attr *settings = r->rig.job->settings;
+    LK_TRY(r->session->given.job ? lend_graph_and_data(&r->rig, r->session)
+                                 : lk_job_require_training(settings));
+    return lk_job_require_end(settings);
 }
 
 /* Only rank 0's path counts. */

@@ -11,17 +11,20 @@
 #define LOAD_HELP                                                                                \
     "  --output NAME      an output or a node to keep instead of all outputs; may be repeated\n" \
     "  --shape NAME=SIZES of an input that ONNX leaves open, such as x=-1,128 for a batch\n"
-#define COMMAND_NAMES "train, eval, predict, read, convert, inspect, devices, doctor, sbatch, ops"
+#define COMMAND_NAMES \
+    "train, eval, predict, read, convert, inspect, verify, bench, devices, doctor, sbatch, ops"
 
 static const char general_help[] =
     "Lockstep trains neural networks on many processes, with the same bits on any number.\n\n"
-    "usage: lockstep train JOB [--out DIR] [--allow-changes] [--set KEY=VALUE]...\n"
+    "usage: lockstep train JOB [--out DIR] [--allow-changes] [--profile] [--set KEY=VALUE]...\n"
     "       lockstep eval JOB --model MODEL [--set KEY=VALUE]...\n"
     "       lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n"
     "       lockstep read JOB [--split NAME] [--limit N] [--summary] [--set KEY=VALUE]...\n"
     "       lockstep convert MODEL OUT [OPTION]...\n"
     "       lockstep convert JOB OUT.cbf [--split NAME] [--set KEY=VALUE]...\n"
     "       lockstep inspect MODEL [OPTION]...\n"
+    "       lockstep verify RUN [--from STEP] [--to STEP] [--set KEY=VALUE]...\n"
+    "       lockstep bench [JOB] [OPTION]...\n"
     "       lockstep devices\n"
     "       lockstep doctor [--set KEY=VALUE]...\n"
     "       lockstep sbatch JOB [OPTION]... [-- SLURM_OPTION...]\n"
@@ -57,11 +60,14 @@ static const struct {
     [COMMAND_TRAIN] =
         {"train",
          {A_JOB},
-         "usage: lockstep train JOB [--out DIR] [--allow-changes] [--set KEY=VALUE]...\n\n"
+         "usage: lockstep train JOB [--out DIR] [--allow-changes] [--profile] [--set "
+         "KEY=VALUE]...\n\n"
          "Trains the job, or resumes it from DIR, and prints the run's summary as "
          "JSON.\n\n" OUT_HELP
          "  --allow-changes  resume even if the job or its data have changed, and record "
-         "how\n" SET_HELP
+         "how\n"
+         "  --profile        time every op, and leave profile.json and a trace.json for "
+         "Perfetto\n" SET_HELP
          "\nexample: mpirun -np 4 lockstep train job.yaml --set learner.rate=0.01\n"},
     [COMMAND_EVAL] = {"eval",
                       {A_JOB},
@@ -119,6 +125,30 @@ static const struct {
          "1\n"
          "  --dot              print the graph for Graphviz instead\n" LOAD_HELP
          "\nexample: lockstep inspect model.onnx --dot | dot -Tsvg > model.svg\n"},
+    [COMMAND_VERIFY] =
+        {"verify",
+         {{offsetof(arguments, verified), "run", "a run's folder"}},
+         "usage: lockstep verify RUN [--from STEP] [--to STEP] [--set KEY=VALUE]...\n\n"
+         "Repeats a run on any number of ranks, and writes nothing. It confirms the bits, or\n"
+         "names the first step and tensor that differ, with the exit status 1. Prints JSON.\n\n"
+         "  --from STEP      start from this checkpoint; by default from the beginning\n"
+         "  --to STEP        end at this checkpoint; by default at the run's end\n" SET_HELP
+         "\nexample: mpirun -np 3 lockstep verify runs/job\n"},
+    [COMMAND_BENCH] =
+        {"bench",
+         {{offsetof(arguments, job), "job"}},
+         "usage: lockstep bench [JOB] [OPTION]...\n\n"
+         "Times a job's steps, or a standard perceptron's, against the device's measured peak.\n"
+         "It also times the collectives alone, and predicts the scaling to 1,024 ranks.\n\n"
+         "  --warm-up N      steps that are not timed; by default 10\n"
+         "  --repeats N      by default 5\n"
+         "  --seconds S      of a repeat, about; by default 1\n"
+         "  --steps N        of a repeat, instead\n"
+         "  --latency S, --bandwidth BYTES_A_SECOND\n"
+         "                   predict for such links, and not for the measured ones\n"
+         "  --json           print JSON instead of the table\n"
+         "  --out FILE       write the JSON there too\n" SET_HELP
+         "\nexample: mpirun -np 2 lockstep bench job.yaml --out bench.json\n"},
     [COMMAND_DEVICES] =
         {"devices",
          {{0}},
@@ -158,7 +188,7 @@ static const struct option {
     size_t field; /* in the arguments */
     enum { ONE_VALUE, FLAG, LIST, LIST_OF_PAIRS } kind;
 } options[] = {
-    {"--out", FOR(TRAIN) | FOR(SBATCH) | FOR(PREDICT), offsetof(arguments, out)},
+    {"--out", FOR(BENCH) | FOR(TRAIN) | FOR(SBATCH) | FOR(PREDICT), offsetof(arguments, out)},
     {"--allow-changes", FOR(TRAIN), offsetof(arguments, allow_changes), FLAG},
     {"--model", FOR(EVAL), offsetof(arguments, model)},
     {"--input", FOR(PREDICT), offsetof(arguments, inputs), LIST_OF_PAIRS},
@@ -174,19 +204,29 @@ static const struct option {
     {"--external-data", FOR(CONVERT), offsetof(arguments, external_data), FLAG},
     {"--dot", FOR(INSPECT), offsetof(arguments, dot), FLAG},
     {"--minibatch", FOR(PREDICT) | FOR(INSPECT), offsetof(arguments, minibatch)},
-    {"--steps", FOR(INSPECT), offsetof(arguments, steps)},
+    {"--steps", FOR(INSPECT) | FOR(BENCH), offsetof(arguments, steps)},
     {"--device", FOR(PREDICT), offsetof(arguments, device)},
     {"--threads", FOR(PREDICT), offsetof(arguments, threads)},
     {"--split", FOR(PREDICT) | FOR(CONVERT) | FOR(READ), offsetof(arguments, split)},
     {"--limit", FOR(READ), offsetof(arguments, limit)},
     {"--summary", FOR(READ), offsetof(arguments, summary), FLAG},
+    {"--profile", FOR(TRAIN), offsetof(arguments, profile), FLAG},
+    {"--from", FOR(VERIFY), offsetof(arguments, from)},
+    {"--to", FOR(VERIFY), offsetof(arguments, to)},
+    {"--warm-up", FOR(BENCH), offsetof(arguments, warm_up)},
+    {"--repeats", FOR(BENCH), offsetof(arguments, repeats)},
+    {"--seconds", FOR(BENCH), offsetof(arguments, seconds)},
+    {"--latency", FOR(BENCH), offsetof(arguments, latency)},
+    {"--bandwidth", FOR(BENCH), offsetof(arguments, bandwidth)},
+    {"--json", FOR(BENCH), offsetof(arguments, json), FLAG},
     {"--nodes", FOR(SBATCH), offsetof(arguments, nodes)},
     {"--tasks-per-node", FOR(SBATCH), offsetof(arguments, tasks_per_node)},
     {"--gpus-per-node", FOR(SBATCH), offsetof(arguments, gpus_per_node)},
     {"--cpus-per-task", FOR(SBATCH), offsetof(arguments, cpus_per_task)},
     {"--time", FOR(SBATCH), offsetof(arguments, time)},
     {"--set",
-     FOR(PREDICT) | FOR(CONVERT) | FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH),
+     FOR(PREDICT) | FOR(CONVERT) | FOR(TRAIN) | FOR(EVAL) | FOR(READ) | FOR(DOCTOR) | FOR(SBATCH) |
+         FOR(VERIFY) | FOR(BENCH),
      offsetof(arguments, overrides), LIST},
     {0},
 };
@@ -328,6 +368,14 @@ static bool check_prediction(arguments *args)
            refuse(args, "--split and --set are for the data of --job; add that, or remove them");
 }
 
+static bool find_job_of_run(arguments *args)
+{
+    if (asprintf(&args->job_of_run, "%s/job.yaml", args->verified) < 0)
+        args->job_of_run = NULL;
+    args->job = args->job_of_run;
+    return args->job || refuse(args, "out of memory");
+}
+
 static bool check_complete(arguments *args)
 {
     const char *name = commands[args->command].name;
@@ -338,6 +386,8 @@ static bool check_complete(arguments *args)
     }
     if (args->command == COMMAND_CONVERT)
         return choose_conversion(args);
+    if (args->command == COMMAND_VERIFY)
+        return find_job_of_run(args);
     if (args->command == COMMAND_PREDICT)
         return check_prediction(args);
     return args->command != COMMAND_EVAL || args->model ||
@@ -362,6 +412,7 @@ static bool parse_command(char **words, arguments *args)
 void free_arguments(arguments *args)
 {
     free(args->overrides.items);
+    free(args->job_of_run);
     free(args->inputs.items);
     free(args->outputs.items);
     free(args->shapes.items);

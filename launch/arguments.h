@@ -12,6 +12,8 @@ typedef enum command {
     COMMAND_READ,
     COMMAND_CONVERT,
     COMMAND_INSPECT,
+    COMMAND_VERIFY,
+    COMMAND_BENCH,
     COMMAND_DEVICES,
     COMMAND_DOCTOR,
     COMMAND_SBATCH,
@@ -35,6 +37,9 @@ typedef struct arguments {
     const char *minibatch, *steps, *device, *threads, *format, *weights, *partial, *dot;
     const char *lengths, *indices, *external_data;
     const char *split, *limit, *summary;
+    const char *profile, *verified, *from, *to;
+    const char *warm_up, *repeats, *seconds, *latency, *bandwidth, *json;
+    char *job_of_run;     /* what `job` points to, for verify */
     char **slurm_options; /* the words after "--", up to a NULL */
     word_list overrides, inputs, outputs, shapes, renames;
     char mistake[512];

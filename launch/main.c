@@ -134,6 +134,8 @@ static lk_status train(lk_job *job, const arguments *args, double end_time)
             return status;
     }
     lk_status status = args->allow_changes ? lk_job_set_options(job, "allow_changes: true") : LK_OK;
+    if (status == LK_OK && args->profile)
+        status = lk_job_set_options(job, "profile: true");
     return status == LK_OK ? lk_job_train(job, args->out) : status;
 }
 
@@ -184,6 +186,45 @@ static int use_data(lk_comm *comm, lk_job *job, const arguments *args)
                            : lk_job_convert(job, args->out, options);
     free(options);
     return status == LK_OK ? exit_status : conclude(comm, NULL, status);
+}
+
+static int verify(lk_comm *comm, lk_job *job, const arguments *args, const char *options)
+{
+    bool same = false;
+    lk_status status = lk_job_verify(job, args->verified, options, &same);
+    int exit_status = conclude(comm, lk_job_result(job), status);
+    if (status != LK_OK || same)
+        return exit_status;
+    if (lk_comm_rank(comm) == 0)
+        fprintf(stderr, "lockstep: error: the repeat differs from %s\n", args->verified);
+    return EXIT_FAILURE;
+}
+
+static int bench(lk_comm *comm, lk_job *job, const arguments *args, const char *options)
+{
+    int printed = EXIT_SUCCESS;
+    lk_status status = lk_job_bench(job, options, args->json ? NULL : print_line, &printed);
+    int exit_status = conclude(comm, args->json ? lk_job_result(job) : NULL, status);
+    return exit_status == EXIT_SUCCESS ? printed : exit_status;
+}
+
+static int rehearse(lk_comm *comm, const arguments *args)
+{
+    yield_to_signals();
+    const word_list *set = &args->overrides;
+    lk_job *job;
+    lk_status status = args->job ? lk_job_load(comm, args->job, set->items, set->count, &job)
+                                 : lk_job_load_standard(comm, set->items, set->count, &job);
+    if (status != LK_OK)
+        return conclude(comm, NULL, status);
+    lk_job_set_log(job, log_line, NULL);
+    char *options = model_options(args);
+    int exit_status = !options                          ? lack_memory()
+                      : args->command == COMMAND_VERIFY ? verify(comm, job, args, options)
+                                                        : bench(comm, job, args, options);
+    free(options);
+    lk_job_destroy(job);
+    return exit_status;
 }
 
 static int run_job(lk_comm *comm, const arguments *args, double end_time)
@@ -258,6 +299,8 @@ static int run(lk_comm *comm, const arguments *args, double end_time)
         return speaks ? print_result(args->to_print, "") : EXIT_SUCCESS;
     if (args->wants_version)
         return speaks && printf("lockstep ") > 0 ? print_result(lk_version(), "\n") : EXIT_SUCCESS;
+    if (args->command == COMMAND_VERIFY || args->command == COMMAND_BENCH)
+        return rehearse(comm, args);
     if (args->job)
         return run_job(comm, args, end_time);
     return args->model ? use_model(comm, args) : describe(comm, args);

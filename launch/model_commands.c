@@ -1,5 +1,6 @@
 #include "launch/model_commands.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +26,7 @@ static void put_text(FILE *text, const char *key, const char *word)
 
 static void put_number(FILE *text, const char *key, const char *word)
 {
-    if (word && !word[strspn(word, "0123456789")])
+    if (word && isdigit((unsigned char)word[*word == '.']) && !word[strspn(word, "0123456789.e+-")])
         fprintf(text, "%s: %s, ", key, word);
     else
         put_text(text, key, word);
@@ -89,6 +90,14 @@ char *model_options(const arguments *args)
     put_number(text, "steps", args->steps);
     put_number(text, "minibatch", args->minibatch);
     put_number(text, "threads", args->threads);
+    put_number(text, "from", args->from);
+    put_number(text, "to", args->to);
+    put_number(text, "warm_up", args->warm_up);
+    put_number(text, "repeats", args->repeats);
+    put_number(text, "seconds", args->seconds);
+    put_number(text, "latency", args->latency);
+    put_number(text, "bandwidth", args->bandwidth);
+    put_text(text, "out", args->command == COMMAND_BENCH ? args->out : NULL);
     put_text(text, "device", args->device);
     fputc('}', text);
     if (fclose(text) == 0)

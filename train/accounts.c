@@ -7,7 +7,8 @@ enum { SAMPLED_EVERY = 61 }; /* a prime, to meet every place of a block or an ep
 /* `step` counts from 1. The first ones are timed more often, for a short run. */
 static bool is_timed(const lk_accounts *accounts, int64_t step)
 {
-    if (accounts->times_all || accounts->profile || !accounts->watch.device->backend->timer_create)
+    if (step == accounts->wanted_step || accounts->profile ||
+        !accounts->watch.device->backend->timer_create)
         return true;
     return step < SAMPLED_EVERY ? (step & (step - 1)) == 0 : step % SAMPLED_EVERY == 0;
 }

@@ -9,7 +9,7 @@
 typedef struct lk_accounts {
     lk_stopwatch watch;
     lk_profile *profile; /* borrowed; may be NULL */
-    bool times_all;
+    int64_t wanted_step; /* is timed in any case; from 1 */
     bool counts_flops;
     int64_t flops;
     int64_t begun, ended, last_timed; /* steps */

@@ -117,6 +117,11 @@ static lk_status check_finite(const lk_tensor_file *file)
     return LK_OK;
 }
 
+static char *path_of(const char *folder, int64_t step)
+{
+    return lk_format("%s/step-%09" PRId64 ".safetensors", folder, step);
+}
+
 static lk_status write_file(const lk_checkpoints *where, lk_tensor_file *file, int64_t step)
 {
     lk_bytes *bytes = &file->bytes;
@@ -124,7 +129,7 @@ static lk_status write_file(const lk_checkpoints *where, lk_tensor_file *file, i
     if (where->sync)
         LK_TRY(where->sync(where->sync_user));
     memcpy(bytes->items + CHECKSUM_AT, checksum_of(bytes).text, CHECKSUM_DIGITS);
-    char *path = lk_format("%s/step-%09" PRId64 ".safetensors", where->folder, step);
+    char *path = path_of(where->folder, step);
     lk_status status = path ? lk_file_replace(path, bytes->items, bytes->count) : LK_ERR_NOMEM;
     free(path);
     LK_TRY(status);
@@ -235,8 +240,31 @@ static lk_status read_file(const char *path, lk_tensor_file *file)
     return LK_OK;
 }
 
-static lk_status read_newest(const lk_checkpoints *where, lk_tensor_file *file)
+lk_status lk_checkpoint_list(const char *folder, lk_stored_steps *steps)
 {
+    listing files;
+    lk_status status = list(folder, is_checkpoint, &files);
+    for (int i = 0; status == LK_OK && i < files.count; i++)
+        status = LK_PUSH(*steps, step_of(files.entries[i]));
+    free_listing(&files);
+    return status;
+}
+
+lk_status lk_checkpoint_read(const char *folder, int64_t step, lk_tensor_file *file)
+{
+    char *path = path_of(folder, step);
+    lk_status status = path ? read_file(path, file) : LK_ERR_NOMEM;
+    if (status == LK_ERR_DATA || status == LK_ERR_MISMATCH)
+        lk_error_add_context(NULL, "the checkpoint %s%s", path,
+                             status == LK_ERR_DATA ? " is damaged" : "");
+    free(path);
+    return status;
+}
+
+static lk_status read_wanted(const lk_checkpoints *where, lk_tensor_file *file)
+{
+    if (where->step)
+        return lk_checkpoint_read(where->folder, where->step, file);
     listing files;
     LK_TRY(list(where->folder, is_checkpoint, &files));
     lk_status status = LK_OK;
@@ -262,17 +290,27 @@ static lk_status read_newest(const lk_checkpoints *where, lk_tensor_file *file)
     return status;
 }
 
+lk_status lk_stored_open(lk_stored *stored, const lk_tensor_file *file)
+{
+    *stored = (lk_stored){file};
+    LK_TRY(lk_safetensors_get_json(file, IDENTITY_KEY, &stored->identity));
+    return lk_safetensors_get_json(file, NOTES_KEY, &stored->notes);
+}
+
+void lk_stored_close(lk_stored *stored)
+{
+    lk_attr_free(stored->identity);
+    lk_attr_free(stored->notes);
+}
+
 static lk_status judge(const lk_checkpoints *where, const lk_tensor_file *file,
                        lk_leniency *leniency)
 {
-    lk_stored stored = {file};
-    lk_status status = lk_safetensors_get_json(file, IDENTITY_KEY, &stored.identity);
-    if (status == LK_OK)
-        status = lk_safetensors_get_json(file, NOTES_KEY, &stored.notes);
+    lk_stored stored;
+    lk_status status = lk_stored_open(&stored, file);
     if (status == LK_OK)
         status = where->judge(where->judge_user, &stored, leniency);
-    lk_attr_free(stored.identity);
-    lk_attr_free(stored.notes);
+    lk_stored_close(&stored);
     return status;
 }
 
@@ -292,7 +330,7 @@ lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *
     lk_comm *comm = where->comm;
     lk_phase outer = lk_phase_begin("reading the checkpoint");
     lk_tensor_file file = {0};
-    lk_status status = lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : read_newest(where, &file));
+    lk_status status = lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : read_wanted(where, &file));
     if (status == LK_OK)
         status = lk_comm_broadcast(comm, &file.bytes);
     if (status == LK_OK && file.bytes.count)

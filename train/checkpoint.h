@@ -12,10 +12,15 @@ typedef struct lk_stored {
     lk_attr *identity, *notes;
 } lk_stored;
 
+/* Not collective. Close it even after a failure. */
+lk_status lk_stored_open(lk_stored *stored, const lk_tensor_file *file);
+void lk_stored_close(lk_stored *stored);
+
 typedef struct lk_checkpoints {
     lk_comm *comm;
     const char *folder;
     int64_t keep;
+    int64_t step;            /* if not 0, that of the one to restore */
     const lk_attr *identity; /* all that the bits depend on */
     const lk_attr *notes;    /* stored beside it */
     const lk_log *log;
@@ -45,5 +50,11 @@ void lk_checkpoint_writer_destroy(lk_checkpoint_writer *writer);
 
 /* Restores the newest that is sound, if there is any; only damaged ones are an error. */
 lk_status lk_checkpoint_restore(const lk_checkpoints *where, const lk_registry *registry);
+
+typedef LK_LIST(int64_t) lk_stored_steps;
+
+/* These two are not collective. The steps rise. */
+lk_status lk_checkpoint_list(const char *folder, lk_stored_steps *steps);
+lk_status lk_checkpoint_read(const char *folder, int64_t step, lk_tensor_file *file);
 
 #endif

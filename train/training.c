@@ -205,3 +205,8 @@ size_t lk_training_buckets(const lk_training *s)
 {
     return lk_stepper_buckets(s->trainer);
 }
+
+int64_t lk_training_gradient_bytes(const lk_training *s)
+{
+    return s->replica.flat.count * lk_dtype_size(s->replica.flat.dtype);
+}

@@ -97,6 +97,9 @@ lk_throughput lk_training_throughput(const lk_training *s);
 
 lk_accounts *lk_training_accounts(lk_training *s);
 const lk_registry *lk_training_registry(const lk_training *s);
+
+/* How many buckets a worker's gradients fill, and their bytes. */
 size_t lk_training_buckets(const lk_training *s);
+int64_t lk_training_gradient_bytes(const lk_training *s);
 
 #endif

@@ -28,7 +28,8 @@ LK_API double lk_job_timeout(const char *path, const char *const overrides[], si
  *
  * Not collective: rank 0's count.
  * Options: `allow_changes` (false), to resume a run whose job or data have changed; `time_left`,
- * after which the process will be killed, so that it stops before, as for `training.time_limit`.
+ * after which the process will be killed, so that it stops before, as for `training.time_limit`;
+ * `profile` (false), to time every op and write a trace (docs/tools.md).
  */
 LK_API lk_status lk_job_set_options(lk_job *job, const char *options);
 
@@ -64,8 +65,8 @@ LK_API lk_status lk_job_read(lk_job *job, const char *options, lk_log_fn *each, 
  */
 LK_API lk_status lk_job_convert(lk_job *job, const char *path, const char *options);
 
-/** The result of the latest lk_job_train() or lk_job_evaluate(), as JSON; NULL before the first.
- * It lives until the next of those calls. */
+/** The result of the latest training, evaluation, verification or benchmark, as JSON; NULL before
+ * the first. It lives until the next of those calls. */
 LK_API const char *lk_job_result(const lk_job *job);
 
 /** Asks all ranks to write a checkpoint and stop. Any one rank may call it, from any thread or from

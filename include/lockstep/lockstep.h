@@ -17,6 +17,7 @@
 #include "lockstep/comm.h"
 #include "lockstep/data.h"
 #include "lockstep/device.h"
+#include "lockstep/diagnosis.h"
 #include "lockstep/executor.h"
 #include "lockstep/function.h"
 #include "lockstep/graph.h"

@@ -4,7 +4,7 @@ import pytest
 
 # The references are small, and Debian's OpenBLAS objects to being called from OpenMP's threads.
 os.environ["OMP_NUM_THREADS"] = "1"
-pytest.register_assert_rewrite("faults", "program", "reference")
+pytest.register_assert_rewrite("faults", "program", "reference", "traces")
 
 CTEST_SKIPPED = 77
 
