@@ -7,7 +7,7 @@ from lockstep._library import PACKAGE
 
 
 def main() -> None:
-    program = PACKAGE / "bin" / "lockstep"
+    program = str(PACKAGE / "bin" / "lockstep")
     os.execv(program, [program, *sys.argv[1:]])
 
 

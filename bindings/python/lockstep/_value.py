@@ -50,7 +50,7 @@ def type_code(array: Array) -> int:
 def array_at(address: int, dtype: str, shape: Sequence[int]) -> Array:
     """A view of the library's memory."""
     size = int(np.prod(shape, dtype=np.int64)) * numpy_type(dtype).itemsize
-    memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size else bytearray()
     return np.frombuffer(memory, dtype).reshape(shape)
 
 
