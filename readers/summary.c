@@ -78,13 +78,13 @@ static lk_attr *number(double value)
 
 static lk_status put_spread(lk_attr *about, const char *key, const spread *s)
 {
-    lk_attr *map = lk_attr_new(LK_ATTR_MAP);
+    lk_attr *entry = lk_attr_new(LK_ATTR_MAP);
     double mean = s->sum / s->count;
-    LK_TRY(lk_attr_put(about, key, map));
-    LK_TRY(lk_attr_put(map, "min", number(s->count > 0 ? s->least : NAN)));
-    LK_TRY(lk_attr_put(map, "max", number(s->count > 0 ? s->most : NAN)));
-    LK_TRY(lk_attr_put(map, "mean", number(s->origin + mean)));
-    return lk_attr_put(map, "deviation", number(sqrt(fmax(0, s->squares / s->count - mean * mean))));
+    LK_TRY(lk_attr_put(about, key, entry));
+    LK_TRY(lk_attr_put(entry, "min", number(s->count > 0 ? s->least : NAN)));
+    LK_TRY(lk_attr_put(entry, "max", number(s->count > 0 ? s->most : NAN)));
+    LK_TRY(lk_attr_put(entry, "mean", number(s->origin + mean)));
+    return lk_attr_put(entry, "deviation", number(sqrt(fmax(0, s->squares / s->count - mean * mean))));
 }
 
 static lk_status put_classes(lk_attr *about, const tally *t, int64_t count, const lk_attr *names)
