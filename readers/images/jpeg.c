@@ -128,6 +128,9 @@ static void narrow(j_decompress_ptr jpeg, lk_region *region)
 {
     /* Smoothing, which serves progressive files that lack some scans, looks two blocks away. */
     int edge = jpeg->progressive_mode ? 4 * DCTSIZE + EDGE : EDGE;
+    /* With such rare sampling, libjpeg-turbo 2.1 crops a reduced image wrongly. */
+    if (jpeg->max_h_samp_factor > 2 || jpeg->max_v_samp_factor > 2)
+        edge = LK_IMAGE_MAX_SIDE;
     JDIMENSION start = (JDIMENSION)lk_max(region->start[LK_X] - edge, 0);
     JDIMENSION end =
         (JDIMENSION)lk_min(region->start[LK_X] + region->size[LK_X] + edge, jpeg->output_width);

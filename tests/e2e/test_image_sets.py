@@ -357,6 +357,13 @@ def test_the_model_keeps_the_classes_and_the_hash_ignores_the_place(tmp_path, pe
         for path in ("few", "few.txt")
     )
     assert by_name == by_number
+    unlabelled = {"data": {"test": [source("few/cat-like")]}}
+    lockstep("predict", run.model, "--job", job, "--out", tmp_path, settings=unlabelled).expect(0)
+    scores = np.load(tmp_path / "output_0.npy")
+    losses = np.logaddexp.reduce(scores, 1) - scores[:, 2]
+    assert losses.mean() == pytest.approx(by_name["loss"], rel=1e-5)
+    names = (tmp_path / "output_0.csv").read_text().split()[1:]
+    assert names == [CLASSES[best] for best in scores.argmax(1)]
 
     shutil.copytree(tmp_path / "set", tmp_path / "moved")
     moved = train(

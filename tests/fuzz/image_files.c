@@ -16,7 +16,7 @@ enum { HEIGHT = 20, WIDTH = 70, MOST_DECODED = 1 << 15, SIDE = 3 };
 
 static const char exif[] = "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0";
 
-static void seed_jpeg(J_COLOR_SPACE space, int components, bool progressive)
+static void seed_jpeg(J_COLOR_SPACE space, int components, int sampling, bool progressive)
 {
     struct jpeg_error_mgr errors;
     struct jpeg_compress_struct jpeg = {jpeg_std_error(&errors)};
@@ -29,6 +29,7 @@ static void seed_jpeg(J_COLOR_SPACE space, int components, bool progressive)
     jpeg.input_components = components;
     jpeg.in_color_space = space;
     jpeg_set_defaults(&jpeg);
+    jpeg.comp_info[0].h_samp_factor = sampling;
     jpeg.optimize_coding = TRUE;
     if (progressive)
         jpeg_simple_progression(&jpeg);
@@ -70,10 +71,11 @@ void fuzz_seeds(void)
 {
     static const char runs[32] = "\1\1\0\3\1\2\1\0\0\0\0\2\1\0\2\2\0\1";
     static const char nibbles[32] = "\1\1\0\3\x12\x10\0\0\4\x21\0\1";
-    seed_jpeg(JCS_RGB, 3, false);
-    seed_jpeg(JCS_RGB, 3, true);
-    seed_jpeg(JCS_GRAYSCALE, 1, false);
-    seed_jpeg(JCS_CMYK, 4, false);
+    seed_jpeg(JCS_RGB, 3, 2, false);
+    seed_jpeg(JCS_RGB, 3, 4, false);
+    seed_jpeg(JCS_RGB, 3, 2, true);
+    seed_jpeg(JCS_GRAYSCALE, 1, 1, false);
+    seed_jpeg(JCS_CMYK, 4, 1, false);
     seed_png(PNG_FORMAT_RGBA);
     seed_png(PNG_FORMAT_LINEAR_Y);
     seed_png(PNG_FORMAT_RGB_COLORMAP);
@@ -113,14 +115,15 @@ static void transform(const uint8_t *data, size_t size, uint64_t key)
         "[{op: crop, at: random, area: [0.01, 1], aspect: [0.1, 9]}, {op: flip}]",
         "[{op: scale, mode: crop, method: lanczos}, {op: color, saturation: 1, contrast: 1}]",
         "[{op: flip}, {op: scale, mode: pad, fill: reflect, method: cubic, style: opencv}]",
-        "[{op: crop, at: ten_views, side: 0.7}, {op: scale, size: 5, method: nearest}, {op: crop}]"};
+        "[{op: crop, at: ten_views, side: 0.7}, {op: scale, size: 5, method: nearest}, {op: "
+        "crop}]"};
     lk_attr *list;
     lk_transforms transforms;
-    fuzz_require(lk_yaml_parse_value(NULL, lists[key % LK_COUNT(lists)], &list) == LK_OK &&
-                     lk_transforms_check(list) == LK_OK &&
-                     lk_transforms_make(&transforms, list, ".",
-                                        (lk_image_layout){3, {SIDE, SIDE}}) == LK_OK,
-                 "the transforms are sound");
+    fuzz_require(
+        lk_yaml_parse_value(NULL, lists[key % LK_COUNT(lists)], &list) == LK_OK &&
+            lk_transforms_check(list) == LK_OK &&
+            lk_transforms_make(&transforms, list, ".", (lk_image_layout){3, {SIDE, SIDE}}) == LK_OK,
+        "the transforms are sound");
     lk_picture picture = {0};
     float values[3 * SIDE * SIDE];
     lk_image_draw draw = {key, true, (int)(key / LK_COUNT(lists) % 10)};
