@@ -254,6 +254,14 @@ void lk_job_set_log(lk_job *job, lk_log_fn *log, void *user)
     lk_comm_set_log(job->comm, job->log);
 }
 
+void lk_job_set_progress(lk_job *job, lk_job_progress_fn *watcher, void *user)
+{
+    if (!job)
+        return;
+    job->watcher = watcher;
+    job->watcher_user = user;
+}
+
 void lk_job_stop(lk_job *job)
 {
     if (job)

@@ -2,8 +2,8 @@
 #ifndef LK_JOB_JOB_H
 #define LK_JOB_JOB_H
 
-#include "base/attr.h"
 #include "base/log.h"
+#include "base/options.h"
 #include "lockstep/job.h"
 
 #include <stdatomic.h>
@@ -11,13 +11,17 @@
 struct lk_job {
     lk_comm *comm;
     char *path;
-    lk_attr *settings; /* checked, with the defaults filled in, and data.root absolute */
-    lk_log log;        /* silent except on rank 0 */
+    lk_attr *settings;           /* checked, with the defaults filled in, and data.root absolute */
+    lk_log log;                  /* silent except on rank 0 */
+    lk_job_progress_fn *watcher; /* or NULL */
+    void *watcher_user;
     atomic_bool stop;
     lk_bytes result;
     bool allow_changes, profile;
     double loaded_at, killed_at; /* by lk_now(); 0 if unknown */
 };
+
+extern const lk_option lk_job_options[];
 
 /* lk_job_load(). With a `text`, that is the job, and `path` only its name. */
 lk_status lk_job_load_text(lk_comm *comm, const char *path, const char *text,

@@ -1,6 +1,7 @@
 #include "job/reporter.h"
 
 #include "base/clock.h"
+#include "base/figures.h"
 
 #include <inttypes.h>
 
@@ -60,6 +61,15 @@ void lk_report_start(lk_reporter *reporter, const char *why_workers)
         lk_say(log, "resuming from step %" PRId64, reporter->first_step);
 }
 
+lk_status lk_report_begin(lk_reporter *self)
+{
+    if (!self->folder)
+        return LK_OK;
+    LK_TRY(lk_folder_begin(self->folder, self->rig->settings, self->first_step));
+    lk_board_begin(&self->events, self->rig, self->folder->path, self->first_step);
+    return LK_OK;
+}
+
 static lk_phrase json_number(double value)
 {
     return isfinite(value) ? lk_real_text(value) : lk_phrase_of("null");
@@ -73,7 +83,44 @@ static lk_phrase scores_text(const lk_scores *scores)
     return text;
 }
 
-static void say_progress(lk_reporter *self, const lk_step_report *step)
+static lk_job_progress progress_of(const lk_reporter *self, const lk_step_report *step)
+{
+    int64_t taken = step->progress->at.steps, steps = lk_max(self->rig->timetable.steps, taken);
+    return (lk_job_progress){
+        .size = sizeof(lk_job_progress),
+        .step = taken,
+        .epoch = step->epoch,
+        .steps = steps,
+        .loss = lk_tally_mean(step->progress->epoch.loss),
+        .rate = step->scheduled->learners[0].rate,
+        .samples_per_second = lk_pace_samples_per_second(&self->pace),
+        .seconds_left = lk_training_is_over(self->rig->training)
+                            ? 0
+                            : lk_pace_seconds_for(&self->pace, steps - taken),
+    };
+}
+
+static lk_phrase pace_text(const lk_job_progress *at)
+{
+    lk_phrase text = {""};
+    if (isfinite(at->samples_per_second))
+        lk_phrase_add(&text, "; %s samples/s", lk_amount_figure(at->samples_per_second).text);
+    if (at->seconds_left > 0)
+        lk_phrase_add(&text, ", %s left", lk_duration_figure(at->seconds_left).text);
+    return text;
+}
+
+static bool line_is_due(const lk_reporter *self, const lk_step_report *step)
+{
+    double quiet = lk_now() - self->said_at;
+    if (lk_training_is_over(self->rig->training))
+        return true;
+    if (step->ends_epoch || step->validation)
+        return quiet >= SECONDS_BETWEEN_LINES / 10;
+    return quiet >= SECONDS_BETWEEN_LINES && !self->rig->job->watcher;
+}
+
+static void say_progress(lk_reporter *self, const lk_step_report *step, bool is_measured)
 {
     const lk_progress *progress = step->progress;
     const lk_log *log = &self->rig->job->log;
@@ -84,16 +131,18 @@ static void say_progress(lk_reporter *self, const lk_step_report *step)
                "warning: step %" PRId64
                " is skipped, as its loss or a gradient is not finite (%" PRId64 " so far): %s",
                progress->at.steps, progress->at.skipped_steps, step->culprit);
-    double quiet = lk_now() - self->said_at;
-    if (quiet < SECONDS_BETWEEN_LINES / (step->ends_epoch || step->validation ? 10 : 1) &&
-        !lk_training_is_over(self->rig->training))
-        return;
-    lk_say(log, "epoch %" PRId64 ", step %" PRId64 " of %s%" PRId64 ": %s%s%s", step->epoch,
-           progress->at.steps, self->rig->timetable.dealer.batching.in_tokens ? "about " : "",
-           self->rig->timetable.steps, scores_text(&progress->epoch).text,
-           step->validation ? "; validation: " : "",
-           step->validation ? scores_text(step->validation).text : "");
-    self->said_at = lk_now();
+    lk_job_progress at = progress_of(self, step);
+    bool speaks = line_is_due(self, step);
+    if (speaks) {
+        lk_say(log, "epoch %" PRId64 ", step %" PRId64 " of %s%" PRId64 ": %s%s%s%s", at.epoch,
+               at.step, self->rig->timetable.dealer.batching.in_tokens ? "about " : "", at.steps,
+               scores_text(&progress->epoch).text, step->validation ? "; validation: " : "",
+               step->validation ? scores_text(step->validation).text : "", pace_text(&at).text);
+        self->said_at = lk_now();
+    }
+    const lk_job *job = self->rig->job;
+    if (job->watcher && (is_measured || speaks || at.step == self->first_step + 1))
+        job->watcher(job->watcher_user, &at);
 }
 
 static lk_status add_field(lk_bytes *line, lk_phrase field)
@@ -144,13 +193,18 @@ static lk_status write_metrics(lk_reporter *self, const lk_step_report *step)
 
 lk_status lk_report_step(lk_reporter *self, const lk_step_report *step)
 {
-    if (lk_comm_rank(self->rig->job->comm) == 0)
-        say_progress(self, step);
+    if (lk_comm_rank(self->rig->job->comm) != 0)
+        return LK_OK;
+    bool is_measured = lk_pace_count(&self->pace, lk_now(), step->minibatch);
+    say_progress(self, step, is_measured);
+    lk_board_add_step(&self->events, self->rig, step,
+                      is_measured ? lk_pace_samples_per_second(&self->pace) : NAN);
     return self->folder ? write_metrics(self, step) : LK_OK;
 }
 
 void lk_reporter_free(lk_reporter *reporter)
 {
+    lk_events_close(&reporter->events);
     free(reporter->line.items);
     free(reporter->uses);
 }
@@ -295,13 +349,15 @@ lk_status lk_report_gather(lk_reporter *self)
     return lk_uses_gather(self->rig->job->comm, &own, &self->uses);
 }
 
-lk_status lk_report_end(const lk_reporter *reporter, const lk_error *outcome, const lk_scores *test)
+lk_status lk_report_end(lk_reporter *reporter, const lk_error *outcome, const lk_scores *test)
 {
     lk_job *job = reporter->rig->job;
     lk_attr *summary = lk_attr_new(LK_ATTR_MAP);
     lk_status status = describe(reporter, outcome, test, summary);
     lk_attr_free(summary);
     LK_TRY(status);
+    if (test)
+        lk_board_add_test(&reporter->events, reporter->rig, test);
     if (reporter->folder)
         LK_TRY(lk_folder_write_summary(reporter->folder, job->result.items));
     if (outcome->status == LK_OK)

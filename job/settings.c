@@ -5,7 +5,7 @@
 #include "job/splits.h"
 #include "train/training.h"
 
-static const lk_option job_options[] = {
+const lk_option lk_job_options[] = {
     {"seed", LK_OPTION_WHOLE, "0", "of initial values, the order of the data, and random ops"},
     {"device", LK_OPTION_WORD, "auto", "where to compute", LK_DEVICE_WORDS},
     {"exclude_gpus", LK_OPTION_WHOLE, "[]", "cards to leave alone", .list_limit = LK_ANY_LENGTH},
@@ -51,7 +51,7 @@ static lk_status check_sections(lk_attr *settings)
 
 lk_status lk_job_check(lk_attr *settings, const char *folder)
 {
-    LK_TRY(lk_options_check(settings, job_options, "the job"));
+    LK_TRY(lk_options_check(settings, lk_job_options, "the job"));
     LK_TRY(lk_network_check(settings, folder));
     LK_TRY(lk_data_check(lk_attr_get(settings, "data"), folder));
     return check_sections(settings);
@@ -67,9 +67,9 @@ static const lk_option *option_named(const lk_option *table, const char *key)
 lk_status lk_job_check_part(lk_attr *settings, const char *const keys[], const lk_option *more,
                             const char *owner)
 {
-    lk_option part[LK_COUNT(job_options)] = {{0}};
+    lk_option part[LK_COUNT(lk_job_options)] = {{0}};
     for (size_t i = 0; keys[i]; i++)
-        part[i] = *option_named(job_options, keys[i]);
+        part[i] = *option_named(lk_job_options, keys[i]);
     LK_TRY(lk_options_check_all(settings, (const lk_option *const[]){part, more, NULL}, owner));
     if (lk_attr_get(settings, "data"))
         LK_TRY(lk_options_check(lk_attr_get(settings, "data"), lk_order_options, "data"));
@@ -84,7 +84,7 @@ lk_status lk_job_require(const lk_attr *settings, const char *section, const cha
     if (section && lk_split_named(key, &split) == LK_OK ? lk_has_split(map, split)
                                                         : lk_attr_count(lk_attr_get(map, key)))
         return LK_OK;
-    const lk_option *option = option_named(section ? lk_split_options : job_options, key);
+    const lk_option *option = option_named(section ? lk_split_options : lk_job_options, key);
     return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(map, key), "to %s, the job needs '%s%s%s': %s",
                       command, section ? section : "", section ? "." : "", key, option->doc);
 }

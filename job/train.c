@@ -1,7 +1,9 @@
 /* Running a session, into a run's folder. */
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/pulse.h"
 #include "distributed/tree.h"
+#include "job/forecast.h"
 #include "job/identity.h"
 #include "job/legends.h"
 #include "job/profile.h"
@@ -16,6 +18,7 @@ typedef struct run {
     lk_identity identity;
     lk_profiling profiling;
     const char *why_workers;
+    const lk_log *forecast; /* of a dry run; otherwise NULL */
 } run;
 
 static lk_status lend_graph_and_data(lk_rig *rig, const lk_session *session)
@@ -44,18 +47,21 @@ static lk_status prepare(run *r)
     return lk_job_require_end(settings);
 }
 
+static lk_status take_folder(run *r, const char *path)
+{
+    if (!*path)
+        return lk_fail(LK_ERR_ARGUMENT, "the run's folder has an empty name");
+    r->reporter.folder = &r->folder;
+    return r->forecast ? lk_folder_look(&r->folder, path) : lk_folder_open(&r->folder, path);
+}
+
 /* Only rank 0's path counts. */
 static lk_status open_folder(run *r, const char *path, bool *has_folder)
 {
     lk_comm *comm = r->rig.job->comm;
-    *has_folder = path;
-    LK_TRY(lk_comm_broadcast_value(comm, has_folder, sizeof *has_folder));
-    if (!path || lk_comm_rank(comm) != 0)
-        return lk_comm_agree(comm, LK_OK);
-    r->reporter.folder = &r->folder;
-    return lk_comm_agree(comm,
-                         *path ? lk_folder_open(&r->folder, path)
-                               : lk_fail(LK_ERR_ARGUMENT, "the run's folder has an empty name"));
+    LK_TRY(lk_comm_agree(comm, path && lk_comm_rank(comm) == 0 ? take_folder(r, path) : LK_OK));
+    *has_folder = r->reporter.folder && (!r->forecast || lk_is_folder(r->folder.checkpoints));
+    return lk_comm_broadcast_value(comm, has_folder, sizeof *has_folder);
 }
 
 static lk_status decide_workers(run *r)
@@ -120,9 +126,10 @@ static lk_status start(run *r, const char *folder)
     LK_TRY(lk_training_resume(rig->training));
     r->reporter.changes = r->identity.changes;
     lk_report_start(&r->reporter, r->why_workers);
-    return lk_comm_agree(comm, r->reporter.folder ? lk_folder_begin(&r->folder, rig->settings,
-                                                                    r->reporter.first_step)
-                                                  : LK_OK);
+    if (!r->forecast)
+        return lk_comm_agree(comm, lk_report_begin(&r->reporter));
+    return lk_comm_agree(comm,
+                         lk_comm_rank(comm) ? LK_OK : lk_forecast_print(rig, folder, r->forecast));
 }
 
 static lk_status deliver_model(run *r)
@@ -164,11 +171,10 @@ static lk_status finish(run *r)
     return outcome.status == LK_OK ? written : lk_error_raise(&outcome);
 }
 
-lk_status lk_session_run(lk_session *session, const char *folder)
+static lk_status run_session(lk_session *session, const char *folder, const lk_log *forecast)
 {
-    LK_TRY(lk_session_check_idle(session, __func__));
     lk_job *job = session->job;
-    run r = {session, .rig = {.job = job, .host = &session->host}};
+    run r = {session, .rig = {.job = job, .host = &session->host}, .forecast = forecast};
     session->is_running = true;
     session->finish = false;
     session->host.failure.status = LK_OK;
@@ -178,7 +184,7 @@ lk_status lk_session_run(lk_session *session, const char *folder)
     lk_comm_abandon_on(job->comm, &job->stop);
     lk_status status = start(&r, folder);
     lk_comm_abandon_on(job->comm, NULL);
-    if (status == LK_OK)
+    if (status == LK_OK && !forecast)
         status = finish(&r);
     lk_error outcome;
     lk_error_keep(&outcome, status);
@@ -192,17 +198,33 @@ lk_status lk_session_run(lk_session *session, const char *folder)
     return lk_error_raise(&outcome);
 }
 
-lk_status lk_job_train(lk_job *job, const char *folder)
+lk_status lk_session_run(lk_session *session, const char *folder)
 {
-    if (!job)
-        return lk_fail(LK_ERR_ARGUMENT, "lk_job_train: the job is NULL");
+    LK_TRY(lk_session_check_idle(session, __func__));
+    return run_session(session, folder, NULL);
+}
+
+static lk_status run_job(lk_job *job, const char *folder, const lk_log *forecast)
+{
     const char *slash = strrchr(job->path, '/'), *name = slash ? slash + 1 : job->path;
     const char *dot = strrchr(name, '.');
     char *usual = lk_format("runs/%.*s",
                             (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name)), name);
     lk_status status = lk_comm_agree(job->comm, usual ? LK_OK : LK_ERR_NOMEM);
     if (status == LK_OK)
-        status = lk_session_run(&(lk_session){job}, folder ? folder : usual);
+        status = run_session(&(lk_session){job}, folder ? folder : usual, forecast);
     free(usual);
     return status;
+}
+
+lk_status lk_job_train(lk_job *job, const char *folder)
+{
+    return job ? run_job(job, folder, NULL)
+               : lk_fail(LK_ERR_ARGUMENT, "lk_job_train: the job is NULL");
+}
+
+lk_status lk_job_dry_run(lk_job *job, const char *folder, lk_log_fn *each, void *user)
+{
+    return job ? run_job(job, folder, &(lk_log){each, user})
+               : lk_fail(LK_ERR_ARGUMENT, "lk_job_dry_run: the job is NULL");
 }

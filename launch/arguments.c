@@ -11,12 +11,13 @@
 #define LOAD_HELP                                                                                \
     "  --output NAME      an output or a node to keep instead of all outputs; may be repeated\n" \
     "  --shape NAME=SIZES of an input that ONNX leaves open, such as x=-1,128 for a batch\n"
-#define COMMAND_NAMES \
-    "train, eval, predict, read, convert, inspect, verify, bench, devices, doctor, sbatch, ops"
+#define COMMAND_NAMES                                                                        \
+    "train, eval, predict, read, convert, inspect, verify, bench, report, devices, doctor, " \
+    "sbatch, ops, schema"
 
 static const char general_help[] =
     "Lockstep trains neural networks on many processes, with the same bits on any number.\n\n"
-    "usage: lockstep train JOB [--out DIR] [--allow-changes] [--profile] [--set KEY=VALUE]...\n"
+    "usage: lockstep train JOB [--out DIR] [--set KEY=VALUE]... [OPTION]...\n"
     "       lockstep eval JOB --model MODEL [--set KEY=VALUE]...\n"
     "       lockstep predict MODEL --input NAME=FILE.npy... --out DIR [OPTION]...\n"
     "       lockstep read JOB [--split NAME] [--limit N] [--summary] [--set KEY=VALUE]...\n"
@@ -25,14 +26,17 @@ static const char general_help[] =
     "       lockstep inspect MODEL [OPTION]...\n"
     "       lockstep verify RUN [--from STEP] [--to STEP] [--set KEY=VALUE]...\n"
     "       lockstep bench [JOB] [OPTION]...\n"
+    "       lockstep report RUN... [--out FILE] [--title TEXT]\n"
     "       lockstep devices\n"
     "       lockstep doctor [--set KEY=VALUE]...\n"
     "       lockstep sbatch JOB [OPTION]... [-- SLURM_OPTION...]\n"
     "       lockstep ops [NAME]\n"
+    "       lockstep schema\n"
     "       lockstep COMMAND --help\n"
     "       lockstep --version\n\n"
     "Start it by mpirun or srun for several ranks, or by itself for one.\n"
-    "Exit status: 0 done; 2 a bad job, data or model; 75 stopped, with a checkpoint; 1 all else.\n";
+    "Exit status: 0 done; 2 a bad job, data or model; 75 stopped, with a checkpoint; 1 all else.\n"
+    "\nexample: mpirun -np 2 lockstep train job.yaml\n";
 
 /* A word that is no option. */
 typedef struct operand {
@@ -60,10 +64,11 @@ static const struct {
     [COMMAND_TRAIN] =
         {"train",
          {A_JOB},
-         "usage: lockstep train JOB [--out DIR] [--allow-changes] [--profile] [--set "
-         "KEY=VALUE]...\n\n"
+         "usage: lockstep train JOB [--out DIR] [--set KEY=VALUE]... [OPTION]...\n\n"
          "Trains the job, or resumes it from DIR, and prints the run's summary as "
          "JSON.\n\n" OUT_HELP
+         "  --dry-run        check all, print the shapes and the memory, and leave DIR alone\n"
+         "  --progress KIND  bar, lines, or auto, the default, which is a bar on a terminal\n"
          "  --allow-changes  resume even if the job or its data have changed, and record "
          "how\n"
          "  --profile        time every op, and leave profile.json and a trace.json for "
@@ -149,11 +154,21 @@ static const struct {
          "  --json           print JSON instead of the table\n"
          "  --out FILE       write the JSON there too\n" SET_HELP
          "\nexample: mpirun -np 2 lockstep bench job.yaml --out bench.json\n"},
+    [COMMAND_REPORT] =
+        {"report",
+         {{0}},
+         "usage: lockstep report RUN... [--out FILE] [--title TEXT]\n\n"
+         "Writes one self-contained HTML page about the runs in these folders: their curves, time\n"
+         "by phase and rank, bytes, and what differs between their jobs.\n\n"
+         "  --out FILE       by default report.html\n"
+         "  --title TEXT     of the page\n"
+         "\nexample: lockstep report runs/exact runs/quantized --out comparison.html\n"},
     [COMMAND_DEVICES] =
         {"devices",
          {{0}},
          "usage: lockstep devices\n\n"
-         "Lists this host's CPU and GPUs, and says why a GPU cannot be used, if it cannot.\n"},
+         "Lists this host's CPU and GPUs, and says why a GPU cannot be used, if it cannot.\n"
+         "\nexample: lockstep devices\n"},
     [COMMAND_DOCTOR] =
         {"doctor",
          {{0}},
@@ -177,7 +192,14 @@ static const struct {
     [COMMAND_OPS] = {"ops",
                      {{offsetof(arguments, op), "name"}},
                      "usage: lockstep ops [NAME]\n\n"
-                     "Prints the reference of all ops, or of one. NAME may be CNTK's.\n"},
+                     "Prints the reference of all ops, or of one. NAME may be CNTK's.\n"
+                     "\nexample: lockstep ops conv\n"},
+    [COMMAND_SCHEMA] =
+        {"schema",
+         {{0}},
+         "usage: lockstep schema\n\n"
+         "Prints the JSON Schema of a job, with which an editor completes and checks one.\n"
+         "\nexample: lockstep schema > job.schema.json\n"},
 };
 
 #define FOR(name) (1U << COMMAND_##name)
@@ -188,8 +210,12 @@ static const struct option {
     size_t field; /* in the arguments */
     enum { ONE_VALUE, FLAG, LIST, LIST_OF_PAIRS } kind;
 } options[] = {
-    {"--out", FOR(BENCH) | FOR(TRAIN) | FOR(SBATCH) | FOR(PREDICT), offsetof(arguments, out)},
+    {"--out", FOR(BENCH) | FOR(REPORT) | FOR(TRAIN) | FOR(SBATCH) | FOR(PREDICT),
+     offsetof(arguments, out)},
     {"--allow-changes", FOR(TRAIN), offsetof(arguments, allow_changes), FLAG},
+    {"--dry-run", FOR(TRAIN), offsetof(arguments, dry_run), FLAG},
+    {"--progress", FOR(TRAIN), offsetof(arguments, progress)},
+    {"--title", FOR(REPORT), offsetof(arguments, title)},
     {"--model", FOR(EVAL), offsetof(arguments, model)},
     {"--input", FOR(PREDICT), offsetof(arguments, inputs), LIST_OF_PAIRS},
     {"--job", FOR(PREDICT), offsetof(arguments, job)},
@@ -317,6 +343,8 @@ static bool take_option(char ***words, arguments *args)
 
 static bool take_operand(const char *word, arguments *args)
 {
+    if (args->command == COMMAND_REPORT)
+        return add_to_list(&(struct option){.field = offsetof(arguments, runs)}, word, args);
     const char *name = commands[args->command].name;
     const operand *operands = commands[args->command].operands;
     const char *hint = !strchr(word, '=')                 ? ""
@@ -384,6 +412,11 @@ static bool check_complete(arguments *args)
         if (own->wanted && !*(const char **)field_at(args, own->field))
             return refuse(args, "%s needs %s; see lockstep %s --help", name, own->wanted, name);
     }
+    if (args->command == COMMAND_REPORT && !args->runs.count)
+        return refuse(args, "report needs the folder of a run; see lockstep report --help");
+    if (args->progress && strcmp(args->progress, "auto") != 0 &&
+        strcmp(args->progress, "bar") != 0 && strcmp(args->progress, "lines") != 0)
+        return refuse(args, "--progress is '%s', but must be auto, bar or lines", args->progress);
     if (args->command == COMMAND_CONVERT)
         return choose_conversion(args);
     if (args->command == COMMAND_VERIFY)
@@ -411,6 +444,7 @@ static bool parse_command(char **words, arguments *args)
 
 void free_arguments(arguments *args)
 {
+    free(args->runs.items);
     free(args->overrides.items);
     free(args->job_of_run);
     free(args->inputs.items);

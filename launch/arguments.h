@@ -14,10 +14,12 @@ typedef enum command {
     COMMAND_INSPECT,
     COMMAND_VERIFY,
     COMMAND_BENCH,
+    COMMAND_REPORT,
     COMMAND_DEVICES,
     COMMAND_DOCTOR,
     COMMAND_SBATCH,
     COMMAND_OPS,
+    COMMAND_SCHEMA,
     COMMAND_COUNT
 } command;
 
@@ -37,11 +39,12 @@ typedef struct arguments {
     const char *minibatch, *steps, *device, *threads, *format, *weights, *partial, *dot;
     const char *lengths, *indices, *external_data;
     const char *split, *limit, *summary;
+    const char *dry_run, *progress, *title;
     const char *profile, *verified, *from, *to;
     const char *warm_up, *repeats, *seconds, *latency, *bandwidth, *json;
     char *job_of_run;     /* what `job` points to, for verify */
     char **slurm_options; /* the words after "--", up to a NULL */
-    word_list overrides, inputs, outputs, shapes, renames;
+    word_list runs, overrides, inputs, outputs, shapes, renames;
     char mistake[512];
 } arguments;
 

@@ -3,6 +3,7 @@
 #include "launch/batch_script.h"
 #include "launch/model_commands.h"
 #include "launch/slurm.h"
+#include "launch/terminal.h"
 #include "lockstep/lockstep.h"
 
 #include <errno.h>
@@ -39,12 +40,6 @@ static void catch_signals(void)
     signal(SIGXFSZ, SIG_IGN); /* a file over the size limit is a failed write, with a message */
 }
 
-static void log_line(void *user, const char *line)
-{
-    (void)user;
-    fprintf(stderr, "lockstep: %s\n", line);
-}
-
 static int exit_status_of(lk_status status)
 {
     switch (status) {
@@ -71,6 +66,12 @@ static int print_result(const char *text, const char *ending)
     return EXIT_FAILURE;
 }
 
+static void print_line(void *exit_status, const char *line)
+{
+    if (*(int *)exit_status == EXIT_SUCCESS)
+        *(int *)exit_status = print_result(line, "\n");
+}
+
 static const char *prefix_of(lk_status status)
 {
     return status == LK_INTERRUPTED ? "lockstep: " : "lockstep: error: ";
@@ -87,7 +88,7 @@ static void end_a_hang(void *user, lk_status status, const char *message)
     pthread_sigmask(SIG_UNBLOCK, &bell, NULL);
     alarm(SECONDS_TO_SPEAK);
     if (message)
-        dprintf(STDERR_FILENO, "%s%s\n", prefix_of(status), message);
+        dprintf(STDERR_FILENO, "%s%s%s\n", terminal_eraser(), prefix_of(status), message);
     _exit(status == LK_INTERRUPTED ? EXIT_TRY_AGAIN : EXIT_FAILURE);
 }
 
@@ -110,6 +111,8 @@ static int conclude(const lk_comm *comm, const char *result, lk_status status)
     bool speaks = lk_comm_rank(comm) == lk_comm_spokesman(comm);
     if (!speaks && lk_comm_is_broken(comm))
         let_the_spokesman_finish();
+    if (speaks)
+        fputs(terminal_eraser(), stderr);
     if (speaks && status == LK_OK && result)
         return print_result(result, "\n");
     if (speaks && status != LK_OK)
@@ -123,7 +126,7 @@ static int lack_memory(void)
     return EXIT_FAILURE;
 }
 
-static lk_status train(lk_job *job, const arguments *args, double end_time)
+static lk_status train(lk_job *job, const arguments *args, double end_time, int *printed)
 {
     char options[64];
     if (end_time > 0) {
@@ -136,7 +139,12 @@ static lk_status train(lk_job *job, const arguments *args, double end_time)
     lk_status status = args->allow_changes ? lk_job_set_options(job, "allow_changes: true") : LK_OK;
     if (status == LK_OK && args->profile)
         status = lk_job_set_options(job, "profile: true");
-    return status == LK_OK ? lk_job_train(job, args->out) : status;
+    if (status != LK_OK)
+        return status;
+    if (terminal_has_bar())
+        lk_job_set_progress(job, terminal_draw_bar, NULL);
+    return args->dry_run ? lk_job_dry_run(job, args->out, print_line, printed)
+                         : lk_job_train(job, args->out);
 }
 
 static lk_status predict(lk_job *job, const arguments *args)
@@ -156,12 +164,6 @@ static int print_batch_script(const arguments *args)
     int exit_status = script ? print_result(script, "") : EXIT_FAILURE;
     free(script);
     return exit_status;
-}
-
-static void print_line(void *exit_status, const char *line)
-{
-    if (*(int *)exit_status == EXIT_SUCCESS)
-        *(int *)exit_status = print_result(line, "\n");
 }
 
 /* There is no work to save, so a signal just ends it. */
@@ -217,7 +219,7 @@ static int rehearse(lk_comm *comm, const arguments *args)
                                  : lk_job_load_standard(comm, set->items, set->count, &job);
     if (status != LK_OK)
         return conclude(comm, NULL, status);
-    lk_job_set_log(job, log_line, NULL);
+    lk_job_set_log(job, terminal_log, NULL);
     char *options = model_options(args);
     int exit_status = !options                          ? lack_memory()
                       : args->command == COMMAND_VERIFY ? verify(comm, job, args, options)
@@ -238,22 +240,23 @@ static int run_job(lk_comm *comm, const arguments *args, double end_time)
         lk_job_destroy(job);
         return lk_comm_rank(comm) ? EXIT_SUCCESS : print_batch_script(args);
     }
-    lk_job_set_log(job, log_line, NULL);
+    lk_job_set_log(job, terminal_log, NULL);
     if (args->command == COMMAND_READ || args->command == COMMAND_CONVERT) {
         int exit_status = use_data(comm, job, args);
         lk_job_destroy(job);
         return exit_status;
     }
+    int printed = EXIT_SUCCESS;
     atomic_store(&running_job, job);
     if (atomic_load(&signals_seen))
         lk_job_stop(job);
-    status = args->command == COMMAND_TRAIN     ? train(job, args, end_time)
+    status = args->command == COMMAND_TRAIN     ? train(job, args, end_time, &printed)
              : args->command == COMMAND_PREDICT ? predict(job, args)
                                                 : lk_job_evaluate(job, args->model);
     atomic_store(&running_job, NULL);
     int exit_status = conclude(comm, lk_job_result(job), status);
     lk_job_destroy(job);
-    return exit_status;
+    return exit_status == EXIT_SUCCESS ? printed : exit_status;
 }
 
 static int describe(lk_comm *comm, const arguments *args)
@@ -264,8 +267,10 @@ static int describe(lk_comm *comm, const arguments *args)
         status =
             lk_doctor(comm, args->overrides.items, args->overrides.count, print_line, &exit_status);
     else if (lk_comm_rank(comm) == 0)
-        status = args->command == COMMAND_OPS ? lk_describe_ops(args->op, print_line, &exit_status)
-                                              : lk_describe_devices(print_line, &exit_status);
+        status = args->command == COMMAND_SCHEMA ? lk_job_schema(print_line, &exit_status)
+                 : args->command == COMMAND_OPS
+                     ? lk_describe_ops(args->op, print_line, &exit_status)
+                     : lk_describe_devices(print_line, &exit_status);
     return status == LK_OK ? exit_status : conclude(comm, NULL, status);
 }
 
@@ -278,13 +283,29 @@ static int use_model(lk_comm *comm, const arguments *args)
     int exit_status = EXIT_SUCCESS;
     lk_status status = LK_OK;
     if (args->command == COMMAND_PREDICT)
-        status = lk_predict(comm, args->model, args->out, options, log_line, NULL);
+        status = lk_predict(comm, args->model, args->out, options, terminal_log, NULL);
     else if (lk_comm_rank(comm) == 0)
         status = args->command == COMMAND_CONVERT
-                     ? lk_model_convert(args->model, args->out, options, log_line, NULL)
+                     ? lk_model_convert(args->model, args->out, options, terminal_log, NULL)
                      : lk_model_inspect(args->model, options, print_line, &exit_status);
     free(options);
     return status == LK_OK ? exit_status : conclude(comm, NULL, status);
+}
+
+static int write_report(lk_comm *comm, const arguments *args)
+{
+    yield_to_signals();
+    if (lk_comm_rank(comm) != 0)
+        return EXIT_SUCCESS;
+    char *options = model_options(args);
+    if (!options)
+        return lack_memory();
+    const char *path = args->out ? args->out : "report.html";
+    lk_status status = lk_write_report(args->runs.items, args->runs.count, path, options);
+    free(options);
+    if (status == LK_OK)
+        fprintf(stderr, "lockstep: the report is in %s\n", path);
+    return conclude(comm, NULL, status);
 }
 
 static int run(lk_comm *comm, const arguments *args, double end_time)
@@ -301,6 +322,8 @@ static int run(lk_comm *comm, const arguments *args, double end_time)
         return speaks && printf("lockstep ") > 0 ? print_result(lk_version(), "\n") : EXIT_SUCCESS;
     if (args->command == COMMAND_VERIFY || args->command == COMMAND_BENCH)
         return rehearse(comm, args);
+    if (args->command == COMMAND_REPORT)
+        return write_report(comm, args);
     if (args->job)
         return run_job(comm, args, end_time);
     return args->model ? use_model(comm, args) : describe(comm, args);
@@ -332,6 +355,8 @@ int main(int argc, char *argv[])
     arguments args = {0};
     if (parse_arguments(argc, argv, &args) && !args.to_print)
         check_batch_arguments(&args);
+    if (args.command == COMMAND_TRAIN && args.job && !args.mistake[0] && !args.dry_run)
+        terminal_choose_bar(args.progress);
     bool keeps_time = args.job && args.command == COMMAND_TRAIN && lk_comm_rank(NULL) == 0;
     long left = keeps_time ? slurm_seconds_left() : 0;
     double end_time = left ? lk_now() + (double)left : 0;

@@ -82,6 +82,7 @@ char *model_options(const arguments *args)
     put_text(text, "weights", args->weights);
     fputs(args->partial ? "strict: false, " : "", text);
     fputs(args->summary ? "summary: true, " : "", text);
+    put_text(text, "title", args->title);
     put_text(text, "split", args->split);
     put_number(text, "limit", args->limit);
     fputs(args->lengths ? "lengths: true, " : "", text);

@@ -6,7 +6,7 @@
 #include "train/budget.h"
 #include "train/learning.h"
 
-static const lk_option training_options[] = {
+const lk_option lk_training_options[] = {
     {"minibatch", LK_OPTION_ANY, NULL, "the sequences of a step, over all workers"},
     {"minibatch_unit", LK_OPTION_WORD, "null", "what it counts; by default sequences",
      "sequences tokens"},
@@ -19,7 +19,7 @@ static const lk_option training_options[] = {
     {0},
 };
 
-static const lk_option checkpoint_options[] = {
+const lk_option lk_checkpoint_options[] = {
     {"every", LK_OPTION_DURATION, "60s", "a time, or a number of steps"},
     {"keep", LK_OPTION_COUNT, "2", "how many of the newest stay"},
     {0},
@@ -29,13 +29,13 @@ static const char POSITION[] = "progress/position";
 
 lk_status lk_training_check(lk_attr *settings)
 {
-    LK_TRY(lk_options_check(settings, training_options, "training"));
+    LK_TRY(lk_options_check(settings, lk_training_options, "training"));
     return lk_schedule_check(settings, "minibatch", LK_OPTION_COUNT, "training");
 }
 
 lk_status lk_checkpoint_check(lk_attr *settings)
 {
-    LK_TRY(lk_options_check(settings, checkpoint_options, "checkpoint"));
+    LK_TRY(lk_options_check(settings, lk_checkpoint_options, "checkpoint"));
     const lk_attr *every = lk_attr_get(settings, "every");
     if (every->kind != LK_ATTR_REAL)
         return LK_OK;
@@ -73,18 +73,17 @@ static lk_status compile(lk_training *s)
 }
 
 /* The trainer and the validator are gone before the tester allocates. */
-static lk_status check_budget(const lk_training *s)
+static lk_status check_budget(lk_training *s)
 {
-    const char *place = lk_place_of(s->desc.training, "minibatch");
-    if (s->trainer) {
-        lk_memory_need need = lk_stepper_need(s->trainer);
-        if (s->validator)
-            need.samples = lk_size_add(need.samples, lk_stepper_need(s->validator).samples);
-        LK_TRY(lk_budget_check(s->desc.transport, s->replica.bytes, need, place));
-    }
-    return s->tester ? lk_budget_check(s->desc.transport, s->replica.bytes,
-                                       lk_stepper_need(s->tester), place)
-                     : LK_OK;
+    lk_memory_need need = s->trainer ? lk_stepper_need(s->trainer) : (lk_memory_need){0};
+    lk_memory_need test = s->tester ? lk_stepper_need(s->tester) : (lk_memory_need){0};
+    if (s->validator)
+        need.samples = lk_size_add(need.samples, lk_stepper_need(s->validator).samples);
+    if (lk_size_add(test.learning, test.samples) > lk_size_add(need.learning, need.samples))
+        need = test;
+    s->memory = (lk_memory_plan){s->replica.bytes, lk_budget_available(s->desc.transport), need};
+    return lk_budget_check(s->desc.transport, s->replica.bytes, need,
+                           lk_place_of(s->desc.training, "minibatch"));
 }
 
 static lk_status register_progress(lk_registry *registry, const char *name, lk_dtype dtype,
@@ -174,6 +173,16 @@ lk_status lk_training_stored_position(const lk_tensor_file *file, lk_position *a
 lk_status lk_training_store(lk_training *s)
 {
     return lk_replica_store(&s->replica);
+}
+
+lk_memory_plan lk_training_memory(const lk_training *s)
+{
+    return s->memory;
+}
+
+const lk_replica *lk_training_replica(const lk_training *s)
+{
+    return &s->replica;
 }
 
 const lk_progress *lk_training_progress(const lk_training *s)

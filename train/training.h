@@ -54,6 +54,8 @@ typedef struct lk_training_desc {
     bool *finish;
 } lk_training_desc;
 
+extern const lk_option lk_training_options[], lk_checkpoint_options[];
+
 /* Check a job's `training` and `checkpoint`, and fill in their defaults. */
 lk_status lk_training_check(lk_attr *settings);
 lk_status lk_checkpoint_check(lk_attr *settings);
@@ -81,6 +83,14 @@ lk_status lk_training_test(lk_training *s, lk_scores *scores);
 /* Puts the present parameters into the graph. Not collective. */
 lk_status lk_training_store(lk_training *s);
 
+/* Of this rank's device: the most that it needs at a time, and what it had before it took any. */
+typedef struct lk_memory_plan {
+    int64_t parameters, available;
+    lk_memory_need need;
+} lk_memory_plan;
+
+lk_memory_plan lk_training_memory(const lk_training *s);
+const lk_replica *lk_training_replica(const lk_training *s);
 const lk_progress *lk_training_progress(const lk_training *s);
 const lk_validation *lk_training_validation(const lk_training *s);
 

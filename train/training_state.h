@@ -9,6 +9,7 @@ struct lk_training {
     lk_training_desc desc;
     lk_comm *comm;
     lk_replica replica;
+    lk_memory_plan memory;
     lk_registry registry;
     lk_stepper *trainer, *validator, *tester;
     lk_validation validation;

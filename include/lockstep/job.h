@@ -5,6 +5,7 @@
 #include "lockstep/comm.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct lk_job lk_job;
 
@@ -39,6 +40,23 @@ typedef void lk_log_fn(void *user, const char *line);
 /** A job is silent until it is given a log. */
 LK_API void lk_job_set_log(lk_job *job, lk_log_fn *log, void *user);
 
+/** Where a training stands. The library owns it, and later releases may add fields at the end. */
+typedef struct lk_job_progress {
+    size_t size;               /**< Of this struct, in the library that made it. */
+    int64_t step, epoch;       /**< Of the latest step, from 1. */
+    int64_t steps;             /**< Of the whole run; an estimate for minibatches of tokens. */
+    double loss;               /**< The mean over this epoch so far. */
+    double rate;               /**< The first learner's. */
+    double samples_per_second; /**< Of late; NaN until it has been measured. */
+    double seconds_left;       /**< At that speed; NaN likewise. */
+} lk_job_progress;
+
+typedef void lk_job_progress_fn(void *user, const lk_job_progress *progress);
+
+/** Has rank 0 call `watcher` after the first step, after the last, and a few times a second between
+ * them. The log then tells only of epochs and validations. NULL takes the watcher away. */
+LK_API void lk_job_set_progress(lk_job *job, lk_job_progress_fn *watcher, void *user);
+
 /** Trains into the run's `folder`, or resumes from it. NULL stands for runs/ and the job's name.
  *
  * Collective: all return the same status, unless it is LK_ERR_COMM or LK_ERR_TIMEOUT.
@@ -46,6 +64,13 @@ LK_API void lk_job_set_log(lk_job *job, lk_log_fn *log, void *user);
  * LK_ERR_MISMATCH if the folder holds a run of another job; LK_INTERRUPTED after lk_job_stop().
  */
 LK_API lk_status lk_job_train(lk_job *job, const char *folder);
+
+/** Does all that lk_job_train() does before its first step, but leaves `folder` as it is. Rank 0's
+ * `each` receives the lines of the shapes, the data, the memory and the steps.
+ *
+ * Collective. Errors: those of lk_job_train(), for a job that cannot start.
+ */
+LK_API lk_status lk_job_dry_run(lk_job *job, const char *folder, lk_log_fn *each, void *user);
 
 /** Evaluates `model`, a file or a run's folder, on the job's test data. Collective. */
 LK_API lk_status lk_job_evaluate(lk_job *job, const char *model);
@@ -72,6 +97,10 @@ LK_API const char *lk_job_result(const lk_job *job);
 /** Asks all ranks to write a checkpoint and stop. Any one rank may call it, from any thread or from
  * a signal handler. */
 LK_API void lk_job_stop(lk_job *job);
+
+/** Calls `each` with the JSON Schema (draft 7) of a job file, with the ops that are known by now.
+ * Not collective. */
+LK_API lk_status lk_job_schema(lk_log_fn *each, void *user);
 
 /** Examines the ranks and their links. Rank 0's `each` receives the report, line by line.
  *

@@ -1,6 +1,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "readers/formats.h"
 #include "readers/images/transform.h"
 
 #include <string.h>

@@ -26,8 +26,6 @@ typedef struct lk_transforms {
     lk_attr *last_fit; /* the options of the scaling that a list without one gets */
 } lk_transforms;
 
-lk_variant lk_transform_variant(size_t index);
-
 /* Checks the `transforms` of a source, which may be NULL, and fills in their defaults. */
 lk_status lk_transforms_check(lk_attr *list);
 

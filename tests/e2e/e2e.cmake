@@ -15,6 +15,12 @@ foreach(source IN LISTS e2e_sources)
   endif()
 endforeach()
 
+# TensorBoard, Chromium and Graphviz are too large to install for every run of the tests.
+add_test(NAME e2e.viewers CONFIGURATIONS Long WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  COMMAND ${LOCKSTEP_PYTHON} -m pytest ${CMAKE_CURRENT_LIST_DIR}/long_viewers.py)
+set_tests_properties(e2e.viewers PROPERTIES LABELS e2e TIMEOUT 900 SKIP_RETURN_CODE 77
+  ENVIRONMENT LOCKSTEP_PROGRAM=$<TARGET_FILE:lockstep_program>)
+
 # These train full-sized models on two ranks.
 set_tests_properties(e2e.examples e2e.sequence_examples e2e.shared_jobs PROPERTIES LABELS "e2e;slow" PROCESSORS 2)
 

@@ -196,8 +196,8 @@ def lockstep(*arguments, timeout=TIMEOUT, **options):
         return launch.finish(timeout)
 
 
-def train(job, folder, **options):
-    return Run(folder, lockstep("train", job, "--out", folder, **options).expect(0))
+def train(job, folder, *arguments, **options):
+    return Run(folder, lockstep("train", job, "--out", folder, *arguments, **options).expect(0))
 
 
 def evaluate(job, model, **options):
