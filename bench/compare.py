@@ -14,27 +14,31 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
-DEFAULT_JOBS = sorted((BENCH / "jobs").glob("bench-*.yaml"))
+DEFAULT_JOBS = sorted(path.stem for path in (BENCH / "jobs").glob("bench-*.yaml"))
 DEFAULT_MODES = {"cpu": "eager,compiled", "gpu": "eager,compiled,graphed"}
 
 Record = dict[str, Any]
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+def make_parser(name: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=name, description=description)
     add = parser.add_argument
-    add("jobs", nargs="*", metavar="JOB", help="a job file, or a name in bench/jobs; default: all")
-    add("--runs", type=int, default=5, help="of each side (default: 5)")
+    add("jobs", nargs="*", metavar="JOB", help="a job file, or a name in bench/jobs")
+    add("--runs", type=int, default=5, help="of each side (default: %(default)s)")
     add("--device", choices=DEFAULT_MODES, default="cpu")
     add("--modes", help="PyTorch's, from eager,compiled,graphed (default: all the device has)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="changes both sides' job")
-    add("--json", type=Path, default=ROOT / "runs" / "bench.json", help="default: runs/bench.json")
+    add("--json", type=Path, default=ROOT / "runs" / "bench.json", help="default: %(default)s")
+    return parser
+
+
+def parse_arguments(parser: argparse.ArgumentParser, default_jobs: list[str]) -> argparse.Namespace:
     arguments = parser.parse_args()
     if arguments.runs < 1:
         parser.error("--runs must be 1 or more")
@@ -42,8 +46,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments.modes = (arguments.modes or DEFAULT_MODES[arguments.device]).split(",")
     arguments.jobs = [
         Path(job) if Path(job).is_file() else BENCH / "jobs" / f"{job}.yaml"
-        for job in arguments.jobs
-    ] or DEFAULT_JOBS
+        for job in arguments.jobs or default_jobs
+    ]
     return arguments
 
 
@@ -139,6 +143,7 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
     return {
         "job": job.stem,
         "steps": summary["steps"],
+        "overrides": arguments.set,
         **{key: peer[key] for key in ("parameters", "torch", "gpu")},
         "samples_per_second": speeds,
         "medians": medians,
@@ -166,10 +171,13 @@ def markdown(rows: list[list[str]]) -> str:
     )
 
 
-def main() -> None:
-    arguments = parse_arguments()
+def compare(arguments: argparse.Namespace, settings: Callable[[Path], list[str]]) -> list[Record]:
+    """Prints and stores the results. A job's own `settings` come before the command line's."""
     cores: Sequence[int | None] = [None] if arguments.device == "gpu" else two_cores()
-    results = [measure(job, cores, arguments) for job in arguments.jobs]
+    results = []
+    for job in arguments.jobs:
+        own = vars(arguments) | {"set": settings(job) + arguments.set}
+        results.append(measure(job, cores, argparse.Namespace(**own)))
     report = {
         "processor": processor_name(),
         "device": arguments.device,
@@ -185,7 +193,8 @@ def main() -> None:
     print(f"{report['processor']}; PyTorch {results[0]['torch']}.\n")
     print(table(results, arguments.modes))
     print(f"Every run's figure is in {arguments.json}.", file=sys.stderr)
+    return results
 
 
 if __name__ == "__main__":
-    main()
+    compare(parse_arguments(make_parser("bench/run", __doc__), DEFAULT_JOBS), lambda _: [])

@@ -68,14 +68,15 @@ def parts_of_minibatches(
 
 def set_up(job: torch_job.Job, arguments: argparse.Namespace) -> torch.device:
     precision = job.get("precision", "float32")
-    if precision not in ("float32", "float64"):
+    if precision not in ("float32", "float64", "tf32"):
         sys.exit(f"the peer has no counterpart to the precision {precision}")
-    torch.set_default_dtype(getattr(torch, precision))
+    torch.set_default_dtype(torch.float64 if precision == "float64" else torch.float32)
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False  # float32 means the same on both sides
+    # float32 means the same on both sides.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     if arguments.ranks > 1:
         distributed.init_process_group(
             "gloo", arguments.rendezvous.as_uri(), world_size=arguments.ranks, rank=arguments.rank

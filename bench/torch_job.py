@@ -6,6 +6,7 @@ rows.
 """
 
 import functools
+import inspect
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
@@ -48,6 +49,7 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "sgd": torch.optim.SGD,
     "momentum": torch.optim.SGD,
     "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
 }
 
 
@@ -65,9 +67,37 @@ class Dense(nn.Linear):
         return functional.linear(input.flatten(1), self.weight, self.bias)
 
 
-def along_steps(layer: nn.LSTM, rows: Tensor, steps: int) -> Tensor:
-    output: Tensor = layer(rows.view(steps, -1, layer.input_size))[0]
-    return torch.flatten(output, 0, 1)
+def along_steps(layer: nn.Module, rows: Tensor, steps: int) -> Tensor:
+    output = layer(rows.view(steps, -1, rows.shape[1]))
+    return torch.flatten(output[0] if isinstance(layer, nn.LSTM) else output, 0, 1)
+
+
+class LearnedPositions(nn.Module):
+    def __init__(self, x: Tensor, steps: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(steps, x.shape[1]).div(50))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.weight[: len(x), None]
+
+
+class CausalBlock(nn.TransformerEncoderLayer):
+    # With this hint, PyTorch 2 drops the mask and takes its fused attention.
+    HINT = dict.fromkeys(
+        inspect.signature(nn.TransformerEncoderLayer.forward).parameters.keys() & {"is_causal"},
+        True,
+    )
+
+    def __init__(self, x: Tensor, causal: bool, heads: int = 1, eps: float = 1e-5) -> None:
+        if not causal:
+            raise ValueError(f"{__file__} has only causal transformer blocks")
+        width = x.shape[1]
+        super().__init__(width, heads, 4 * width, 0, "gelu", float(eps), norm_first=True)
+
+    def forward(self, src: Tensor, *_: Any, **__: Any) -> Tensor:
+        mask = src.new_full((len(src), len(src)), -math.inf).triu(1)
+        hint: dict[str, Any] = self.HINT
+        return super().forward(src, mask, **hint)
 
 
 class Stabilizer(nn.Module):
@@ -84,12 +114,17 @@ class Stabilizer(nn.Module):
 
 
 class ResidualBlock(nn.Module):
-    def __init__(self, x: Tensor, filters: int, stride: int = 1) -> None:
+    def __init__(self, x: Tensor, filters: int, stride: int = 1, bottleneck: int = 0) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(x.shape[1], filters, 3, stride, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(filters)
-        self.conv2 = nn.Conv2d(filters, filters, 3, 1, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(filters)
+        self.is_bottleneck, inner = bool(bottleneck), bottleneck or filters
+        size, strides = (1, (1, stride)) if bottleneck else (3, (stride, 1))
+        self.conv1 = nn.Conv2d(x.shape[1], inner, size, strides[0], size // 2, bias=False)
+        self.bn1 = nn.BatchNorm2d(inner)
+        self.conv2 = nn.Conv2d(inner, inner, 3, strides[1], 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(inner)
+        if bottleneck:
+            self.conv3 = nn.Conv2d(inner, filters, 1, bias=False)
+            self.bn3 = nn.BatchNorm2d(filters)
         self.downsample = nn.Sequential()
         if stride != 1 or x.shape[1] != filters:
             self.downsample.append(nn.Conv2d(x.shape[1], filters, 1, stride, bias=False))
@@ -97,6 +132,8 @@ class ResidualBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.bn2(self.conv2(torch.relu_(self.bn1(self.conv1(x)))))
+        if self.is_bottleneck:
+            y = self.bn3(self.conv3(torch.relu_(y)))
         return torch.relu_(y + self.downsample(x))
 
 
@@ -145,6 +182,9 @@ LAYERS: dict[str, Callable[..., nn.Module]] = {
     "embedding": lambda x, units: nn.Embedding(int(x.max()) + 1, units),
     "lstm": lambda x, units: nn.LSTM(x.shape[1], units),
     "stabilizer": Stabilizer,
+    "learned_positions": LearnedPositions,
+    "transformer_block": CausalBlock,
+    "layer_norm": lambda x, eps=1e-5: nn.LayerNorm(x.shape[1], float(eps)),
     "conv": conv,
     "max_pool": max_pool,
     "batch_norm": batch_norm,
@@ -158,6 +198,9 @@ IMPLIED: dict[str, dict[str, Any]] = {
     "conv": {"dilation": 1, "groups": 1, "shared": True},
     "max_pool": {"ceil": False},
     "batch_norm": {"blend_time_constant": 0, "spatial": True, "frozen": False},
+    "layer_norm": {"axis": -1, "affine": True, "bias": True},
+    "transformer_block": {"norm": "layer_norm", "norm_first": True, "bias": True, "dropout": 0}
+    | {"rotary": False, "rotary_base": 10000},
     "lstm": {"layers": 1}
     | dict.fromkeys(("bidirectional", "reverse", "peepholes", "stabilizer"), False),
 }
@@ -265,8 +308,13 @@ class Model(nn.Module):
                 self.get_submodule(name).add_module(str(copy), module)
             else:
                 self.add_module(name, module)
-            wires.append(Wire(name, module, sources, layer.get("activation", "none")))
-            if isinstance(module, nn.LSTM):
+            activation = layer.get("activation", "none")
+            if isinstance(module, CausalBlock):  # whose own is inside it
+                if activation not in ("none", "gelu"):
+                    raise ValueError(f"{__file__} has only transformer blocks with gelu")
+                activation = "none"
+            wires.append(Wire(name, module, sources, activation))
+            if isinstance(module, nn.LSTM | LearnedPositions | CausalBlock):
                 wires[-1].module = functools.partial(along_steps, module)
                 wires[-1].sources = [*sources, STEPS]
             examples[name] = wires[-1]({**examples, STEPS: 1})

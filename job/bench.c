@@ -11,7 +11,7 @@
 
 static const char STANDARD_JOB[] =
     "inputs: {image: {shape: [784]}, label: {classes: 10}}\n"
-    "data: {train: [{format: synthetic, count: 65536}]}\n"
+    "data: {train: [{format: synthetic, count: 8192}]}\n"
     "model:\n"
     "  layers:\n"
     "    - {op: dense, in: image, units: 1024, activation: relu, repeat: 2}\n"

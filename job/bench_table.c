@@ -16,7 +16,7 @@ static void print_heading(const lk_attr *report, const lk_log *out)
            lk_get_text(report, "name"), lk_get_int(report, "ranks"), lk_get_int(report, "workers"),
            lk_get_int(report, "threads"), lk_get_text(report, "device"),
            lk_get_text(report, "hardware"));
-    lk_say(out, "%" PRId64 " steps to warm up, then %" PRId64 " times %" PRId64 " steps",
+    lk_say(out, "steps: %" PRId64 " to warm up, then %" PRId64 " x %" PRId64,
            lk_get_int(options, "warm_up"), lk_get_int(options, "repeats"),
            lk_get_int(options, "steps"));
 }

@@ -238,7 +238,7 @@ static lk_phrase tensor_text(const lk_attr *found)
         lk_phrase_add(&text, "has no counterpart in the repeat");
     int64_t more = lk_get_int(found, "differing_tensors") - 1;
     if (more)
-        lk_phrase_add(&text, "; so do %" PRId64 " more tensors", more);
+        lk_phrase_add(&text, "; other tensors that differ: %" PRId64, more);
     return text;
 }
 
@@ -255,9 +255,10 @@ static void say_verdict(const verifier *v, bool same)
     say_list(v, "setup", same ? "this made no difference: " : "this may be why: ");
     say_list(v, "incidental", same ? "this made no difference: " : "this should not matter: ");
     if (same)
-        lk_say(log, "the bits are the same: compared %" PRId64 " steps, %" PRId64 " checkpoints%s",
+        lk_say(log,
+               "the bits are the same; steps compared: %" PRId64 ", checkpoints: %" PRId64 "%s",
                v->compared_steps, v->compared_checkpoints,
-               v->stretch.has_model ? " and the model" : "");
+               v->stretch.has_model ? ", and the model" : "");
     else if (!lk_attr_count(lk_attr_get(v->report, "setup")))
         lk_say(log, "nothing that the bits depend on is known to differ, so suspect a changed file "
                     "in the run's folder, faulty hardware, or a fault in Lockstep");

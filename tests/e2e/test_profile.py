@@ -33,8 +33,10 @@ def run(job):
 
 
 def test_each_rank_accounts_for_its_time_and_bytes(run, plain):
-    traces.check_accounts(run.summary, samples=3 * 72)
-    traces.check_accounts(plain.summary, samples=3 * 72)
+    for summary in (run.summary, plain.summary):
+        traces.check_accounts(summary)
+        total = sum(summary["by_rank"][0]["seconds"][phase] for phase in traces.STEP_PHASES)
+        assert total == pytest.approx(3 * 72 / summary["samples_per_second"])
     for rank in run.summary["by_rank"]:
         assert all(rank["seconds"][phase] > 0 for phase in ("validation", "checkpoints"))
 

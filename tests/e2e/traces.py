@@ -2,14 +2,12 @@
 
 import itertools
 
-import pytest
-
 from program import parse_json
 
 STEP_PHASES = ("data", "compute", "communication", "update", "other")
 
 
-def check_accounts(summary, samples):
+def check_accounts(summary):
     ranks = summary["by_rank"]
     assert len(ranks) == summary["ranks"]
     assert sum(rank["bytes_sent"] for rank in ranks) == summary["bytes_sent"]
@@ -20,8 +18,6 @@ def check_accounts(summary, samples):
         assert min(seconds.values()) >= 0
         assert (seconds["communication"] > 0) == (rank["bytes_sent"] > 0) == (len(ranks) > 1)
         assert rank["peak_memory"] > 1 << 20
-    total = sum(ranks[0]["seconds"][phase] for phase in STEP_PHASES)
-    assert total == pytest.approx(samples / summary["samples_per_second"])
 
 
 def check_trace(folder, ranks, steps):
