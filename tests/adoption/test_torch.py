@@ -4,13 +4,14 @@ import copy
 import os
 
 import numpy as np
+import onnx.parser
 import pytest
 import torch
 from torch import nn
 
 import lockstep as lk
 from lockstep import ops
-from lockstep.torch import from_module, to_module
+from lockstep.torch import _with_all_dropout_on, from_module, to_module
 from torch_models import Gpt, resnet18
 
 FULL_SIZE = "LOCKSTEP_FULL_SIZE" in os.environ
@@ -88,6 +89,18 @@ def test_dropout_survives_even_from_a_module_in_evaluation():
     feed, expected = {graph.inputs[0]: x}, module(x).detach().numpy()
     np.testing.assert_allclose(lk.Executor(graph.outputs[0])(feed), expected, 1e-4, 1e-4)
     assert np.abs(lk.Executor(graph.outputs[0], training=True)(feed) - expected).max() > 0.01
+
+
+def test_the_dropout_of_attention_survives():
+    """The model is as PyTorch 2 exports that of scaled_dot_product_attention."""
+    exported = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+        attention (float[batch, 3] x) => (float[batch, 3] y) {
+            rate = Constant <value = float {0.25}> ()
+            y = Dropout(x, rate)
+        }""")
+    graph = lk.Graph.load(_with_all_dropout_on(exported.SerializeToString()))
+    result = lk.Executor(graph.outputs[0], training=True)({"x": np.full((9, 3), 3)})
+    assert np.unique(result).tolist() == [0, 4]
 
 
 def test_a_parameter_that_cannot_learn_is_named():

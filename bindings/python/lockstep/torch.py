@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import onnx  # type: ignore[import-untyped,unused-ignore]
 import torch
 
 from lockstep._graph import Graph
@@ -33,7 +34,8 @@ def _in_training(module: torch.nn.Module) -> Iterator[None]:
 
 
 def _export(module: torch.nn.Module, examples: tuple[Any, ...], names: list[str]) -> bytes:
-    """Nothing may be folded or merged, or the names and the layers of training would be lost."""
+    """Nothing may be folded or merged, or names would be lost. It traces, since the newer
+    exporter writes batch normalisation only as it is in evaluation."""
     file = io.BytesIO()
     export: Any = torch.onnx.export
     tracing = {"dynamo": False} if "dynamo" in inspect.signature(export).parameters else {}
@@ -53,7 +55,17 @@ def _export(module: torch.nn.Module, examples: tuple[Any, ...], names: list[str]
             opset_version=17,
             **tracing,
         )
-    return file.getvalue()
+    return _with_all_dropout_on(file.getvalue())
+
+
+def _with_all_dropout_on(exported: bytes) -> bytes:
+    """scaled_dot_product_attention exports its dropout without ONNX's switch, which means off."""
+    model, switch = onnx.load_from_string(exported), "lockstep.training"
+    model.graph.initializer.append(onnx.helper.make_tensor(switch, onnx.TensorProto.BOOL, [], [1]))
+    for node in model.graph.node:
+        if node.op_type == "Dropout" and len(node.input) == 2:
+            node.input.append(switch)
+    return bytes(model.SerializeToString())
 
 
 def from_module(
