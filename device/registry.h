@@ -22,6 +22,7 @@ typedef struct lk_state {
     /* Every rank holds it whole. Otherwise each holds some pieces, or none: its stripes of a
      * learner's state, or its workers' rows of a tensor whose first axis is the worker. */
     bool shared;
+    bool is_unbounded; /* a constant that starts with infinities, as a mask does */
     LK_LIST(lk_piece) pieces;
 } lk_state;
 

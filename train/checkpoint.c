@@ -89,6 +89,7 @@ static lk_status prune(const char *folder, int (*wanted)(const struct dirent *),
 
 struct lk_checkpoint_writer {
     const lk_checkpoints *where;
+    const lk_registry *registry; /* whose tensors the snapshot has, in order */
     lk_snapshot snapshot;
     int64_t step;
     pthread_t thread;
@@ -98,12 +99,13 @@ struct lk_checkpoint_writer {
 };
 
 /* The vote keeps such gradients out, but a finite one can still make a parameter overflow. */
-static lk_status check_finite(const lk_tensor_file *file)
+static lk_status check_finite(const lk_tensor_file *file, const lk_registry *registry)
 {
     for (size_t i = 0; i < file->tensors.count; i++) {
         const lk_tensor *tensor = &file->tensors.items[i];
         const char *name = strstr(tensor->name, "model/");
-        int64_t count = name ? lk_shape_count(&tensor->shape) : 0;
+        int64_t count =
+            name && !registry->states.items[i]->is_unbounded ? lk_shape_count(&tensor->shape) : 0;
         int overflowed = 0;
         for (int64_t k = 0; tensor->dtype == LK_FLOAT32 && k < count; k++)
             overflowed |= !isfinite(((const float *)tensor->data)[k]);
@@ -125,7 +127,6 @@ static char *path_of(const char *folder, int64_t step)
 static lk_status write_file(const lk_checkpoints *where, lk_tensor_file *file, int64_t step)
 {
     lk_bytes *bytes = &file->bytes;
-    LK_TRY(check_finite(file));
     if (where->sync)
         LK_TRY(where->sync(where->sync_user));
     memcpy(bytes->items + CHECKSUM_AT, checksum_of(bytes).text, CHECKSUM_DIGITS);
@@ -140,7 +141,9 @@ static lk_status write_file(const lk_checkpoints *where, lk_tensor_file *file, i
 static void *write_beside(void *writer)
 {
     lk_checkpoint_writer *self = writer;
-    lk_status status = write_file(self->where, &self->snapshot.file, self->step);
+    lk_status status = check_finite(&self->snapshot.file, self->registry);
+    if (status == LK_OK)
+        status = write_file(self->where, &self->snapshot.file, self->step);
     if (status != LK_OK)
         lk_error_add_context(NULL, "the checkpoint of step %" PRId64, self->step);
     lk_error_keep(&self->outcome, status);
@@ -188,8 +191,10 @@ static lk_status describe(const lk_checkpoints *where, lk_attr *metadata)
     return lk_safetensors_put_json(metadata, NOTES_KEY, where->notes);
 }
 
-static lk_status start_writing(lk_checkpoint_writer *self, int64_t step)
+static lk_status start_writing(lk_checkpoint_writer *self, const lk_registry *registry,
+                               int64_t step)
 {
+    self->registry = registry;
     self->step = step;
     self->is_done = false;
     LK_TRY(lk_thread_start(&self->thread, write_beside, self));
@@ -219,7 +224,8 @@ lk_status lk_checkpoint_begin(const lk_checkpoints *where, const lk_registry *re
     if (status == LK_OK && *writer)
         status = lk_snapshot_take(&(*writer)->snapshot, comm, registry, metadata);
     if (status == LK_OK && *writer)
-        status = lk_comm_agree(comm, lk_comm_rank(comm) ? LK_OK : start_writing(*writer, step));
+        status = lk_comm_agree(comm,
+                               lk_comm_rank(comm) ? LK_OK : start_writing(*writer, registry, step));
     lk_attr_free(metadata);
     lk_phase_end(outer);
     return status;

@@ -32,6 +32,7 @@ lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss)
     replica->parameter_count = all->count;
     replica->flat.dtype = graph->precision;
     LK_TRY(LK_NEW(replica->offsets, graph->nodes.count));
+    LK_TRY(LK_NEW(replica->is_unbounded, graph->nodes.count));
     LK_TRY(lk_graph_count_uses(graph, &loss, loss != NULL, &uses));
     lk_status status = LK_OK;
     for (size_t i = all->count; status == LK_OK && i-- > 0;)
@@ -49,12 +50,22 @@ lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss)
     return status;
 }
 
+static bool is_finite(const lk_node *parameter)
+{
+    const lk_type *type = &parameter->outputs[0].type;
+    for (int64_t k = lk_shape_count(&type->shape); k-- > 0;)
+        if (!isfinite(lk_value_get(parameter->values, type->dtype, k)))
+            return false;
+    return true;
+}
+
 static lk_status load_parameter(lk_replica *replica, lk_var parameter, lk_registry *registry)
 {
     lk_node *node = parameter->node;
     void *values = lk_replica_values(replica, node);
     LK_TRY(lk_parameter_realize(node));
     LK_TRY(lk_device_write(replica->device, values, node->values, lk_parameter_bytes(node)));
+    replica->is_unbounded[node->id] = !lk_replica_trains(replica, node) && !is_finite(node);
     if (!replica->keeps_values)
         lk_parameter_forget(node);
     char *name = lk_format("model/%s", node->name);
@@ -63,6 +74,9 @@ static lk_status load_parameter(lk_replica *replica, lk_var parameter, lk_regist
                                                     &parameter->type.shape, replica->device, values)
                            : LK_ERR_NOMEM;
     free(name);
+    if (status == LK_OK)
+        registry->states.items[registry->states.count - 1]->is_unbounded =
+            replica->is_unbounded[node->id];
     return status;
 }
 
@@ -83,13 +97,11 @@ lk_status lk_replica_store(const lk_replica *replica)
         LK_TRY(lk_parameter_overwrite(node, &values));
         LK_TRY(lk_device_read(replica->device, values, lk_replica_values(replica, node),
                               lk_parameter_bytes(node)));
-        const lk_type *type = &node->outputs[0].type;
-        for (int64_t k = lk_shape_count(&type->shape); k-- > 0;)
-            if (!isfinite(lk_value_get(values, type->dtype, k)))
-                return lk_fail(
-                    LK_ERR_NON_FINITE,
-                    "an update made '%s' overflow; train into a new folder at a lower learner.rate",
-                    node->name);
+        if (!replica->is_unbounded[node->id] && !is_finite(node))
+            return lk_fail(
+                LK_ERR_NON_FINITE,
+                "an update made '%s' overflow; train into a new folder at a lower learner.rate",
+                node->name);
     }
     return LK_OK;
 }
@@ -100,5 +112,6 @@ void lk_replica_free(lk_replica *replica)
     free(replica->trained.items);
     free(replica->flat.tensors.items);
     free(replica->offsets);
+    free(replica->is_unbounded);
     *replica = (lk_replica){0};
 }

@@ -18,8 +18,9 @@ typedef struct lk_replica {
     lk_vars trained;
     lk_flat flat;
 
-    int64_t bytes;    /* of all parameters: the flat ones, then the rest */
-    int64_t *offsets; /* in bytes, by the id of a parameter's node */
+    int64_t bytes;      /* of all parameters: the flat ones, then the rest */
+    int64_t *offsets;   /* in bytes, by the id of a parameter's node */
+    bool *is_unbounded; /* likewise: whether it is not trained, and starts with infinities */
     char *memory;
 } lk_replica;
 
@@ -29,7 +30,7 @@ lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss);
 /* Moves the graph's values to the device, and registers them. */
 lk_status lk_replica_load(lk_replica *replica, lk_device *device, lk_registry *registry);
 
-/* Copies the values back into the graph. Fails if one is not finite. */
+/* Copies the values back into the graph. Fails if one has ceased to be finite. */
 lk_status lk_replica_store(const lk_replica *replica);
 
 static inline void *lk_replica_values(const lk_replica *replica, const lk_node *parameter)

@@ -166,19 +166,21 @@ static lk_var store_known(lk_expr x)
     lk_shape sample = lk_extents_sample(&x->shape);
     int64_t count = lk_expr_count(x);
     if (!count)
-        lk_builder_fail(b, "it cannot take the empty tensor %s", lk_extents_text(&x->shape).text);
-    else if (!sample.rank && dtype == b->graph->precision && !isnan(x->known->real))
+        return lk_builder_fail(b, "it cannot take the empty tensor %s",
+                               lk_extents_text(&x->shape).text)
+            ->var;
+    for (int64_t i = 0; i < count; i++)
+        if (!lk_known_is_plain(x->known[i]))
+            return refuse_symbols(b)->var;
+    if (!sample.rank && dtype == b->graph->precision && !isnan(x->known->real))
         return lk_builder_apply(b, "constant", NULL, 0, "{value: %s}",
                                 lk_real_text(x->known->real).text);
     void *values = NULL;
     lk_var var = lk_builder_spend(b, count * lk_dtype_size(dtype))
                      ? lk_builder_parameter(b, NULL, dtype, &sample, false, &values)
                      : NULL;
-    for (int64_t i = 0; var && i < count; i++) {
-        if (!lk_known_is_plain(x->known[i]))
-            return refuse_symbols(b)->var;
+    for (int64_t i = 0; var && i < count; i++)
         lk_known_store(x->known[i], dtype, values, i);
-    }
     return var;
 }
 

@@ -56,11 +56,12 @@ static lk_expr fold(lk_map_op formula, const lk_expr inputs[], const lk_expr_typ
     return y;
 }
 
-/* A `constant` takes the type of the operand beside it, and costs no load. */
+/* A `constant` takes the type of the operand beside it, or else the precision, and costs no load.
+ */
 static lk_var operand_var(lk_expr x, lk_expr beside, const lk_extents *shape)
 {
-    if (!x->known || lk_expr_count(x) != 1 || !lk_known_is_plain(*x->known) || !beside ||
-        beside->known)
+    bool keeps_type = (beside && !beside->known) || x->type->dtype == x->builder->graph->precision;
+    if (!x->known || lk_expr_count(x) != 1 || !lk_known_is_plain(*x->known) || !keeps_type)
         return lk_expr_var_within(x, shape);
     double value = lk_expr_is_real(x) ? x->known->real : (double)x->known->integer;
     if (isnan(value) || (!lk_expr_is_real(x) && fabs(value) >= 0x1p53))

@@ -1,4 +1,5 @@
 /* The last step: nodes take the file's names, and the model lists what it takes and gives. */
+#include "base/encoding.h"
 #include "formats/onnx/import.h"
 
 /* An array has the batch first. Where the model could be taken whole instead, that must be so. */
@@ -33,6 +34,12 @@ static void settle_results(lk_onnx_walk *walk)
     }
 }
 
+static void check_name(lk_builder *b, const char *name)
+{
+    if (name && !lk_is_utf8(name, strlen(name)))
+        lk_builder_fail(b, "a name is not UTF-8");
+}
+
 /* A node has one name, so further ones need an alias. */
 static void give_name(lk_onnx_walk *walk, lk_var var, const char *name)
 {
@@ -61,6 +68,7 @@ static void name_nodes(lk_onnx_walk *walk)
         lk_node *node = graph->nodes.items[i];
         char *name = node->name;
         node->name = NULL;
+        check_name(b, name);
         lk_builder_check(b, lk_var_status(lk_node_name(node->outputs, name)));
         free(name);
     }
@@ -69,6 +77,7 @@ static void name_nodes(lk_onnx_walk *walk)
 static lk_model_port port_of(lk_onnx_walk *walk, const Onnx__ValueInfo *info, bool is_used)
 {
     const char *name = lk_onnx_text(info->name);
+    check_name(&walk->builder, name);
     lk_expr x = is_used ? lk_table_get(&walk->values, name, strlen(name)) : NULL;
     const lk_expr_type *type = x ? x->type : lk_onnx_declared_type(info);
     lk_model_port port = {name, .whole = walk->builder.whole,

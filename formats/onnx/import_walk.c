@@ -6,7 +6,7 @@ void lk_onnx_define(lk_onnx_walk *walk, const char *name, lk_expr value)
     lk_builder *b = &walk->builder;
     if (!*name)
         return;
-    
+
     if (lk_builder_check(b, lk_table_put(&walk->values, name, strlen(name), value)) && !walk->depth)
         lk_builder_check(b, LK_PUSH(walk->named, (lk_onnx_named){name, value}));
 }
@@ -20,10 +20,11 @@ lk_expr lk_onnx_value(lk_onnx_walk *walk, const char *name)
         return value;
     const Onnx__Tensor *initializer = lk_onnx_role_of(walk->file, name).initializer;
     if (!initializer)
-        return lk_builder_fail(b,
-                               "'%s' is no input, no initialiser, and no output of an earlier node; "
-                               "the graph is incomplete, out of order or cyclic",
-                               name);
+        return lk_builder_fail(
+            b,
+            "'%s' is no input, no initialiser, and no output of an earlier node; "
+            "the graph is incomplete, out of order or cyclic",
+            name);
     value = lk_onnx_tensor(walk, initializer, name);
     lk_onnx_define(walk, name, value);
     return value;
@@ -56,9 +57,12 @@ static void define_outputs(lk_onnx_node *n)
         else if (lk_onnx_gives(n, i))
             lk_onnx_fail(n, "its output %zu is not supported", i);
     }
-    bool is_wanted = !n->walk->depth && lk_onnx_is_wanted(n->walk->file->import, proto->name);
-    if (is_wanted && n->out[0] && strcmp(proto->name, proto->output[0]) != 0)
-        lk_onnx_define(n->walk, proto->name, n->out[0]);
+    /* A node's own name serves for its first output too, unless a tensor has that name. */
+    const char *name = lk_onnx_text(proto->name);
+    if (!n->walk->depth && !lk_table_get(&n->walk->values, name, strlen(name)) &&
+        (!lk_onnx_role_of(n->walk->file, name).needed ||
+         lk_onnx_is_wanted(n->walk->file->import, name)))
+        lk_onnx_define(n->walk, name, n->out[0]);
 }
 
 static void build_node(lk_onnx_walk *walk, const Onnx__Node *proto)
@@ -92,9 +96,9 @@ void lk_onnx_walk_nodes(lk_onnx_walk *walk, const Onnx__Graph *graph)
             continue;
         build_node(walk, node);
         if (lk_builder_failed(b))
-            lk_error_keep(&b->error,
-                          lk_fail_context(lk_error_raise(&b->error), "the %.60s that gives '%.200s'",
-                                          lk_onnx_text(node->op_type), node->output[0]));
+            lk_error_keep(&b->error, lk_fail_context(lk_error_raise(&b->error),
+                                                     "the %.60s that gives '%.200s'",
+                                                     lk_onnx_text(node->op_type), node->output[0]));
     }
 }
 

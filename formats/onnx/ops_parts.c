@@ -41,10 +41,10 @@ static lk_expr slice(lk_onnx_node *n)
         int64_t step = n->in[4] ? lk_expr_integer_at(n->in[4], i) : 1;
         if (!step || i >= LK_MAX_RANK)
             return lk_onnx_fail(n, "it has a step of 0, or too many axes");
-        x = x->shape.at[axis].symbols
-                ? slice_rows(x, axis, lk_expr_extent_at(starts, i), lk_expr_extent_at(ends, i), step)
-                : slice_axis(x, axis, lk_expr_integer_at(starts, i), lk_expr_integer_at(ends, i),
-                             step);
+        x = x->shape.at[axis].symbols ? slice_rows(x, axis, lk_expr_extent_at(starts, i),
+                                                   lk_expr_extent_at(ends, i), step)
+                                      : slice_axis(x, axis, lk_expr_integer_at(starts, i),
+                                                   lk_expr_integer_at(ends, i), step);
     }
     return x;
 }
@@ -57,8 +57,8 @@ static lk_expr split(lk_onnx_node *n)
     if (lk_onnx_int(n, "num_outputs", count) != count || (sizes && lk_expr_count(sizes) != count))
         return lk_onnx_fail(n, "it has another number of outputs than of parts");
     for (int64_t i = 0; i < count; i++) {
-        int64_t size = sizes ? lk_expr_integer_at(sizes, i)
-                             : lk_min(lk_ceil_div(whole, count), whole - first);
+        int64_t size =
+            sizes ? lk_expr_integer_at(sizes, i) : lk_min(lk_ceil_div(whole, count), whole - first);
         if (size < 0 || size > whole - first || (i + 1 == count && first + size != whole))
             return lk_onnx_fail(n, "its parts do not add up to %" PRId64, whole);
         n->out[i] = lk_expr_slice(x, axis, first, 1, size);
@@ -123,6 +123,12 @@ static lk_expr pad_from_within(lk_expr x, int axis, int64_t before, int64_t afte
     return lk_expr_take(x, axis, indices);
 }
 
+static lk_expr cropped(lk_expr x, int axis, int64_t before, int64_t after)
+{
+    int64_t left = x->shape.at[axis].size - before - after;
+    return before || after ? lk_expr_slice(x, axis, before, 1, lk_max(left, 0)) : x;
+}
+
 static lk_expr pad(lk_onnx_node *n)
 {
     enum { LEAST = -(1 << 24) };
@@ -138,11 +144,13 @@ static lk_expr pad(lk_onnx_node *n)
         int axis = lk_onnx_axis_of(n, axes ? lk_expr_integer_at(axes, i) : i, x->shape.rank);
         int64_t before = lk_onnx_bounded(n, "pads", lk_expr_integer_at(pads, i), LEAST);
         int64_t after = lk_onnx_bounded(n, "pads", lk_expr_integer_at(pads, count + i), LEAST);
-        if (before < 0 || after < 0)
-            x = lk_expr_slice(x, axis, -lk_min(before, 0), 1,
-                              lk_max(0, x->shape.at[axis].size + lk_min(before, 0) + lk_min(after, 0)));
-        x = mode == CONSTANT ? lk_onnx_pad_axis(x, axis, lk_max(before, 0), lk_max(after, 0), value)
-                             : pad_from_within(x, axis, lk_max(before, 0), lk_max(after, 0), mode);
+        int64_t front = lk_max(before, 0), back = lk_max(after, 0);
+        if (mode == CONSTANT)
+            x = cropped(lk_onnx_pad_axis(x, axis, front, back, value), axis, front - before,
+                        back - after);
+        else
+            x = pad_from_within(cropped(x, axis, front - before, back - after), axis, front, back,
+                                mode);
     }
     return x;
 }

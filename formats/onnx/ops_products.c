@@ -17,8 +17,8 @@ static bool is_weight(lk_expr x, int rank)
 static lk_expr as_dense(lk_expr x, lk_expr weight, lk_expr bias)
 {
     lk_extent units = weight->shape.at[0];
-    if (!lk_extent_is_rows(x->shape.at[0]) || x->shape.at[1].symbols || !is_weight(weight, 2) ||
-        !lk_expr_is_real(x) || !bias || !is_weight(bias, 1) ||
+    if (x->shape.rank != 2 || !lk_extent_is_rows(x->shape.at[0]) || x->shape.at[1].symbols ||
+        !is_weight(weight, 2) || !lk_expr_is_real(x) || !bias || !is_weight(bias, 1) ||
         !lk_extent_equal(bias->shape.at[0], units))
         return NULL;
     lk_var y =
@@ -32,10 +32,10 @@ static lk_expr gemm(lk_onnx_node *n)
     lk_expr a = n->in[0], b = n->in[1], c = n->in[2];
     double alpha = lk_onnx_real(n, "alpha", 1), beta = lk_onnx_real(n, "beta", 1);
     bool transposes_b = lk_onnx_flag(n, "transB", false);
-    if (!lk_onnx_check_rank(n, 0, 2, 2) || !lk_onnx_check_rank(n, 1, 2, 2))
+    if (!lk_onnx_check_rank(n, 0, 1, LK_MAX_RANK) || !lk_onnx_check_rank(n, 1, 2, 2))
         return a;
-    if (lk_onnx_flag(n, "transA", false))
-        a = lk_expr_move_axis(a, 0, 1);
+    if (lk_onnx_flag(n, "transA", false) && a->shape.rank > 1)
+        a = lk_expr_move_axis(a, a->shape.rank - 2, a->shape.rank - 1);
     lk_expr y = alpha == 1 && beta == 1 && transposes_b ? as_dense(a, b, c) : NULL;
     if (y)
         return y;

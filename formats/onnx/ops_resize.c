@@ -28,7 +28,7 @@ static double source_of(const method *m, const side *s, double cell)
     case TENSORFLOW:
         return (cell + 0.5) / s->scale;
     case CORNERS:
-        return exact == 1 ? 0 : cell * (from - 1) / (exact - 1);
+        return to == 1 ? 0 : cell * (from - 1) / (to - 1);
     case CROP:
         return (from - 1) * (s->start + (s->end - s->start) * (to > 1 ? cell / (to - 1) : 0.5));
     case SYMMETRIC:
@@ -42,6 +42,7 @@ static double first_tap(const method *m, double source)
 {
     if (m->mode != NEAREST)
         return floor(source) - (m->mode == CUBIC);
+    source = (float)source; /* as runtimes have it; and a whole number must not fall just short */
     const double rounded[] = {ceil(source - 0.5), floor(source + 0.5), floor(source), ceil(source)};
     return rounded[m->rounding];
 }
@@ -68,7 +69,8 @@ static void weigh_cell(const method *m, const side *s, int64_t cell, const taps 
     for (int k = 0; k < t->count; k++) {
         double at = first + k, within = fmin(fmax(at, 0), last);
         t->cells[k][cell].integer = (int64_t)within;
-        t->weights[k][cell].real = m->excludes_outside && at != within ? 0 : weight_at(m, at - source);
+        t->weights[k][cell].real =
+            m->excludes_outside && at != within ? 0 : weight_at(m, at - source);
         sum += t->weights[k][cell].real;
     }
     for (int k = 0; m->excludes_outside && k < t->count; k++)
@@ -135,7 +137,7 @@ static bool read_size(lk_expr x, lk_expr scales, lk_expr sizes, int64_t index, s
     } else {
         s->scale = lk_expr_real_at(scales, index);
         /* The scale is float32, and so is the product whose floor the exporter meant. */
-        double exact = (float)((double)s->from * (s->end - s->start) * s->scale);
+        double exact = (float)((double)s->from * s->scale);
         s->to = exact > 0 && exact < INT32_MAX ? (int64_t)exact : 0;
     }
     if (s->to < 1 || s->from < 1)
@@ -151,22 +153,30 @@ static lk_expr resize(lk_onnx_node *n)
     method m = read_method(n);
     int64_t count = axes ? lk_expr_count(axes) : x->shape.rank;
     if ((!sizes && !scales) || lk_expr_count(sizes ? sizes : scales) != count ||
-        count > x->shape.rank || (m.coordinates == CROP && !region))
-        return lk_onnx_fail(n, "it needs a scale or a size for each axis, and a region to crop");
+        count > x->shape.rank || (m.coordinates == CROP && (!region || !sizes)))
+        return lk_onnx_fail(
+            n, "it needs a scale or a size for each axis; to crop, sizes and a region");
     for (int64_t i = 0; i < count && !lk_onnx_failed(n); i++) {
-        side s = {lk_onnx_axis_of(n, axes ? lk_expr_integer_at(axes, i) : i, x->shape.rank), .end = 1};
+        side s = {lk_onnx_axis_of(n, axes ? lk_expr_integer_at(axes, i) : i, x->shape.rank),
+                  .end = 1};
         if (m.coordinates == CROP) {
             s.start = lk_expr_real_at(region, i);
             s.end = lk_expr_real_at(region, count + i);
         }
-        if (read_size(x, sizes ? NULL : scales, sizes, i, &s))
-            x = resize_side(x, &m, &s);
+        if (!read_size(x, sizes ? NULL : scales, sizes, i, &s))
+            continue;
+        if (m.coordinates == CORNERS && n->opset < 19 &&
+            fabs((double)s.from * s.scale - (double)s.to) > 1e-3)
+            return lk_onnx_fail(n, "before opset 19, ONNX's reference and its runtimes disagree on "
+                                   "align_corners with such a scale; give sizes");
+        x = resize_side(x, &m, &s);
     }
     return x;
 }
 
 static const lk_onnx_op ops[] = {
-    {"Resize", resize, 1, 4, .decisive = ~LK_INPUT(0), .limits = "no antialiasing; it only stretches"},
+    {"Resize", resize, 1, 4, .decisive = ~LK_INPUT(0),
+     .limits = "no antialiasing; it only stretches"},
     {"Upsample", resize, 1, 2, .decisive = LK_INPUT(1)},
 };
 

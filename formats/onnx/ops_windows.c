@@ -14,8 +14,8 @@ lk_var lk_onnx_images(lk_expr x)
     memmove(image.dims, image.dims + 1, (size_t)--image.rank * sizeof *image.dims);
     if (x->shape.at[0].size != 1)
         return lk_builder_apply(x->builder, "to_sequence", LK_VARS(lk_expr_var_with_rows(x)), "{}");
-    return lk_builder_view(x->builder,
-                           x->shape.at[0].symbols ? lk_expr_var_with_rows(x) : lk_expr_var(x), &image);
+    return lk_builder_view(
+        x->builder, x->shape.at[0].symbols ? lk_expr_var_with_rows(x) : lk_expr_var(x), &image);
 }
 
 lk_expr lk_onnx_from_images(lk_expr x, lk_var y)
@@ -26,7 +26,8 @@ lk_expr lk_onnx_from_images(lk_expr x, lk_var y)
     lk_extent images = x->shape.at[0];
     lk_extents shape = lk_extents_of(&y->type.shape);
     lk_extents_splice(b, &shape, 0, 0, &images, 1);
-    return lk_expr_of(b, x->type, &shape, images.size == 1 ? y : lk_builder_unpack(b, y, images.size));
+    return lk_expr_of(b, x->type, &shape,
+                      images.size == 1 ? y : lk_builder_unpack(b, y, images.size));
 }
 
 enum { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER };
@@ -46,7 +47,8 @@ static lk_shape per_axis(lk_onnx_node *n, const char *name, int axes, int64_t le
         lk_onnx_fail(n, "'%s' must have %d numbers", name, parts * axes);
     for (int i = 0; i < axes; i++)
         values.dims[i] =
-            list ? lk_onnx_bounded(n, name, lk_expr_integer_at(list, part * axes + i), least) : least;
+            list ? lk_onnx_bounded(n, name, lk_expr_integer_at(list, part * axes + i), least)
+                 : least;
     return values;
 }
 
@@ -89,8 +91,9 @@ static bool read_window(lk_onnx_node *n, lk_expr weight, window *w)
 
 static lk_phrase window_text(const window *w, const char *size_key)
 {
-    lk_phrase text = lk_phrase_of("%s: %s, stride: %s, pad: %s", size_key, lk_shape_text(&w->size).text,
-                                  lk_shape_text(&w->stride).text, lk_shape_text(&w->before).text);
+    lk_phrase text =
+        lk_phrase_of("%s: %s, stride: %s, pad: %s", size_key, lk_shape_text(&w->size).text,
+                     lk_shape_text(&w->stride).text, lk_shape_text(&w->before).text);
     if (!lk_shape_equal(&w->before, &w->after))
         lk_phrase_add(&text, ", pad_end: %s", lk_shape_text(&w->after).text);
     return text;
@@ -138,19 +141,22 @@ static lk_expr convolve(lk_onnx_node *n)
 static lk_expr pool_by_taps(lk_expr x, const window *w, bool rounds_up, lk_map_op formula,
                             double padding, double outside)
 {
+    for (int i = 0; i < w->axes; i++)
+        x = lk_onnx_pad_axis(x, 2 + i, w->before.dims[i], w->after.dims[i],
+                             lk_expr_like(x, padding));
     for (int i = 0; i < w->axes && !lk_expr_failed(x); i++) {
-        int64_t stride = w->stride.dims[i], real = w->before.dims[i] + x->shape.at[2 + i].size;
+        int64_t stride = w->stride.dims[i], real = x->shape.at[2 + i].size - w->after.dims[i];
         int64_t room = real + w->after.dims[i] - reach_of(w, i), count = room / stride + 1;
         if (room < 0)
             return lk_builder_fail(x->builder, "its window does not fit");
         count += rounds_up && room % stride && count * stride < real;
-        x = lk_onnx_pad_axis(x, 2 + i, w->before.dims[i], w->after.dims[i], lk_expr_like(x, padding));
         x = lk_onnx_pad_axis(x, 2 + i, 0, lk_max(0, (count - 1) * stride - room),
                              lk_expr_like(x, outside));
         lk_expr y = lk_expr_slice(x, 2 + i, 0, stride, count);
         for (int64_t tap = 1; tap < w->size.dims[i] && !lk_expr_failed(x); tap++)
-            y = lk_expr_each(formula, (lk_expr[]){y, lk_expr_slice(x, 2 + i, tap * w->dilation.dims[i],
-                                                                   stride, count)});
+            y = lk_expr_each(
+                formula,
+                (lk_expr[]){y, lk_expr_slice(x, 2 + i, tap * w->dilation.dims[i], stride, count)});
         x = y;
     }
     return x;
