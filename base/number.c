@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #define HOT static inline __attribute__((always_inline))
 
 __extension__ typedef unsigned __int128 uint128;
@@ -56,6 +60,22 @@ HOT const char *scan_digits(const char *at, uint64_t *digits)
     return at;
 }
 
+/* Eight at a time, as far as that goes. It reads beyond them. */
+HOT const char *scan_eights(const char *at, uint64_t *digits)
+{
+    const uint64_t each = UINT64_MAX / 0xff;
+    for (;; at += 8) {
+        uint64_t word;
+        memcpy(&word, at, sizeof word);
+        word ^= '0' * each;
+        if ((word | (word + 6 * each)) & 0xf0 * each)
+            return at;
+        word = (word * 10 + (word >> 8)) & 0x00ff00ff00ff00ff;
+        word = (word * 100 + (word >> 16)) & 0x0000ffff0000ffff;
+        *digits = *digits * 100000000 + ((word * 10000 + (word >> 32)) & UINT32_MAX);
+    }
+}
+
 /* `at` is at an "e", which need not start an exponent. */
 HOT const char *scan_exponent(const char *at, int64_t *power)
 {
@@ -86,14 +106,14 @@ HOT void keep_leading_digits(decimal *d)
     }
 }
 
-HOT const char *scan_decimal(const char *at, char point, decimal *d)
+HOT const char *scan_decimal(const char *at, char point, bool is_padded, decimal *d)
 {
     *d = (decimal){.negative = *at == '-', .first = at + ((*at == '-') | (*at == '+'))};
     at = scan_digits(d->first, &d->digits);
     int64_t count = at - d->first;
     if (*at == point) {
         const char *fraction = at + 1;
-        at = scan_digits(fraction, &d->digits);
+        at = scan_digits(is_padded ? scan_eights(fraction, &d->digits) : fraction, &d->digits);
         d->power = fraction - at;
         count -= d->power;
     }
@@ -162,7 +182,7 @@ __attribute__((noinline)) static const char *scan_float_exactly(const char *text
                                                                 float *out)
 {
     decimal d;
-    const char *end = scan_decimal(text, point, &d);
+    const char *end = scan_decimal(text, point, false, &d);
     *out = strtof(spell_plainly(d).text, NULL);
     return isfinite(*out) ? end : NULL;
 }
@@ -171,16 +191,16 @@ __attribute__((noinline)) static const char *scan_double_exactly(const char *tex
                                                                  double *out)
 {
     decimal d;
-    const char *end = scan_decimal(text, point, &d);
+    const char *end = scan_decimal(text, point, false, &d);
     *out = strtod(spell_plainly(d).text, NULL);
     return isfinite(*out) ? end : NULL;
 }
 
-const char *lk_scan_float(const char *text, char point, float *out)
+HOT const char *scan_float(const char *text, char point, bool is_padded, float *out)
 {
     decimal d;
     uint64_t bits;
-    const char *end = scan_decimal(text, point, &d);
+    const char *end = scan_decimal(text, point, is_padded, &d);
     if (!end)
         return NULL;
     if (!round_to_bits(&d, 24, 127, &bits))
@@ -189,17 +209,131 @@ const char *lk_scan_float(const char *text, char point, float *out)
     return end;
 }
 
-const char *lk_scan_double(const char *text, char point, double *out)
+HOT const char *scan_double(const char *text, char point, bool is_padded, double *out)
 {
     decimal d;
     uint64_t bits;
-    const char *end = scan_decimal(text, point, &d);
+    const char *end = scan_decimal(text, point, is_padded, &d);
     if (!end)
         return NULL;
     if (!round_to_bits(&d, 53, 1023, &bits))
         return scan_double_exactly(text, point, out);
     memcpy(out, &(uint64_t){bits | (uint64_t)d.negative << 63}, sizeof *out);
     return end;
+}
+
+const char *lk_scan_float(const char *text, char point, float *out)
+{
+    return scan_float(text, point, false, out);
+}
+
+const char *lk_scan_double(const char *text, char point, double *out)
+{
+    return scan_double(text, point, false, out);
+}
+
+#ifdef __SSE2__
+HOT __m128i first_lanes(int count)
+{
+    static const signed char ones_then_zeros[32] = {-1, -1, -1, -1, -1, -1, -1, -1,
+                                                    -1, -1, -1, -1, -1, -1, -1, -1};
+    return _mm_loadu_si128((const void *)(ones_then_zeros + 16 - count));
+}
+
+/* The number of 16 digits that has one in each lane. */
+HOT uint64_t join_digits(__m128i digits)
+{
+    __m128i pairs = _mm_srli_epi16(_mm_mullo_epi16(digits, _mm_set1_epi16(10 << 8 | 1)), 8);
+    __m128i fours = _mm_madd_epi16(pairs, _mm_set1_epi32(1 << 16 | 100));
+    __m128i eights = _mm_madd_epi16(_mm_packs_epi32(fours, fours), _mm_set1_epi32(1 << 16 | 10000));
+    uint64_t both;
+    memcpy(&both, &eights, sizeof both);
+    return (both & UINT32_MAX) * 100000000 + (both >> 32);
+}
+
+/* A loop over the digits mispredicts where they end, twice a number, and that costs more than all
+ * the arithmetic. This takes up to 15 characters at once. It is NULL for all that it cannot do. */
+HOT const char *scan_short(const char *text, char point, bool single, double *out)
+{
+    static const double signs[] = {1, -1};
+    static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                  1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                  1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    const __m128i zeros = _mm_set1_epi8('0'), bytes = _mm_loadu_si128((const void *)text);
+    __m128i values = _mm_sub_epi8(bytes, zeros);
+    unsigned negative = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('-'))) & 1;
+    unsigned whole = negative | (unsigned)_mm_movemask_epi8(
+                                    _mm_cmpeq_epi8(_mm_min_epu8(values, _mm_set1_epi8(9)), values));
+    unsigned mark = (whole + 1) & ~whole &
+                    (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(point)));
+    int before = __builtin_ctz(~whole), size = __builtin_ctz(~(whole | mark)),
+        count = size - (mark != 0);
+    if (size == 16 || count == (int)negative)
+        return NULL;
+    __m128i is_before = first_lanes(before);
+    values = _mm_or_si128(_mm_and_si128(is_before, _mm_subs_epu8(bytes, zeros)), /* a '-' gives 0 */
+                          _mm_andnot_si128(is_before, _mm_srli_si128(values, 1)));
+    int64_t digits = (int64_t)join_digits(_mm_and_si128(values, first_lanes(count))),
+            power = before - 16;
+    const char *end = text + size;
+    if ((*end | 0x20) == 'e' &&
+        (end = scan_exponent(end, &power), (uint64_t)-power >= sizeof tens / sizeof *tens))
+        return NULL;
+    /* The digits end in a 0, so both operands are exact, and the division rounds correctly. */
+    double value = (double)digits / (tens[-power] * signs[negative]);
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    *out = single ? (float)value : value;
+    /* Rounding again does harm only from a tie of float32. */
+    return single && (bits & 0x1fffffff) == 0x10000000 ? NULL : end;
+}
+#else
+#define scan_short(text, point, single, out) NULL
+#endif
+
+HOT const char *scan_long(const char *text, char point, bool single, double *out)
+{
+    if (!single)
+        return scan_double(text, point, true, out);
+    float value = 0;
+    const char *end = scan_float(text, point, true, &value);
+    *out = value;
+    return end;
+}
+
+HOT int64_t scan_run(const char **text, char point, char separator, bool single, double out[],
+                     int64_t most)
+{
+    int64_t count = 0;
+    const char *at = *text;
+    for (bool is_long = false; count < most;) {
+        if (at[1] == separator && is_digit(*at)) { /* as in sparse data and flags */
+            out[count++] = *at - '0';
+            at += 2;
+            continue;
+        }
+        const char *end = is_long ? NULL : scan_short(at, point, single, &out[count]);
+        if (!end) {
+            if (!(end = scan_long(at, point, single, &out[count])))
+                break;
+            is_long = end - at >= 16; /* and then the next is likely to be */
+        }
+        if (*end != separator && *end != '\n' && *end != '\r')
+            break;
+        count++;
+        at = end + 1;
+        if (*end != separator)
+            break;
+    }
+    *text = at - (count > 0);
+    return count;
+}
+
+int64_t lk_scan_run(const char **text, char point, char separator, bool single, double out[],
+                    int64_t most)
+{
+    return single ? scan_run(text, point, separator, true, out, most)
+                  : scan_run(text, point, separator, false, out, most);
 }
 
 const char *lk_scan_integer(const char *text, int64_t *out)

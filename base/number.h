@@ -25,6 +25,14 @@ static inline const char *lk_scan_real(const char *text, char point, bool single
     return end;
 }
 
+enum { LK_NUMBER_PADDING = 32 };
+
+/* Reads up to `most` numbers, for as long as each is followed by the separator or by a line's end.
+ * Returns their count, and moves `*text` to the end of the last. It is the fastest way, but looks
+ * at up to LK_NUMBER_PADDING bytes beyond the text. */
+int64_t lk_scan_run(const char **text, char point, char separator, bool single, double out[],
+                    int64_t most);
+
 /* Only [sign] digits. */
 const char *lk_scan_integer(const char *text, int64_t *out);
 

@@ -141,5 +141,5 @@ lk_status lk_sheet_adopt(lk_source *source)
     for (size_t i = 0; status == LK_OK && i < sheet->uses.count; i++)
         status = adopt_fill(source, &sheet->uses.items[i], fills[i]);
     free((void *)fills);
-    return status == LK_OK ? lk_sheet_find_point(source) : status;
+    return status == LK_OK ? lk_sheet_prepare(source) : status;
 }

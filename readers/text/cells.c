@@ -83,8 +83,14 @@ bool lk_take_cell(lk_span *rest, lk_dialect dialect, lk_cell *cell)
     else
         cell->text = (lk_span){start, stop = find_cell_end(start, rest->end, dialect)};
     cell->text = trimmed(cell->text);
-    bool goes_on = stop < rest->end && !is_line_end(*stop);
-    rest->at = stop + goes_on;
+    rest->at = stop;
+    return lk_take_delimiter(rest, dialect);
+}
+
+bool lk_take_delimiter(lk_span *rest, lk_dialect dialect)
+{
+    bool goes_on = rest->at < rest->end && !is_line_end(*rest->at);
+    rest->at += goes_on;
     if (!goes_on || dialect.delimiter != ' ')
         return goes_on;
     rest->at = skip_padding(rest->at, rest->end, dialect);
@@ -93,7 +99,7 @@ bool lk_take_cell(lk_span *rest, lk_dialect dialect, lk_cell *cell)
 
 bool lk_row_is_empty(lk_span line, lk_dialect dialect)
 {
-    if (line.at < line.end && *line.at != dialect.delimiter && *line.at > '"')
+    if (line.at<line.end && * line.at != dialect.delimiter && * line.at> '"')
         return false;
     lk_cell cell;
     for (bool goes_on = true; goes_on;) {
@@ -130,7 +136,8 @@ bool lk_rows_next(lk_lines *lines, lk_dialect dialect, lk_line *row)
     if (!dialect.has_quotes || !memchr(row->text.at, '"', first_size) ||
         !ends_inside_quotes(row->text, dialect, false))
         return true;
-    for (size_t size = first_size; size - first_size <= LK_LONGEST_QUOTED && lk_lines_join(lines, row);
+    for (size_t size = first_size;
+         size - first_size <= LK_LONGEST_QUOTED && lk_lines_join(lines, row);
          size = lk_span_size(row->text))
         if (!ends_inside_quotes((lk_span){row->text.at + size, row->text.end}, dialect, true))
             return true;
@@ -144,8 +151,8 @@ static lk_status append_unescaped(lk_bytes *copy, lk_span rest, bool has_escapes
 {
     while (rest.at < rest.end) {
         lk_span line = lk_take_line(&rest);
-        for (const char *quote;
-             has_escapes && (quote = memchr(line.at, '"', lk_span_size(line))) && quote + 1 < line.end;
+        for (const char *quote; has_escapes && (quote = memchr(line.at, '"', lk_span_size(line))) &&
+                                quote + 1 < line.end;
              line.at = quote + 2)
             LK_TRY(lk_append_as_utf8(copy, line.at, (size_t)(quote + 1 - line.at)));
         LK_TRY(lk_append_as_utf8(copy, line.at, lk_span_size(line)));
@@ -175,7 +182,8 @@ lk_status lk_cell_text(const lk_cell *cell, lk_bytes *copy, lk_span *text)
 
 bool lk_is_missing(lk_span text)
 {
-    static const char *const words[] = {"", "?", "-", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None", "\\N"};
+    static const char *const words[] = {"",     "?",   "-",    "NA",   "N/A", "#N/A",
+                                        "<NA>", "NaN", "null", "None", "\\N"};
     for (size_t i = 0; i < LK_COUNT(words); i++)
         if (strlen(words[i]) == lk_span_size(text) &&
             strncasecmp(words[i], text.at, lk_span_size(text)) == 0)
@@ -212,8 +220,10 @@ static size_t count_digits(const char *at, const char *end)
 
 static const char *group_mark_at(lk_span text, char point, bool is_sure)
 {
-    const char *const marks[] = {point == '.' ? "," : ".", " ", "'", "\xc2\xa0", "\xe2\x80\xaf", "\xa0"};
-    bool knows_point = is_sure || memchr(text.at, point, lk_span_size(text));
+    const char *const marks[] = {point == '.' ? "," : ".", " ",   "'", "\xc2\xa0",
+                                 "\xe2\x80\xaf",           "\xa0"};
+    bool knows_point = is_sure || memchr(text.at, point, lk_span_size(text)) ||
+                       (lk_span_size(text) > 4 && text.at[4] == *marks[0]);
     for (size_t i = !knows_point; i < LK_COUNT(marks); i++)
         if (size_at(text, marks[i]))
             return marks[i];

@@ -28,6 +28,9 @@ typedef struct lk_cell {
  * returns false, and leaves `rest` at the line's end. */
 bool lk_take_cell(lk_span *rest, lk_dialect dialect, lk_cell *cell);
 
+/* The same, from a cell's end. */
+bool lk_take_delimiter(lk_span *rest, lk_dialect dialect);
+
 /* What a cell says, in UTF-8. It may lie in `copy`. */
 lk_status lk_cell_text(const lk_cell *cell, lk_bytes *copy, lk_span *text);
 
@@ -38,7 +41,7 @@ bool lk_is_missing(lk_span text);
 bool lk_looks_numeric(lk_span text);
 
 /* Reads all of `text`. Digits may be grouped in threes by spaces or apostrophes; and by the mark
- * that is not `point`, if the point shows too, or if `is_sure` of it. */
+ * that is not `point`, if that comes twice, if the point shows too, or if `is_sure` of it. */
 bool lk_cell_number(lk_span text, char point, bool is_sure, bool single, double *value);
 
 #endif

@@ -10,8 +10,10 @@ static const lk_option options[] = {
     {"columns", LK_OPTION_MAP, "null", "each input's columns; by default the one of its name"},
     {"key", LK_OPTION_ANY, "null", "the column that joins sources, and groups rows into sequences"},
     {"categorical", LK_OPTION_ANY, "null", "columns or inputs whose numbers are names"},
-    {"standardize", LK_OPTION_ANY, "null", "true, or columns or inputs, to get mean 0 and deviation 1"},
-    {"fill", LK_OPTION_ANY, "null", "the value of an empty cell, or such values by column or input"},
+    {"standardize", LK_OPTION_ANY, "null",
+     "true, or columns or inputs, to get mean 0 and deviation 1"},
+    {"fill", LK_OPTION_ANY, "null",
+     "the value of an empty cell, or such values by column or input"},
     {"unknown", LK_OPTION_WORD, "null", "what a feature's new category gives", "error zeros"},
     {"delimiter", LK_OPTION_TEXT, "null", "between cells; by default the file shows it"},
     {"decimal", LK_OPTION_WORD, "null", "the decimal mark, likewise", "point comma"},
@@ -109,7 +111,8 @@ static lk_status create_scratch(const lk_sheet *sheet, void **out)
 {
     scratch *s;
     LK_TRY(LK_NEW(s, 1));
-    if (lk_row_create(sheet, &s->row) == LK_OK && LK_NEW(s->first_values, sheet->uses.count) == LK_OK &&
+    if (lk_row_create(sheet, &s->row) == LK_OK &&
+        LK_NEW(s->first_values, sheet->uses.count) == LK_OK &&
         LK_NEW(s->entries, sheet->uses.count) == LK_OK) {
         *out = s;
         return LK_OK;
@@ -178,18 +181,11 @@ static lk_status put_sample(const lk_source *source, size_t index, scratch *s, l
     if (sheet->uses.items[run->first].is_label) {
         if (lk_check_label(field, *values) == LK_OK)
             return lk_put_label(field, *values, out);
-        return lk_fail(LK_ERR_DATA, "%s; or list the column under 'categorical' if its numbers are names",
+        return lk_fail(LK_ERR_DATA,
+                       "%s; or list the column under 'categorical' if its numbers are names",
                        lk_last_error());
     }
-    if (run->has_text)
-        return put_one_hot(source, index, s, out);
-    if (out->sparse || out->dtype != LK_FLOAT32)
-        return lk_put_dense(field, LK_FLOAT64, values, 1, out);
-    void *room;
-    LK_TRY(lk_samples_add_unset(out, 1, &room));
-    for (size_t i = 0; i < run->count; i++)
-        ((float *)room)[i] = (float)values[i];
-    return LK_OK;
+    return run->has_text ? put_one_hot(source, index, s, out) : lk_put_reals(field, values, out);
 }
 
 static lk_status in_column(lk_status status, const lk_source *source, int64_t line, size_t use)
@@ -214,7 +210,9 @@ static lk_status read_field(const lk_source *source, size_t index, int64_t line,
         if (is_first)
             s->first_values[i] = s->row.values[i];
         else if (s->first_values[i] != s->row.values[i])
-            return in_column(lk_fail(LK_ERR_DATA, "changes within a sequence; declare '%s' with sequence: true", field->name),
+            return in_column(lk_fail(LK_ERR_DATA,
+                                     "changes within a sequence; declare '%s' with sequence: true",
+                                     field->name),
                              source, line, i);
     }
     if ((!is_first && !field->axis) || (status = put_sample(source, index, s, out)) == LK_OK)
@@ -248,12 +246,12 @@ static lk_status read_csv(const lk_source *source, const lk_request *request, lk
     return LK_OK;
 }
 
-#define TABLE_FORMAT(own_name)                                                                  \
-    {                                                                                           \
+#define TABLE_FORMAT(own_name)                                                                   \
+    {                                                                                            \
         .name = (own_name), .options = options, .feeds = {"columns"}, .check = lk_columns_check, \
-        .open = lk_sheet_open, .close = lk_sheet_close, .learn = lk_sheet_learn,                \
-        .adopt = lk_sheet_adopt, .index = index_csv, .read = read_csv,                          \
-        .free_scratch = free_scratch,                                                           \
+        .open = lk_sheet_open, .close = lk_sheet_close, .learn = lk_sheet_learn,                 \
+        .adopt = lk_sheet_adopt, .index = index_csv, .read = read_csv,                           \
+        .free_scratch = free_scratch,                                                            \
     }
 
 const lk_format_def lk_format_csv = TABLE_FORMAT("csv"), lk_format_tsv = TABLE_FORMAT("tsv");

@@ -41,8 +41,10 @@ typedef struct head {
     bool is_sound;
 } head;
 
-static head head_of(lk_span line)
+static inline head head_of(lk_span line)
 {
+    if (lk_span_size(line) && *line.at == '|')
+        return (head){{line.at, line.at}, line, true};
     head h = {.fields = line};
     lk_span before = lk_take_part(&h.fields, '|');
     bool has_pipe = before.end < line.end;
@@ -66,6 +68,8 @@ static bool take_field(lk_span *rest, lk_span *field)
 
 static bool has_stream(lk_span fields, const char *name)
 {
+    if (!name && lk_span_size(fields) > 1 && fields.at[1] != '#')
+        return true;
     for (lk_span field; take_field(&fields, &field);)
         if (!name || lk_span_equal(lk_take_word(&field), lk_span_of(name)))
             return true;
@@ -157,7 +161,7 @@ typedef struct progress {
 
 typedef struct scratch {
     lk_bytes text, name;
-    LK_LIST(double) values; /* or floats */
+    LK_LIST(double) values;
     LK_LIST(lk_link) entries;
     progress fields[];
 } scratch;
@@ -200,15 +204,12 @@ static lk_status refuse_number(lk_span word)
 }
 
 /* The word at `at` was not read. */
-static lk_status refuse_word(lk_span values, const char *at)
+static lk_status refuse_entry(lk_span values, const char *at)
 {
     lk_span word = lk_take_word(&(lk_span){at, values.end}), weight = word;
-    if (!memchr(values.at, ':', lk_span_size(values)))
-        return refuse_number(word);
-    for (lk_span other = lk_take_word(&values); lk_span_size(other); other = lk_take_word(&values))
-        if (!memchr(other.at, ':', lk_span_size(other)))
-            return lk_fail(LK_ERR_DATA, "has '%s' among values of the form index:value",
-                           lk_span_phrase(other).text);
+    if (!memchr(word.at, ':', lk_span_size(word)))
+        return lk_fail(LK_ERR_DATA, "has '%s' among values of the form index:value",
+                       lk_span_phrase(word).text);
     int64_t whole;
     lk_span index = lk_take_part(&weight, ':');
     if (lk_scan_integer(index.at, &whole) == index.end)
@@ -227,7 +228,7 @@ static lk_status read_sparse(scratch *s, const lk_field *field, lk_span values, 
         if (colon && *colon == ':')
             end = lk_scan_real(colon + 1, '.', field->dtype == LK_FLOAT32, &weight);
         if (!ends_word(end, values))
-            return refuse_word(values, at);
+            return refuse_entry(values, at);
         LK_TRY(LK_PUSH(s->entries, (lk_link){index, weight}));
         at = end;
     }
@@ -238,12 +239,13 @@ static lk_status read_sparse(scratch *s, const lk_field *field, lk_span values, 
 static lk_status scan_dense(scratch *s, lk_span values, bool single, int64_t width, int64_t *count)
 {
     int64_t seen = 0;
-    for (const char *at = values.at; (at = skip_blanks(at, values.end)) < values.end; seen++) {
-        int64_t slot = lk_min(seen, width);
-        const char *end = single ? lk_scan_float(at, '.', (float *)(void *)s->values.items + slot)
-                                 : lk_scan_double(at, '.', s->values.items + slot);
+    for (const char *at = values.at; (at = skip_blanks(at, values.end)) < values.end;) {
+        double *room = s->values.items + lk_min(seen, width);
+        int64_t run = lk_scan_run(&at, '.', ' ', single, room, width - seen);
+        const char *end = run ? at : lk_scan_real(at, '.', single, room);
         if (!ends_word(end, values))
-            return refuse_word(values, at);
+            return refuse_number(lk_take_word(&(lk_span){at, values.end}));
+        seen += lk_max(run, 1);
         at = end;
     }
     *count = seen;
@@ -253,28 +255,23 @@ static lk_status scan_dense(scratch *s, lk_span values, bool single, int64_t wid
 static lk_status read_dense(const reader *r, const lk_field *field, lk_span values, lk_value *out)
 {
     scratch *s = r->scratch;
-    lk_dtype dtype = field->dtype == LK_FLOAT32 ? LK_FLOAT32 : LK_FLOAT64;
     int64_t width = lk_shape_count(&field->shape), count = 0;
     LK_TRY(LK_RESERVE(s->values, (size_t)width + 1));
-    LK_TRY(scan_dense(s, values, dtype == LK_FLOAT32, width, &count));
-    if (field->classes > 1 && count == 1) {
-        double label = 0;
-        lk_scan_double(values.at, '.', &label);
-        return lk_put_label(field, label, out);
-    }
+    LK_TRY(scan_dense(s, values, field->dtype == LK_FLOAT32 && !field->classes, width, &count));
+    if (field->classes > 1 && count == 1)
+        return lk_put_label(field, *s->values.items, out);
     if (count > width)
         return lk_fail(LK_ERR_DATA,
                        "has %" PRId64 " values, but '%s' takes %" PRId64 "; correct its '%s'",
                        count, field->name, width, field->classes ? "classes" : "shape");
     if (count < width) {
-        memset(lk_element(s->values.items, dtype, count), 0,
-               (size_t)((width - count) * lk_dtype_size(dtype)));
+        memset(s->values.items + count, 0, (size_t)(width - count) * sizeof(double));
         if (r->request->indexer)
             lk_index_warn(r->request->indexer,
                           "%s: '%s' has %" PRId64 " of its %" PRId64 " values; the rest are 0",
                           lk_source_place(r->source, r->line).text, field->name, count, width);
     }
-    return lk_put_dense(field, dtype, s->values.items, 1, out);
+    return lk_put_reals(field, s->values.items, out);
 }
 
 static lk_status read_sample(const reader *r, size_t index, lk_span values, lk_value *out)
@@ -290,11 +287,10 @@ static lk_status read_sample(const reader *r, size_t index, lk_span values, lk_v
     if (!lk_span_size(values) && !*values.end)
         return lk_fail(LK_ERR_DATA, "has no values, and the file ends there; it seems truncated");
     so_far->latest_line = r->line;
-    const char *at = values.at = skip_blanks(values.at, values.end);
-    while (at < values.end && ((*at >= '0' && *at <= '9') || *at == '-' || *at == '+'))
-        at++;
-    return values.at == values.end || *at == ':' ? read_sparse(r->scratch, field, values, out)
-                                                 : read_dense(r, field, values, out);
+    bool is_dense = !memchr(values.at, ':', lk_span_size(values)) &&
+                    skip_blanks(values.at, values.end) < values.end;
+    return is_dense ? read_dense(r, field, values, out)
+                    : read_sparse(r->scratch, field, values, out);
 }
 
 static lk_status read_field(const reader *r, lk_span field, lk_value out[])

@@ -6,7 +6,7 @@
 
 typedef struct lk_sampled_row {
     int64_t offset, number;
-    size_t start, size;   /* in the sample's text */
+    size_t start, size;    /* in the sample's text */
     int64_t cells, filled; /* the second leaves out the empty ones at the end */
 } lk_sampled_row;
 

@@ -27,6 +27,7 @@ typedef struct learner {
     lesson *lessons;
     const lk_attr **chosen, **fills;
     lk_row row;
+    lk_error first_fault;
 } learner;
 
 static void count_kinds(void *user, const lk_use *use, lk_span text)
@@ -69,7 +70,7 @@ static lk_status plan(learner *l, bool *needs_pass)
     const lk_attr *scaled = lk_attr_get(l->source->options, "standardize");
     bool is_switch = scaled && scaled->kind == LK_ATTR_BOOL;
     LK_TRY(choose_text(l));
-    LK_TRY(lk_sheet_find_point(l->source));
+    LK_TRY(lk_sheet_prepare(l->source));
     LK_TRY(lk_sheet_select(l->source, is_switch ? NULL : scaled, true, l->chosen));
     LK_TRY(lk_sheet_fills(l->source, true, l->fills));
     for (size_t i = 0; i < l->sheet->uses.count; i++) {
@@ -121,8 +122,12 @@ static void count_number(lesson *own, double value)
 /* A bad row teaches nothing. Indexing comes next, and says what is wrong with it. */
 static lk_status study_row(learner *l, lk_line line)
 {
-    if (lk_row_scan(l->source, &line.text, line.number, &l->row) != LK_OK)
+    lk_status scanned = lk_row_scan(l->source, &line.text, line.number, &l->row);
+    if (scanned != LK_OK) {
+        if (l->first_fault.status == LK_OK)
+            lk_error_keep(&l->first_fault, scanned);
         return LK_OK;
+    }
     for (size_t i = 0; i < l->sheet->uses.count; i++) {
         lesson *own = &l->lessons[i];
         lk_span text;
@@ -139,7 +144,6 @@ static lk_status study_row(learner *l, lk_line line)
     return LK_OK;
 }
 
-/* If no row is good, nothing can be learnt, and the first one's fault is what matters. */
 static lk_status study(learner *l)
 {
     LK_TRY(lk_row_create(l->sheet, &l->row));
@@ -147,13 +151,13 @@ static lk_status study(learner *l)
     lk_status status = LK_OK;
     for (lk_line line; status == LK_OK && lk_sheet_next(l->sheet, &lines, &line); lk_pulse())
         status = study_row(l, line);
-    LK_TRY(lk_lines_finish(&lines, status));
-    for (size_t i = 0; i < l->sheet->uses.count; i++)
-        if (l->lessons[i].count || l->lessons[i].known.count)
-            return LK_OK;
-    const lk_layout *layout = &l->sheet->layout;
-    lk_span first = lk_layout_row(layout, layout->first_row);
-    return lk_row_scan(l->source, &first, layout->rows.items[layout->first_row].number, &l->row);
+    return lk_lines_finish(&lines, status);
+}
+
+/* Where the table taught too little, rows that could not be read are the likely cause. */
+static lk_status blame_bad_rows(const learner *l)
+{
+    return l->first_fault.status == LK_OK ? LK_OK : lk_error_raise(&l->first_fault);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -201,6 +205,7 @@ static lk_status check_width(const learner *l, size_t index)
     for (size_t i = run->first; i < run->first + run->count; i++) {
         const lk_attr *names = l->lessons[i].names;
         width += names ? (int64_t)names->children.count : 1;
+        LK_TRY(names && !names->children.count ? blame_bad_rows(l) : LK_OK);
         if (uses[i].is_label)
             return width > field->classes ? refuse_classes(l, &uses[i], names) : LK_OK;
         if (names)
@@ -210,6 +215,7 @@ static lk_status check_width(const learner *l, size_t index)
     }
     if (width == lk_shape_count(&field->shape))
         return LK_OK;
+    LK_TRY(*texts.text && width < lk_shape_count(&field->shape) ? blame_bad_rows(l) : LK_OK);
     return lk_fail(LK_ERR_DATA,
                    "%s: the columns of '%s' give %" PRId64 " values, but it takes %" PRId64
                    "; correct its '%s', or 'columns'%s",
@@ -232,6 +238,7 @@ static lk_status record_use(const learner *l, size_t index, lk_attr *entry, lk_a
     const lesson *own = &l->lessons[index];
     const lk_attr *fill = l->fills[index];
     double deviation = sqrt(own->squares / (double)own->count);
+    LK_TRY((own->scales || own->needs_mean) && !own->count ? blame_bad_rows(l) : LK_OK);
     if ((own->scales || own->needs_mean) && !isfinite(deviation))
         return lk_fail(LK_ERR_DATA, "%s: %s has %s", l->source->path,
                        lk_column_phrase(l->sheet, use->column).text,

@@ -26,6 +26,16 @@ static lk_status move_window(lk_lines *lines, int64_t offset, int64_t size)
     return LK_OK;
 }
 
+/* Points `*text` at a copy that ends in a NUL, and is padded as a blob's spans are. */
+static lk_status copy_padded(lk_span *text, lk_bytes *copy)
+{
+    copy->count = 0;
+    LK_TRY(LK_RESERVE(*copy, lk_span_size(*text) + LK_BLOB_PADDING));
+    LK_TRY(lk_bytes_append(copy, text->at, lk_span_size(*text)));
+    *text = lk_span_of_bytes(copy);
+    return LK_OK;
+}
+
 /* Gives all from `start` to the end of the next line. */
 static lk_status read_from(lk_lines *lines, int64_t start, lk_span *text)
 {
@@ -48,12 +58,7 @@ static lk_status read_from(lk_lines *lines, int64_t start, lk_span *text)
         LK_TRY(move_window(lines, start,
                            lk_min(2 * (window_end(lines) - start), LK_LONGEST_LINE + 3)));
     }
-    if (text->end < lines->window.end)
-        return LK_OK;
-    lines->last_line.count = 0;
-    LK_TRY(lk_bytes_append(&lines->last_line, text->at, lk_span_size(*text)));
-    *text = lk_span_of_bytes(&lines->last_line);
-    return LK_OK;
+    return text->end < lines->window.end ? LK_OK : copy_padded(text, &lines->last_line);
 }
 
 bool lk_lines_join(lk_lines *lines, lk_line *line)
@@ -98,11 +103,18 @@ lk_status lk_check_sequence_size(const lk_source *source, const lk_record *recor
 lk_status lk_record_text(const lk_request *request, lk_bytes *copy, lk_span *text)
 {
     *text = (lk_span){request->bytes, request->bytes + request->record.size};
-    if (text->at < text->end && (text->end[-1] == '\n' || text->end[-1] == '\r'))
-        return LK_OK;
-    copy->count = 0;
-    LK_TRY(lk_bytes_append(copy, text->at, lk_span_size(*text)));
-    *text = lk_span_of_bytes(copy);
+    bool is_closed = text->at < text->end && (text->end[-1] == '\n' || text->end[-1] == '\r');
+    return is_closed ? LK_OK : copy_padded(text, copy);
+}
+
+lk_status lk_put_reals(const lk_field *field, const double values[], lk_value *out)
+{
+    if (out->sparse || out->dtype != LK_FLOAT32)
+        return lk_put_dense(field, LK_FLOAT64, values, 1, out);
+    void *room;
+    LK_TRY(lk_samples_add_unset(out, 1, &room));
+    for (int64_t i = 0, width = lk_shape_count(&field->shape); i < width; i++)
+        ((float *)room)[i] = (float)values[i];
     return LK_OK;
 }
 

@@ -26,7 +26,7 @@ typedef struct lk_lines {
 } lk_lines;
 
 typedef struct lk_line {
-    lk_span text; /* without a byte-order mark; a line's end or a NUL follows it */
+    lk_span text; /* without a byte-order mark; a line's end or a NUL follows, and padding */
     int64_t offset, number;
 } lk_line;
 
@@ -46,6 +46,9 @@ lk_status lk_check_sequence_size(const lk_source *source, const lk_record *recor
 
 /* A record of whole lines, with a line's end or a NUL to stop any scan: in `copy`, if need be. */
 lk_status lk_record_text(const lk_request *request, lk_bytes *copy, lk_span *text);
+
+/* lk_put_dense() for one row, with a quick way to float32. */
+lk_status lk_put_reals(const lk_field *field, const double values[], lk_value *out);
 
 /* Leaves `*text` as it is if it is UTF-8, and else points it at its conversion in `copy`. */
 lk_status lk_span_to_utf8(lk_span *text, lk_bytes *copy);

@@ -77,7 +77,7 @@ static void weigh_cell(void *user, const lk_use *use, lk_span text)
     }
 }
 
-lk_status lk_sheet_find_point(const lk_source *source)
+static lk_status find_point(const lk_source *source)
 {
     lk_sheet *sheet = source->state;
     sheet->is_point_stated = lk_attr_get(source->options, "decimal");
@@ -95,6 +95,21 @@ lk_status lk_sheet_find_point(const lk_source *source)
                        "decimal: point or decimal: comma",
                        source->path, lk_span_phrase(e.doubtful[!is_comma]).text, ",."[is_comma]);
     sheet->point = is_comma ? ',' : '.';
+    return LK_OK;
+}
+
+lk_status lk_sheet_prepare(const lk_source *source)
+{
+    lk_sheet *sheet = source->state;
+    LK_TRY(find_point(source));
+    for (size_t i = sheet->uses.count; i-- > 0;) {
+        lk_use *use = &sheet->uses.items[i], *after = i + 1 < sheet->uses.count ? use + 1 : NULL;
+        use->plain_run = sheet->first_uses[use->column] == use && !use->next && !use->is_text &&
+                         sheet->point != sheet->layout.dialect.delimiter;
+        if (use->plain_run && after && after->column == use->column + 1 &&
+            after->is_single == use->is_single)
+            use->plain_run += after->plain_run;
+    }
     return LK_OK;
 }
 
@@ -200,29 +215,23 @@ static lk_status scan_cell(const lk_source *source, lk_span whole, int64_t line,
 lk_status lk_row_scan(const lk_source *source, lk_span *rest, int64_t line, lk_row *row)
 {
     const lk_sheet *sheet = source->state;
-    const char delimiter = sheet->layout.dialect.delimiter, point = sheet->point;
+    const char delimiter = sheet->layout.dialect.delimiter;
     const lk_span whole = *rest;
-    const char *at = whole.at;
     int64_t column = 0;
     bool goes_on = true;
-    for (; goes_on && column < sheet->layout.most_cells; column++) {
+    while (goes_on && column < sheet->layout.most_cells) {
         /* Nearly all cells are bare numbers for one input. */
         const lk_use *use = sheet->first_uses[column];
-        const char *end = NULL;
-        if (use && !use->next && !use->is_text && point != delimiter)
-            end = lk_scan_real(at, point, use->is_single, &row->values[use - sheet->uses.items]);
-        if (end && *end == delimiter && (delimiter != ' ' || !lk_is_blank(end[1]))) {
-            at = end + 1;
-        } else if (end && (*end == '\n' || *end == '\r')) {
-            at = end;
-            goes_on = false;
-        } else {
-            rest->at = at;
+        int64_t run = use && use->plain_run
+                          ? lk_scan_run(&rest->at, sheet->point, delimiter, use->is_single,
+                                        &row->values[use - sheet->uses.items], use->plain_run)
+                          : 0;
+        if (run)
+            goes_on = lk_take_delimiter(rest, sheet->layout.dialect);
+        else
             LK_TRY(scan_cell(source, whole, line, column, rest, row, &goes_on));
-            at = rest->at;
-        }
+        column += lk_max(run, 1);
     }
-    rest->at = at;
     return goes_on || column < sheet->layout.least_cells ? refuse_cells(source, whole, line)
                                                          : LK_OK;
 }

@@ -14,7 +14,8 @@ typedef struct lk_use {
     bool is_label;       /* the only column of an input with classes */
 
     bool is_text;
-    bool is_single; /* its numbers round straight to float32 */
+    bool is_single;    /* its numbers round straight to float32 */
+    int64_t plain_run; /* columns from here that are alike, and feed only these neighbouring uses */
     bool has_fill;
     double fill; /* NaN while it is being learnt */
     const char *fill_text;
@@ -32,9 +33,9 @@ typedef struct lk_run {
 typedef struct lk_sheet {
     lk_layout layout;
     LK_LIST(lk_use) uses;
-    lk_run *runs;         /* by field */
-    lk_use **first_uses;  /* by column */
-    int64_t key_column;   /* -1 if there is none */
+    lk_run *runs;        /* by field */
+    lk_use **first_uses; /* by column */
+    int64_t key_column;  /* -1 if there is none */
     bool has_sequences, zeroes_unknown;
     char point;
     bool is_point_stated;
@@ -79,11 +80,12 @@ bool lk_sheet_next(const lk_sheet *sheet, lk_lines *lines, lk_line *row);
 bool lk_sheet_skips(const lk_sheet *sheet, lk_span line);
 
 /* Calls `visit` for each cell of the sampled rows, once for each use of its column. */
-void lk_sheet_survey(const lk_sheet *sheet, void (*visit)(void *user, const lk_use *use, lk_span text),
-                     void *user);
+void lk_sheet_survey(const lk_sheet *sheet,
+                     void (*visit)(void *user, const lk_use *use, lk_span text), void *user);
 
-/* Sets `point`, from the job or from the numbers in the first rows. */
-lk_status lk_sheet_find_point(const lk_source *source);
+/* Once the uses' kinds are known: sets their `plain_run`, and `point`, from the job or from the
+ * numbers in the first rows. */
+lk_status lk_sheet_prepare(const lk_source *source);
 
 /* readers/text/learn.c and readers/text/adopt.c: see lk_format_def. */
 

@@ -105,6 +105,11 @@ MISTAKES = {
         AB,
         r"give 3 values, but it takes 2.*'a' is text, and gives 2 \(u, v\)",
     ),
+    "bad rows hide a category": (
+        "a,c\nu,0\nv,1,5\nu,1\n",
+        {"columns": {"x": "a", "y": "c"}},
+        ":3: this row has 3 cells",
+    ),
     "thousands or decimals": ("a\tb\tc\n1,234\t2\t0\n", AB, "1,234.*decimals or thousands"),
     "the same with points": ("a;b;c\n1.234;2;0\n", AB, "1.234.*decimals or thousands"),
     "both marks": ("a;b;c\n1,5;2,5;0\n1.234;2;0\n", AB, ":3:.*'1.234'.*decimal mark"),
@@ -142,6 +147,11 @@ def test_numbers_are_rounded_once(tmp_path):
     expect_samples(read(job_for(tmp_path, form, **PLAIN)), {"x": [[1 + 2**-23, 0.1]]})
     job = job_for(tmp_path, form, precision="float64", **PLAIN)
     expect_samples(read(job), {"x": [[1 + 2**-24, 0.1]]}, np.float64)
+
+
+def test_a_mark_that_comes_twice_groups_thousands(tmp_path):
+    form = "a;b;c\n1.000.000;-1 234,5;2\n", AB
+    expect_samples(read(job_for(tmp_path, form, **PLAIN)), {"x": [[1e6, -1234.5]]})
 
 
 def test_numbers_can_be_names_and_flags_are_not_scaled(tmp_path):

@@ -15,6 +15,7 @@ void fuzz_seeds(void)
     fuzz_seed(packed, sizeof packed - 1);
     fuzz_seed_text("-1.00000005960464477539062500001e+00\r\n\xc3\xa9\n\xe9\x80");
     fuzz_seed_text("9007199254740993.0e-22");
+    fuzz_seed_text("-12.375e3;");
 }
 
 static void check_number(const char *text)
@@ -27,6 +28,10 @@ static void check_number(const char *text)
         return;
     fuzz_require(stop == (end > text && isfinite(want_full) ? end : NULL), "a number ends rightly");
     fuzz_require(!stop || full == want_full, "a float64 is rounded correctly");
+    int64_t count = lk_scan_run(&(const char *){text}, '.', ';', false, &full, 1);
+    fuzz_require(count == (stop && *stop && strchr(";\r\n", *stop)) &&
+                     (!count || full == want_full),
+                 "a run reads the same");
     if (stop)
         fuzz_require(lk_scan_float(text, '.', &single) ? single == want_single : isinf(want_single),
                      "a float32 is rounded correctly");
@@ -35,7 +40,9 @@ static void check_number(const char *text)
 void fuzz_one(const uint8_t *data, size_t size)
 {
     lk_bytes text = {0};
-    fuzz_require(lk_bytes_append(&text, data, size) == LK_OK, "there is memory");
+    fuzz_require(LK_RESERVE(text, size + LK_NUMBER_PADDING) == LK_OK &&
+                     lk_bytes_append(&text, data, size) == LK_OK,
+                 "there is memory");
     check_number(text.items);
     if (fuzz_outcome(lk_text_to_utf8(&text, 1 << 16)))
         fuzz_require(lk_is_utf8(text.items, text.count) && !text.items[text.count],

@@ -6,6 +6,20 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* A run of the number twice reads it as it is read alone, unless something else follows it. */
+static void expect_run(const char *text, bool single)
+{
+    char line[2100 + LK_NUMBER_PADDING] = "";
+    double alone, run[3];
+    const char *at = line, *stop = lk_scan_real(text, '.', single, &alone);
+    int size = snprintf(line, sizeof line, "%s;%s\n1;", text, text);
+    int64_t count = lk_scan_run(&at, '.', ';', single, run, 3);
+    expect(stop && !*stop ? count == 2 && at == line + size - 3 && run[0] == alone &&
+                                run[1] == alone && !signbit(run[0]) == !signbit(alone)
+                          : count == 0 && at == line,
+           "a run of %s", text);
+}
+
 static void expect_as_the_library(const char *text)
 {
     char *end;
@@ -21,6 +35,8 @@ static void expect_as_the_library(const char *text)
                ? stop == end && full == want_full && !signbit(full) == !signbit(want_full)
                : !stop,
            "%s as float64", text);
+    expect_run(text, true);
+    expect_run(text, false);
 }
 
 static void hard_cases_round_correctly(void **state)
@@ -79,6 +95,9 @@ static void ties_and_random_digits_round_correctly(void **state)
         /* glibc 2.36 misrounds some subnormal numbers that are written out in full. */
         snprintf(text, sizeof text, "%.*Le", tie < DBL_MIN ? digits % 25 : digits, tie);
         expect_as_the_library(text);
+        snprintf(text, sizeof text, "%.*f", digits % 16,
+                 next_real(&random, -1, 1) * pow(10, (double)(i % 17)));
+        expect_as_the_library(text);
         snprintf(text, sizeof text, "-%" PRIu64 ".%" PRIu64 "e%d",
                  next_bits(&random) >> next_below(&random, 64),
                  next_bits(&random) >> next_below(&random, 64), (int)next_below(&random, 90) - 50);
@@ -92,9 +111,11 @@ static void only_decimal_numbers_are_read(void **state)
     double real;
     int64_t whole;
     (void)state;
-    for (size_t i = 0; i < LK_COUNT(refused); i++)
+    for (size_t i = 0; i < LK_COUNT(refused); i++) {
         expect(!lk_scan_double(refused[i], '.', &real) && !lk_scan_integer(refused[i], &whole),
                "'%s' is read", refused[i]);
+        expect_run(refused[i], true);
+    }
     expect_text(lk_scan_double("0x10", '.', &real), "x10");
     expect_text(lk_scan_double("-1,25.5", ',', &real), ".5");
     expect_true(real == -1.25);
