@@ -8,7 +8,7 @@ from pathlib import Path
 
 import compare
 
-# Each job's target, and steps enough that its first ones, which Lockstep's figure has, count little.
+# Each job's target, and so many steps that the first, which Lockstep's figure has, count little.
 JOBS = {
     "bench-mlp": (2.0, ["training.steps=20000"]),
     "bench-convnet": (2.0, ["training.steps=10000"]),

@@ -1,12 +1,17 @@
 #include "job/by_rank.h"
 
-#include <sys/resource.h>
+#include "base/file.h"
 
+/* Not by getrusage(), which counts the process that started this one too. */
 int64_t lk_peak_memory(void)
 {
-    struct rusage usage = {0};
-    getrusage(RUSAGE_SELF, &usage);
-    return (int64_t)usage.ru_maxrss * 1024;
+    static const char label[] = "\nVmHWM:";
+    lk_bytes text = {0};
+    bool is_read = lk_file_read("/proc/self/status", 1 << 16, &text) == LK_OK && text.count;
+    const char *line = is_read ? memmem(text.items, text.count, label, strlen(label)) : NULL;
+    int64_t kibibytes = line ? strtoll(line + strlen(label), NULL, 10) : 0;
+    free(text.items);
+    return kibibytes * 1024;
 }
 
 lk_status lk_uses_gather(lk_comm *comm, const lk_rank_use *own, lk_rank_use **all)

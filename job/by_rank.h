@@ -12,7 +12,7 @@ typedef struct lk_rank_use {
     int64_t peak_memory; /* of the host */
 } lk_rank_use;
 
-/* The most that this process has held. */
+/* The most that this process has held, or 0 if that is not known. */
 int64_t lk_peak_memory(void);
 
 /* Collective. Gives every rank the uses of all, for free(); NULL after a failure. */

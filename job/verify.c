@@ -215,7 +215,7 @@ static lk_status repeat(verifier *v)
            v->stretch.to);
     v->last_equal_state = v->stretch.from;
     v->said_at = lk_now();
-    lk_status status = v->stretch.to ? lk_training_train(v->rig.training) : LK_OK;
+    lk_status status = lk_training_train(v->rig.training);
     if (status != LK_OK && status != LK_ERR_NON_FINITE)
         return status;
     if (status != LK_OK && v->leads)

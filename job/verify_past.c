@@ -9,7 +9,7 @@
 
 static lk_attr *read_summary(const char *folder)
 {
-    char *path = lk_path_join(folder, "summary.json");
+    char *path = lk_path_join(folder, LK_SUMMARY_FILE);
     lk_bytes text = {0};
     lk_attr *summary = NULL;
     if (path && lk_file_read(path, SIZE_MAX, &text) == LK_OK)
@@ -21,7 +21,7 @@ static lk_attr *read_summary(const char *folder)
 
 lk_status lk_past_open(lk_past *past, const char *folder)
 {
-    char *metrics = lk_path_join(folder, "metrics.jsonl");
+    char *metrics = lk_path_join(folder, LK_METRICS_FILE);
     past->metrics = metrics ? fopen(metrics, "re") : NULL;
     free(metrics);
     past->summary = read_summary(folder);

@@ -9,7 +9,6 @@ import reference
 import torch_job
 from program import ROOT, train
 
-
 JOBS = ROOT / "bench" / "jobs"
 
 LARGE = sorted(path.stem for path in JOBS.glob("*") if not path.match("bench-*"))

@@ -111,6 +111,16 @@ def test_finds_one_bit_in_a_model_without_checkpoints(copy):
     assert "suspect a changed file" in said
 
 
+def test_a_run_without_steps_has_its_statistics(tmp_path):
+    layers = [
+        {"op": "data_mean", "in": "image", "name": "mean"},
+        {"op": "subtract", "in": ["image", "mean"]},
+        jobs.SCORES,
+    ]
+    run = train(jobs.classifier(tmp_path, layers), tmp_path / "run", settings={"training.steps": 0})
+    assert verify(run.folder)[0]["to"] == 0
+
+
 def test_a_repeat_that_ends_sooner_is_not_the_same(run):
     report, _ = verify(run.folder, settings={"training.steps": 7}, status=1)
     assert (report["reached"], report["to"]) == (7, 9)
