@@ -2,19 +2,33 @@
 #include "formats/onnx/export_state.h"
 #include "graph/ops/window.h"
 
-enum { CONV, CONV_TRANSPOSE, MAX_POOL, AVERAGE_POOL, GLOBAL_POOL, NORM, SOFTMAX, LOG_SOFTMAX, KINDS };
+enum {
+    CONV,
+    CONV_TRANSPOSE,
+    MAX_POOL,
+    AVERAGE_POOL,
+    GLOBAL_POOL,
+    NORM,
+    SOFTMAX,
+    LOG_SOFTMAX,
+    KINDS
+};
 
-#define KEPT(onnx) {.name = (onnx), .lowering = LK_LOWER_KERNEL}
+#define KEPT(onnx)                                  \
+    {                                               \
+        .name = (onnx), .lowering = LK_LOWER_KERNEL \
+    }
 
 static const lk_op_def kept[KINDS] = {
-    KEPT("Conv"),    KEPT("ConvTranspose"), KEPT("MaxPool"), KEPT("AveragePool"),
-    KEPT("GlobalAveragePool"), KEPT("BatchNormalization"), KEPT("Softmax"), KEPT("LogSoftmax")};
+    KEPT("Conv"),        KEPT("ConvTranspose"),     KEPT("MaxPool"),
+    KEPT("AveragePool"), KEPT("GlobalAveragePool"), KEPT("BatchNormalization"),
+    KEPT("Softmax"),     KEPT("LogSoftmax")};
 
 static int kind_of(const lk_op_call *call)
 {
-    static const char *const ops[KINDS] = {"conv",       "conv_transpose",      "max_pool",
+    static const char *const ops[KINDS] = {"conv",         "conv_transpose",      "max_pool",
                                            "average_pool", "global_average_pool", "batch_norm",
-                                           "softmax",    "log_softmax"};
+                                           "softmax",      "log_softmax"};
     const lk_attr *shared = lk_attr_get(call->attrs, "shared");
     int kind = 0;
     while (kind < KINDS && strcmp(ops[kind], call->op->name) != 0)
@@ -35,10 +49,11 @@ lk_var lk_export_keep_layer(const lk_op_call *call)
         return NULL;
     lk_geometry geometry = {0};
     lk_var x = call->inputs[0];
-    lk_status status = kind == CONV_TRANSPOSE ? lk_geometry_read_transposed(call, x, &geometry)
-                       : kind <= AVERAGE_POOL
-                           ? lk_geometry_read(call, x, kind == CONV ? "kernel" : "window", &geometry)
-                           : LK_OK;
+    lk_status status =
+        kind == CONV_TRANSPOSE ? lk_geometry_read_transposed(call, x, &geometry)
+        : kind <= AVERAGE_POOL
+            ? lk_geometry_read(call, x, kind == CONV ? "kernel" : "window", &geometry)
+            : LK_OK;
     if (status != LK_OK)
         return lk_poison(call->graph, status);
     lk_var y = lk_node_add(call->graph, &kept[kind], call->inputs,
@@ -71,7 +86,7 @@ static const char *slide(lk_export *e, const lk_node *node, const char *inputs[]
     const lk_shape *image = &node->inputs[0]->type.shape;
     int axes = image->rank - 1, skipped = LK_WINDOW_AXES - axes;
     bool is_transposed = node->op == &kept[CONV_TRANSPOSE], grows = false;
-    int64_t pads[2 * LK_WINDOW_AXES], zeros[2 * (2 + LK_WINDOW_AXES)] = {0};
+    int64_t pads[2 * LK_WINDOW_AXES] = {0}, zeros[2 * (2 + LK_WINDOW_AXES)] = {0};
     find_pads(node, axes, pads);
     for (int i = 0; i < 2 * axes; i++) {
         if (pads[i] < 0 && i < axes && !is_transposed)

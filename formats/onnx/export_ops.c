@@ -5,6 +5,10 @@
 #include <math.h>
 
 /* In postfix: an operand's letter, a number, or an op with the count of its inputs. */
+static const char EXPM1[] = /* these two keep their digits near 0 */
+    "a Abs1 1 Less2 a 0.5 Mul2 Tanh1 2 Mul2 1 a 0.5 Mul2 Tanh1 Sub2 Div2 a Exp1 1 Sub2 Where3";
+static const char LOG1P[] =
+    "a 1 Add2 Log1 a Abs1 1 Less2 a a 1 Add2 1 Sub2 Sub2 a 1 Add2 Div2 0 Where3 Add2";
 static const char *const formulas[LK_MAP_OP_COUNT] = {
     [LK_MAP_NEGATE] = "a Neg1",
     [LK_MAP_RELU] = "a Relu1",
@@ -24,11 +28,8 @@ static const char *const formulas[LK_MAP_OP_COUNT] = {
     [LK_MAP_TANH] = "a Tanh1",
     [LK_MAP_SIGMOID] = "a Sigmoid1",
     [LK_MAP_FLOOR] = "a Floor1",
-    /* These two keep their digits near 0. */
-    [LK_MAP_EXPM1] = "a Abs1 1 Less2 a 0.5 Mul2 Tanh1 2 Mul2 1 a 0.5 Mul2 Tanh1 Sub2 Div2 "
-                     "a Exp1 1 Sub2 Where3",
-    [LK_MAP_LOG1P] = "a 1 Add2 Log1 a Abs1 1 Less2 a a 1 Add2 1 Sub2 Sub2 a 1 Add2 Div2 0 "
-                     "Where3 Add2",
+    [LK_MAP_EXPM1] = EXPM1,
+    [LK_MAP_LOG1P] = LOG1P,
     [LK_MAP_NORMAL_CDF] = "a 0.70710678118654752 Mul2 Erf1 1 Add2 0.5 Mul2",
     [LK_MAP_SIN] = "a Sin1",
     [LK_MAP_COS] = "a Cos1",

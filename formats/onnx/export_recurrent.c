@@ -44,13 +44,16 @@ lk_var lk_export_keep_recurrent(const lk_op_call *call)
     return lk_node_add(call->graph, &kept, &x, 1, NULL, &layer->outputs[0].type, 1);
 }
 
-/* For each gate in ONNX's order, its place in ours. */
-static const char *gates_of(const lk_node *layer, int role)
+typedef struct gates {
+    size_t count, places[4]; /* for each in ONNX's order, its place in ours */
+} gates;
+
+static gates gates_of(const lk_node *layer, int role)
 {
-    return role == PEEPHOLES          ? "021"
-           : layer->op == &lk_op_lstm ? "0312"
-           : layer->op == &lk_op_gru  ? "102"
-                                      : "0";
+    return role == PEEPHOLES          ? (gates){3, {0, 2, 1}}
+           : layer->op == &lk_op_lstm ? (gates){4, {0, 3, 1, 2}}
+           : layer->op == &lk_op_gru  ? (gates){3, {1, 0, 2}}
+                                      : (gates){1};
 }
 
 /* One of ONNX's operands: for each direction, `count` parameters from `role` on. */
@@ -60,17 +63,18 @@ static const char *stack(lk_export *e, const lk_node *layer, int64_t level, int 
     int64_t directions = directions_of(layer), roles = role_count(layer);
     const lk_var *first = layer->inputs + 1 + level * directions * roles + role;
     const lk_shape *own = &(*first)->type.shape;
-    const char *gates = gates_of(layer, role);
-    size_t gate_bytes = (size_t)lk_parameter_bytes((*first)->node) / strlen(gates);
+    gates order = gates_of(layer, role);
+    size_t gate_bytes = (size_t)lk_parameter_bytes((*first)->node) / order.count;
     lk_shape shape = role <= WEIGHT_HH ? (lk_shape){3, {directions, own->dims[0], own->dims[1]}}
                                        : (lk_shape){2, {directions, count * lk_shape_count(own)}};
-    char *values = lk_export_alloc(e->w, (size_t)lk_shape_count(&shape), sizeof(float)), *at = values;
+    char *values = lk_export_alloc(e->w, (size_t)lk_shape_count(&shape), sizeof(float)),
+         *at = values;
     for (int64_t i = 0; values && i < directions * count; i++) {
         lk_node *parameter = first[i / count * roles + i % count]->node;
         if ((e->w->status = lk_parameter_realize(parameter)) != LK_OK)
             return "";
-        for (const char *gate = gates; *gate; gate++, at += gate_bytes)
-            memcpy(at, (char *)parameter->values + (size_t)(*gate - '0') * gate_bytes, gate_bytes);
+        for (size_t gate = 0; gate < order.count; gate++, at += gate_bytes)
+            memcpy(at, (char *)parameter->values + order.places[gate] * gate_bytes, gate_bytes);
     }
     lk_phrase name = lk_phrase_of("%.300s.%s_l%d", layer->name, letters[role], (int)level);
     return lk_export_tensor(e->w, lk_export_name(e->w, name.text), LK_FLOAT32, &shape, values);
@@ -98,7 +102,10 @@ static const char *write_level(lk_export *e, const lk_node *layer, int64_t level
         inputs[5] = inputs[6] = "";
         inputs[7] = stack(e, layer, level, PEEPHOLES, 1);
     }
-    x = lk_export_node(w, layer->op == &lk_op_lstm ? "LSTM" : layer->op == &lk_op_gru ? "GRU" : "RNN",
+    x = lk_export_node(w,
+                       layer->op == &lk_op_lstm  ? "LSTM"
+                       : layer->op == &lk_op_gru ? "GRU"
+                                                 : "RNN",
                        inputs);
     lk_export_int(w, "hidden_size", lk_get_int(layer->attrs, "units"));
     lk_export_word(w, "direction",

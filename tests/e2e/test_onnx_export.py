@@ -9,7 +9,8 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnx
+import onnx.helper
+import onnx.numpy_helper
 import onnxruntime
 import pytest
 
@@ -109,3 +110,33 @@ def test_all_ops_without_an_export_are_named_at_once(convnet, tmp_path):
     message = lockstep("convert", convnet.model, tmp_path / "model.onnx").error()
     assert "random_normal_like (as 'random_normal_like_9'), random_uniform_like" in message
     assert not list(tmp_path.iterdir())
+
+
+def test_a_fixed_batch_is_freed_and_a_job_stops_at_its_cut(tmp_path):
+    make, real = onnx.helper, onnx.TensorProto.FLOAT
+    weight = np.random.default_rng(0).normal(size=(200, jobs.CLASSES)).astype(np.float32)
+    nodes = [
+        make.make_node("Flatten", ["x"], ["flat"]),
+        make.make_node("MatMul", ["flat", "w"], ["scores"]),
+        make.make_node("Unheard", ["scores"], ["y"]),
+    ]
+    ends = [
+        [make.make_tensor_value_info(*end)]
+        for end in [("x", real, [1, 2, 10, 10]), ("y", real, [1, 4])]
+    ]
+    graph = make.make_graph(nodes, "fixed", *ends, [onnx.numpy_helper.from_array(weight, "w")])
+    onnx.save(make.make_model(graph), str(tmp_path / "fixed.onnx"))
+    images = jobs.samples(5)["image"]
+    want = images.reshape(5, -1) @ weight
+
+    def run(*options, count):
+        session = export(
+            tmp_path / "fixed.onnx", tmp_path / "out.onnx", "--output=scores", *options
+        )
+        assert_agree(session.run(None, {"x": images[:count]})[0], want[:count])
+
+    run(count=1)
+    run("--shape=x=-1,2,10,10", count=5)
+    model = {"file": "fixed.onnx", "bind": {"x": "image"}}
+    job = jobs.classifier(tmp_path, model=model, training={"minibatch": 24, "steps": 0})
+    assert_agree(predict(train(job, tmp_path / "run").model, tmp_path, {"image": images})[0], want)
