@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* A model has five levels, and some 25 values for each function. */
-enum { MAX_DEPTH = 8, MAX_VALUES = 1 << 21, MAX_TEXT = 4096 };
+enum { MAX_DEPTH = 8, MAX_VALUES = 1 << 21, MAX_ENTRIES = 64, MAX_TEXT = 4096 };
 
 /* A model of 2 GB or more has this, the size of its dictionary, that, and then the arrays. */
 static const char LARGE_MAGIC[4] = "ktnc", V1_MAGIC[8] = "B\0C\0N\0\0";
@@ -33,7 +33,8 @@ bool lk_cntk_recognises(const char *bytes, size_t size)
     if (starts_with(bytes, size, V1_MAGIC, sizeof V1_MAGIC) ||
         starts_with(bytes, size, LARGE_MAGIC, sizeof LARGE_MAGIC))
         return true;
-    if (!starts_with(bytes, size, "\x08\x01\x12", 3) && !starts_with(bytes, size, "\x08\x02\x12", 3))
+    if (!starts_with(bytes, size, "\x08\x01\x12", 3) &&
+        !starts_with(bytes, size, "\x08\x02\x12", 3))
         return false;
     size_t last = 3; /* of the entry's length */
     while (last < size && bytes[last] & 0x80)
@@ -169,16 +170,19 @@ static lk_status read_vector(reader *r, ProtobufCBinaryData bytes, lk_attr *list
     return LK_OK;
 }
 
-/* It appends, since looking each key up would take quadratic time. */
 static lk_status read_dictionary(reader *r, ProtobufCBinaryData bytes, lk_attr *map)
 {
     Cntk__Dictionary *dictionary;
     LK_TRY(lk_messages_unpack(r->messages, &cntk__dictionary__descriptor, bytes.data, bytes.len,
                               &dictionary));
+    if (dictionary->n_entries > MAX_ENTRIES) /* each look-up goes through them */
+        return lk_fail(LK_ERR_DATA, "it has a dictionary of more than %d entries", MAX_ENTRIES);
     for (size_t i = 0; i < dictionary->n_entries; i++) {
         const Cntk__Entry *entry = dictionary->entries[i];
-        bool is_users = strcmp(entry->key, "user_defined_state") == 0; /* of any depth */
-        LK_TRY(append_value(r, is_users ? NULL : entry->value, map));
+        /* The state of random ops and of users' functions is of any size, and of no use here. */
+        bool is_state =
+            strcmp(entry->key, "state") == 0 || strcmp(entry->key, "user_defined_state") == 0;
+        LK_TRY(append_value(r, is_state ? NULL : entry->value, map));
         if (!(map->children.items[i]->key = lk_format("%s", entry->key)))
             return LK_ERR_NOMEM;
     }

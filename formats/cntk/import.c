@@ -5,8 +5,8 @@
 #include "graph/op.h"
 #include "graph/parameter.h"
 
-/* Closing each takes a walk of the whole graph. */
-enum { MAX_PLACEHOLDERS = 1024 };
+/* Closing a placeholder takes a walk of the whole graph, and finding an axis one of all axes. */
+enum { MAX_PLACEHOLDERS = 1024, MAX_AXES = 1024 };
 
 typedef struct builder {
     lk_cntk_model model;
@@ -103,10 +103,18 @@ static lk_var new_stored(lk_graph *graph, const lk_cntk_node *node)
     return lk_cntk_reshaped(lk_cntk_real(parameter), array->shape);
 }
 
+static lk_status check_built(lk_var var)
+{
+    LK_TRY(lk_var_status(var));
+    if (var->graph->axes.count > MAX_AXES)
+        return lk_fail(LK_ERR_DATA, "more than %d dynamic axes are not supported", MAX_AXES);
+    return LK_OK;
+}
+
 static lk_status build_variable(const builder *b, lk_cntk_node *node)
 {
     lk_var var = node->array ? new_stored(b->graph, node) : new_input(b, node);
-    lk_status status = lk_var_status(node->outputs[0].var = var);
+    lk_status status = check_built(node->outputs[0].var = var);
     return status == LK_OK ? LK_OK : lk_fail_context(status, "the variable '%s'", node->label);
 }
 
@@ -153,7 +161,7 @@ static lk_status build_function(builder *b, lk_cntk_node *node, lk_var loop)
         size_t first_made = b->graph->nodes.count;
         lk_var var = lk_cntk_translate(&(lk_cntk_call){b->graph, node, node->attrs,
                                                        b->operands.items, b->operands.count, k, loop});
-        LK_TRY(lk_var_status(var = k ? var : labelled(var, node, first_made)));
+        LK_TRY(check_built(var = k ? var : labelled(var, node, first_made)));
         if (output->var)
             LK_TRY(lk_replace_placeholder(output->var, var));
         output->var = var;

@@ -3,7 +3,9 @@
 #include <string.h>
 
 /* Blocks and bindings between an operand and what gives it: two for each level of nesting. */
-enum { MAX_HOPS = 256 };
+enum { MAX_HOPS = 256, MAX_HOPS_IN_ALL = 1 << 22 };
+
+enum { MAX_OUTPUTS = 1 << 16 };
 
 enum { STORED_PARAMETER = 2, STORED_CONSTANT = 3, STORED_PLACEHOLDER = 4 };
 
@@ -62,8 +64,9 @@ static lk_status add_nodes(lk_cntk_model *model)
     const lk_attr *top = model->file.top, *variables = lk_attr_get(top, "inputs"),
                   *functions = lk_attr_get(top, "primitive_functions");
     if (lk_attr_get(top, "Learners"))
-        return lk_fail(LK_ERR_DATA, "this is the state of CNTK's learners; the model is the file of "
-                                    "the same name without .ckp");
+        return lk_fail(LK_ERR_DATA,
+                       "this is the state of CNTK's learners; the model is the file of "
+                       "the same name without .ckp");
     if (!variables || !functions || !lk_get_text(top, "root"))
         return lk_fail(LK_ERR_DATA, "it is truncated, or is a CNTK dictionary that holds no model");
     LK_TRY(LK_NEW(model->nodes, lk_attr_count(variables) + lk_attr_count(functions)));
@@ -124,10 +127,13 @@ static lk_status refuse_hops(const lk_cntk_node *node)
                    node->uid, MAX_HOPS / 2);
 }
 
-static lk_status follow(const lk_cntk_model *model, lk_cntk_node *node, size_t output,
+static lk_status follow(lk_cntk_model *model, lk_cntk_node *node, size_t output,
                         lk_cntk_value **value)
 {
     for (int hops = 0; hops < MAX_HOPS; hops++) {
+        if (hops && ++model->hops > MAX_HOPS_IN_ALL)
+            return lk_fail(LK_ERR_DATA, "its operands pass through blocks more than %s times",
+                           lk_count_text(MAX_HOPS_IN_ALL).text);
         if (node->bound_to) {
             LK_TRY(find(model, node->bound_to, &node, &output));
         } else if (lk_cntk_is(node, LK_CNTK_COMBINE)) {
@@ -144,7 +150,7 @@ static lk_status follow(const lk_cntk_model *model, lk_cntk_node *node, size_t o
     return refuse_hops(node);
 }
 
-static lk_status resolve(const lk_cntk_model *model, const char *uid, lk_cntk_value **value)
+static lk_status resolve(lk_cntk_model *model, const char *uid, lk_cntk_value **value)
 {
     lk_cntk_node *node;
     size_t output;
@@ -152,7 +158,7 @@ static lk_status resolve(const lk_cntk_model *model, const char *uid, lk_cntk_va
     return follow(model, node, output, value);
 }
 
-static lk_status declare_shape(const lk_cntk_model *model, const lk_cntk_node *placeholder)
+static lk_status declare_shape(lk_cntk_model *model, const lk_cntk_node *placeholder)
 {
     lk_cntk_value *value;
     lk_shape shape = lk_cntk_shape(placeholder->entry, "shape");
@@ -166,7 +172,7 @@ static lk_status declare_shape(const lk_cntk_model *model, const lk_cntk_node *p
 }
 
 /* Inner blocks come first in the file. */
-static lk_status lend_name(const lk_cntk_model *model, lk_cntk_node *block)
+static lk_status lend_name(lk_cntk_model *model, lk_cntk_node *block)
 {
     for (size_t i = 0; i < lk_attr_count(lk_attr_get(block->entry, "inputs")); i++) {
         lk_cntk_node *node = node_of(model, uid_at(block->entry, "inputs", i));
@@ -189,12 +195,14 @@ static lk_status find_outputs(lk_cntk_model *model)
     size_t count = lk_cntk_is(root, LK_CNTK_COMBINE)
                        ? lk_attr_count(lk_attr_get(root->entry, "inputs"))
                        : lk_cntk_output_count(root);
+    if (!count || count > MAX_OUTPUTS)
+        return lk_fail(LK_ERR_DATA, "it has %zu outputs, and must have 1 to %d", count, MAX_OUTPUTS);
     for (size_t i = 0; i < count; i++) {
         lk_cntk_value *output;
         LK_TRY(follow(model, root, i, &output));
         LK_TRY(LK_PUSH(model->outputs, output));
     }
-    return count ? LK_OK : lk_fail(LK_ERR_DATA, "it has no output");
+    return LK_OK;
 }
 
 static lk_status use(lk_cntk_value *value, lk_cntk_values *pending)
@@ -204,8 +212,7 @@ static lk_status use(lk_cntk_value *value, lk_cntk_values *pending)
     return is_new && value->node->kind >= LK_CNTK_FUNCTION ? LK_PUSH(*pending, value) : LK_OK;
 }
 
-static lk_status link_operands(const lk_cntk_model *model, lk_cntk_node *node,
-                               lk_cntk_values *pending)
+static lk_status link_operands(lk_cntk_model *model, lk_cntk_node *node, lk_cntk_values *pending)
 {
     enum { RUNNING_MEAN = 3, RUNNING_COUNT = 5 };
     for (size_t i = 0; i < lk_attr_count(lk_attr_get(node->entry, "inputs")); i++) {
@@ -221,7 +228,7 @@ static lk_status link_operands(const lk_cntk_model *model, lk_cntk_node *node,
     return LK_OK;
 }
 
-static lk_status link_live_nodes(const lk_cntk_model *model)
+static lk_status link_live_nodes(lk_cntk_model *model)
 {
     lk_cntk_values pending = {0};
     lk_status status = LK_OK;

@@ -71,6 +71,7 @@ typedef struct lk_cntk_model {
     size_t count;
     lk_table by_uid;
     lk_cntk_values outputs;
+    int hops; /* past blocks and bindings, so far */
 } lk_cntk_model;
 
 lk_status lk_cntk_model_read(const char *bytes, size_t size, lk_cntk_model *model);

@@ -174,6 +174,7 @@ BAD_FILES = {
     "no memory can hold": model([given("x", (2**40, 2**40))], [function("y", "Tanh", "x")]),
     "nest more than 8 deep": nested_vectors(5000),
     "far more than its own size": cntk.dictionary({"a": cntk.Raw(cntk.field(11, b"\n\0" * 2**22))}),
+    "more than 64 entries": cntk.dictionary({str(key): 0 for key in range(65)}),
     "nest in a circle": model([X], [block("b", "b", {})]),
     "more than 128 deep": nested_blocks(300),
     "cycle that has no PastValue": model([X], [function("a", "Plus", "x", "a_Output_0")]),
