@@ -67,7 +67,8 @@ static lk_var new_input(const builder *b, const lk_cntk_node *node)
         return lk_poison(b->graph, status);
     }
     lk_var input = lk_op_apply(b->graph, &lk_op_input, node->label, attrs, NULL, 0);
-    status = lk_poisoned(input) ? LK_OK : lk_model_add_input(b->graph, (lk_model_port){.var = input});
+    status =
+        lk_poisoned(input) ? LK_OK : lk_model_add_input(b->graph, (lk_model_port){.var = input});
     return status == LK_OK ? input : lk_poison(b->graph, status);
 }
 
@@ -80,8 +81,8 @@ static lk_var new_stored(lk_graph *graph, const lk_cntk_node *node)
     if (node->kind == LK_CNTK_CONSTANT && !node->role && count == 1 && isfinite(first))
         return lk_cntk_reshaped(lk_constant(graph, first), array->shape);
     bool counts = node->role == LK_CNTK_COUNTER && count == 1;
-    bool learns = node->kind == LK_CNTK_PARAMETER && !node->role &&
-                  lk_get_int(node->entry, "needs_gradient");
+    bool learns =
+        node->kind == LK_CNTK_PARAMETER && !node->role && lk_get_int(node->entry, "needs_gradient");
     lk_dtype dtype = counts ? LK_FLOAT64 : graph->precision;
     lk_shape shape = counts                            ? (lk_shape){0}
                      : node->role == LK_CNTK_STATISTIC ? (lk_shape){1, {count}}
@@ -103,10 +104,10 @@ static lk_var new_stored(lk_graph *graph, const lk_cntk_node *node)
     return lk_cntk_reshaped(lk_cntk_real(parameter), array->shape);
 }
 
-static lk_status check_built(lk_var var)
+static lk_status check_built(const builder *b, lk_var var)
 {
     LK_TRY(lk_var_status(var));
-    if (var->graph->axes.count > MAX_AXES)
+    if (b->graph->axes.count > MAX_AXES)
         return lk_fail(LK_ERR_DATA, "more than %d dynamic axes are not supported", MAX_AXES);
     return LK_OK;
 }
@@ -114,7 +115,7 @@ static lk_status check_built(lk_var var)
 static lk_status build_variable(const builder *b, lk_cntk_node *node)
 {
     lk_var var = node->array ? new_stored(b->graph, node) : new_input(b, node);
-    lk_status status = check_built(node->outputs[0].var = var);
+    lk_status status = check_built(b, node->outputs[0].var = var);
     return status == LK_OK ? LK_OK : lk_fail_context(status, "the variable '%s'", node->label);
 }
 
@@ -159,9 +160,9 @@ static lk_status build_function(builder *b, lk_cntk_node *node, lk_var loop)
             continue;
         LK_TRY(gather_operands(b, node, loop));
         size_t first_made = b->graph->nodes.count;
-        lk_var var = lk_cntk_translate(&(lk_cntk_call){b->graph, node, node->attrs,
-                                                       b->operands.items, b->operands.count, k, loop});
-        LK_TRY(check_built(var = k ? var : labelled(var, node, first_made)));
+        lk_var var = lk_cntk_translate(&(lk_cntk_call){
+            b->graph, node, node->attrs, b->operands.items, b->operands.count, k, loop});
+        LK_TRY(check_built(b, var = k ? var : labelled(var, node, first_made)));
         if (output->var)
             LK_TRY(lk_replace_placeholder(output->var, var));
         output->var = var;
@@ -190,9 +191,8 @@ static lk_status build_component(builder *b, size_t start, size_t end)
     lk_var loop = end - start > 1 ? entering_sequence(b, start, end) : NULL;
     for (size_t place = start; place < end; place++) {
         lk_cntk_node *node = &b->model.nodes[b->loops.order[place]];
-        lk_status status = node->is_live && node->kind == LK_CNTK_FUNCTION
-                               ? build_function(b, node, loop)
-                               : LK_OK;
+        lk_status status =
+            node->is_live && node->kind == LK_CNTK_FUNCTION ? build_function(b, node, loop) : LK_OK;
         if (status != LK_OK)
             return lk_fail_context(status, "'%s' (%s)", node->label, lk_cntk_op_name(node));
     }

@@ -8,6 +8,7 @@ import pytest
 import cntk_files as cntk
 import jobs
 from cntk_files import SEQUENCE, block, function, given, model, parameter
+from exported import assert_agree, export
 from program import ROOT, SHARED, evaluate, lockstep, predict, train
 
 PUBLISHED = SHARED / "data" / "cntk-models"
@@ -65,6 +66,12 @@ def retraining(folder, name, inputs, sources, **changes):
     return jobs.save(folder, job | changes)
 
 
+def check_export(run, inputs):
+    (want,) = predict(run.folder, run.folder / "predicted", inputs)
+    (got,) = export(run.folder, run.folder / "model.onnx").run(None, inputs)
+    assert_agree(got, want)
+
+
 @needs_published
 def test_iris_retrains(tmp_path):
     job = retraining(
@@ -80,7 +87,9 @@ def test_iris_retrains(tmp_path):
         training={"minibatch": 26, "epochs": 30},
     )
     assert evaluate(job, PUBLISHED / "iris_dense.model")["metric"] == pytest.approx(22 / 130)
-    assert train(job, tmp_path / "run").summary["test"]["metric"] <= 6 / 130
+    run = train(job, tmp_path / "run")
+    assert run.summary["test"]["metric"] <= 6 / 130
+    check_export(run, {"NumFeatures": read_iris("iris_valid.ctf")[0]})
 
 
 @needs_published
@@ -104,6 +113,7 @@ def test_the_lstm_retrains_alike_on_any_ranks(tmp_path):
     run = train(job, tmp_path / "run")
     assert run.summary["test"]["loss"] < 0.1 * run.metrics[0]["loss"]
     assert train(job, tmp_path / "two", ranks=2).digest == run.digest
+    check_export(run, arrays)
 
 
 X, WEIGHT = given("x", (2,)), np.float32([[1, 2, 3], [4, 5, 6]])

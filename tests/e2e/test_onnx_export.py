@@ -11,30 +11,18 @@ from pathlib import Path
 import numpy as np
 import onnx.helper
 import onnx.numpy_helper
-import onnxruntime
 import pytest
 
 import jobs
+from exported import assert_agree, export
 from program import SHARED, evaluate, lockstep, predict, train
 
 STEPS = None if os.environ.get("LOCKSTEP_FULL_TRAINING") else 3
 MOST = None if STEPS is None else 64  # of the test data's sequences
 
 
-def export(model, path, *options):
-    lockstep("convert", model, path, *options).expect(0)
-    onnx.checker.check_model(str(path), full_check=True)
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(str(path), settings)
-
-
 def ops_of(path):
     return {node.op_type for node in onnx.load(str(path)).graph.node}
-
-
-def assert_agree(got, want):
-    np.testing.assert_allclose(got, want, 0, 1e-5 * np.abs(want).max())
 
 
 def trained(name, folder):
