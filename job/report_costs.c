@@ -65,7 +65,8 @@ static void put_rank(FILE *out, size_t number, const lk_attr *rank)
 
 static void put_ranks(FILE *out, const lk_attr *ranks, size_t first, size_t end)
 {
-    fputs("<table><thead><tr><th>Rank</th><th>Host</th><th>Phases</th><th class='n'>Time</th>"
+    fputs("<table><thead><tr><th>Rank</th><th>Host</th><th class='wide'>Phases</th><th "
+          "class='n'>Time</th>"
           "<th class='n'>Sent</th><th class='n'>Peak memory</th></tr></thead><tbody>",
           out);
     for (size_t i = first; i < end; i++)

@@ -9,8 +9,11 @@
 enum { WIDTH = 540, HEIGHT = 250, LEFT = 54, RIGHT = 520, TOP = 10, BOTTOM = 224 };
 enum { MOST_TICKS = 16, MOST_DOTS = 40, PROBES = 40 };
 
-/* A loss that falls by more than this factor gets a logarithmic axis. */
+/* Values that differ by more than this factor get a logarithmic axis. */
 static const double WIDEST_LINEAR = 30;
+
+/* A loss that grows to more than so many times its start would flatten all the other curves. */
+static const double MOST_GROWTH = 10;
 
 typedef struct axis {
     bool is_logarithmic;
@@ -24,6 +27,7 @@ typedef struct chart {
     const lk_page *page;
     const char *title;
     axis x, y;
+    bool is_cut_off;
 } chart;
 
 static double place_on(const axis *on, double value)
@@ -59,9 +63,9 @@ static void tick_logarithmically(axis *on)
     }
 }
 
-static axis value_axis(double low, double high, bool is_loss)
+static axis value_axis(double low, double high, bool is_logarithmic)
 {
-    axis y = {is_loss && low > 0 && high > WIDEST_LINEAR * low, .from = BOTTOM, .to = TOP};
+    axis y = {is_logarithmic, .from = BOTTOM, .to = TOP};
     if (y.is_logarithmic) {
         y.low = log10(low) - 0.1;
         y.high = log10(high) + 0.1;
@@ -80,21 +84,55 @@ static axis value_axis(double low, double high, bool is_loss)
     return y;
 }
 
+typedef struct extent {
+    double low, high;
+    double lowest_peak; /* of any one run */
+} extent;
+
+static extent extent_of(const chart *c)
+{
+    extent all = {INFINITY, -INFINITY, INFINITY};
+    for (size_t run = 0; run < c->page->count; run++) {
+        const lk_curve *curve = lk_run_curve(&c->page->runs[run], c->title);
+        if (!curve)
+            continue;
+        double peak = -INFINITY;
+        for (size_t i = 0; i < curve->count; i++) {
+            all.low = fmin(all.low, curve->points[i].mean);
+            peak = fmax(peak, curve->points[i].mean);
+        }
+        all = (extent){all.low, fmax(all.high, peak), fmin(all.lowest_peak, peak)};
+    }
+    return all;
+}
+
+static void lay_out_losses(chart *c, extent all)
+{
+    double limit = 0;
+    for (size_t run = 0; run < c->page->count; run++) /* its first curve is the training loss */
+        limit = fmax(limit, MOST_GROWTH * c->page->runs[run].curves.items->first_value);
+    c->is_cut_off = limit > fmax(all.low, 0) && all.high > limit;
+    double high = c->is_cut_off ? limit : all.high;
+    c->y =
+        value_axis(all.low, high, all.low > 0 && (c->is_cut_off || high > WIDEST_LINEAR * all.low));
+}
+
+/* A schedule reads best on a linear axis, unless that would flatten another run's. */
+static void lay_out_others(chart *c, extent all)
+{
+    bool is_wide =
+        all.low >= 0 && all.lowest_peak > 1e-300 && all.high > WIDEST_LINEAR * all.lowest_peak;
+    c->y = value_axis(is_wide ? fmax(all.low, all.lowest_peak / 100) : all.low, all.high, is_wide);
+}
+
 /* All charts have the same steps, so that they line up. */
 static void lay_out(chart *c, bool is_loss)
 {
-    double low = INFINITY, high = -INFINITY;
     c->x = (axis){.high = 1, .from = LEFT, .to = RIGHT};
-    for (size_t run = 0; run < c->page->count; run++) {
-        const lk_curve *curve = lk_run_curve(&c->page->runs[run], c->title);
+    for (size_t run = 0; run < c->page->count; run++)
         c->x.high = fmax(c->x.high, (double)c->page->runs[run].steps);
-        for (size_t i = 0; curve && i < curve->count; i++) {
-            low = fmin(low, curve->points[i].mean);
-            high = fmax(high, curve->points[i].mean);
-        }
-    }
     tick_linearly(&c->x, round_spacing(fmax(c->x.high / 7, 1)));
-    c->y = value_axis(low, high, is_loss);
+    (is_loss ? lay_out_losses : lay_out_others)(c, extent_of(c));
 }
 
 static void draw_axes(const chart *c)
@@ -189,8 +227,9 @@ static void add_chart(const lk_page *page, const lk_curve *first)
     lay_out(&c, strcmp(first->key, "loss") == 0);
     fputs("\n<figure class='card'><h3>", page->out);
     lk_html_text(page->out, c.title);
-    fprintf(page->out, "%s</h3><svg viewBox='0 0 %d %d' role='img' aria-label='",
-            c.y.is_logarithmic ? " <small>(logarithmic)</small>" : "", WIDTH, HEIGHT);
+    fprintf(page->out, "%s%s</h3><svg viewBox='0 0 %d %d' role='img' aria-label='",
+            c.y.is_logarithmic ? " <small>(logarithmic)</small>" : "",
+            c.is_cut_off ? " <small>(cut off at the top)</small>" : "", WIDTH, HEIGHT);
     lk_html_text(page->out, c.title);
     fputs("'>", page->out);
     draw_axes(&c);
@@ -212,7 +251,8 @@ static bool is_first_of_its_title(const lk_page *page, size_t run, const lk_curv
 void lk_page_add_curves(const lk_page *page)
 {
     fputs("\n<h2>Curves</h2><p>Where steps are too many to draw, a line is their mean and a band "
-          "their range. Point at a chart for its values.</p><p class='legend'>",
+          "their range. Point at a chart for its values, or at a name to single out a run: equal "
+          "runs hide each other.</p><p class='legend'>",
           page->out);
     for (size_t run = 0; run < page->count; run++)
         lk_html_run(page->out, run, page->runs[run].name);

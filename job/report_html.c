@@ -4,7 +4,6 @@
 
 #include <string.h>
 
-/* Of runs, and of phases. */
 static const char *const colours[] = {"#2f6fdb", "#e8710a", "#1a9e6e", "#d6336c", "#8957e5",
                                       "#0aa2c0", "#b08800", "#a0522d", "#5c940d", "#6b7785"};
 
@@ -35,7 +34,9 @@ static const char style[] =
     ".key{display:inline-block;width:max-content;max-width:19em;padding-left:16px;"
     "overflow-wrap:anywhere;color:var(--ink)}.key::before{content:'';display:inline-block;"
     "width:10px;height:10px;margin:0 6px 0 -16px;border-radius:3px;background:var(--c)}"
-    ".legend .key{margin-right:16px}\n"
+    ".legend .key{margin-right:16px}.legend .key,h3 .key{max-width:100%}\n"
+    ".times table{table-layout:fixed;min-width:720px}.times td{overflow-wrap:anywhere}"
+    ".times th:first-child{width:5em}"
     ".bar{display:flex;height:16px;gap:1px}.bar span{background:var(--c);border-radius:2px}\n"
     "svg{display:block;width:100%}svg text{fill:var(--dim);font-size:11.5px}"
     "svg line{stroke:var(--line)}.mean{fill:none;stroke:var(--c);stroke-width:1.6;"
@@ -84,8 +85,11 @@ void lk_html_begin(FILE *page, const char *title)
     lk_html_element(page, "title", title);
     fprintf(page, "\n<style>\n%s", style);
     for (size_t i = 0; i < LK_COUNT(colours); i++)
-        fprintf(page, ".r%zu{--c:%s}", i, colours[i]);
-    fputs("\n</style></head><body>\n", page);
+        fprintf(page,
+                ".r%zu{--c:%s}.legend:has(.r%zu:hover)+.charts "
+                ":is(.mean,.band,circle):not(.r%zu){opacity:.06}\n",
+                i, colours[i], i, i);
+    fputs("</style></head><body>\n", page);
     lk_html_element(page, "h1", title);
 }
 

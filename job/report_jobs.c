@@ -1,5 +1,4 @@
 /* What differs between runs, key by key. */
-#include "base/json.h"
 #include "job/report_parts.h"
 
 #include <string.h>
@@ -35,15 +34,24 @@ static bool differs(const comparison *c, const lk_attr *const values[], size_t r
     return takes_part(c, run) && lk_attr_differs(first_of(c, values), values[run], &where);
 }
 
-/* A scalar keeps its spelling. */
-static lk_status put_value(FILE *out, const char *cell, const lk_attr *value)
+/* Whole, unlike in a message: the difference may lie anywhere in it. */
+static void put_value(FILE *out, const lk_attr *value)
 {
-    lk_bytes json = {0};
-    lk_status status = value->text ? LK_OK : lk_json_write(value, false, &json);
-    if (status == LK_OK)
-        lk_html_element(out, cell, value->text ? value->text : json.items);
-    free(json.items);
-    return status;
+    bool is_map = value->kind == LK_ATTR_MAP;
+    if (!is_map && value->kind != LK_ATTR_LIST) {
+        lk_html_text(out, value->text ? value->text : lk_attr_phrase(value).text);
+        return;
+    }
+    fputc(is_map ? '{' : '[', out);
+    for (size_t i = 0; i < value->children.count; i++) {
+        fputs(i ? ", " : "", out);
+        if (is_map) {
+            lk_html_text(out, value->children.items[i]->key);
+            fputs(": ", out);
+        }
+        put_value(out, value->children.items[i]);
+    }
+    fputc(is_map ? '}' : ']', out);
 }
 
 static void begin_table(const comparison *c)
@@ -59,7 +67,7 @@ static void begin_table(const comparison *c)
     fputs("</tr></thead><tbody>", out);
 }
 
-static lk_status put_row(comparison *c, const lk_attr *const values[])
+static void put_row(comparison *c, const lk_attr *const values[])
 {
     FILE *out = c->page->out;
     if (!c->rows++)
@@ -67,14 +75,14 @@ static lk_status put_row(comparison *c, const lk_attr *const values[])
     fputs("\n<tr>", out);
     lk_html_element(out, "th", c->key.items);
     for (size_t run = 0; run < c->page->count; run++) {
-        const char *cell = differs(c, values, run) ? "td class='other'" : "td";
+        fputs(differs(c, values, run) ? "<td class='other'>" : "<td>", out);
         if (values[run])
-            LK_TRY(put_value(out, cell, values[run]));
+            put_value(out, values[run]);
         else
-            lk_html_element(out, cell, "–");
+            fputs("–", out);
+        fputs("</td>", out);
     }
     fputs("</tr>", out);
-    return LK_OK;
 }
 
 /* A mapping, or a list of them. A list of numbers, such as a shape, reads best whole. */
@@ -137,9 +145,11 @@ static lk_status compare(comparison *c, const lk_attr *const values[])
         if (by_parts && takes_part(c, run))
             by_parts = values[run] && has_parts(values[run]) && values[run]->kind == first->kind;
     }
-    if (!any_differs)
-        return LK_OK;
-    return by_parts ? compare_parts(c, values) : put_row(c, values);
+    if (any_differs && by_parts)
+        return compare_parts(c, values);
+    if (any_differs)
+        put_row(c, values);
+    return LK_OK;
 }
 
 static lk_status compare_runs(comparison *c)

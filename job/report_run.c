@@ -39,6 +39,7 @@ static void extend(lk_curve *curve, double step, double value)
         for (size_t i = 0; i < curve->count; i++)
             points[i] = merged(points[2 * i], points[2 * i + 1]);
     }
+    curve->first_value = curve->count ? curve->first_value : value;
     points[curve->count++] = point;
 }
 
@@ -105,8 +106,9 @@ static lk_status read_metrics(lk_run_record *run, const char *path)
     for (ssize_t length; status == LK_OK && (length = getline(&text, &capacity, file)) > 0 &&
                          text[length - 1] == '\n';
          number++) {
-        lk_attr *line;
-        if ((status = lk_json_parse(text, (size_t)length, &line)) == LK_OK)
+        lk_attr *line = NULL;
+        if (strspn(text, " \t\r\n") < (size_t)length &&
+            (status = lk_json_parse(text, (size_t)length, &line)) == LK_OK)
             status = take_line(run, line);
         lk_attr_free(line);
     }

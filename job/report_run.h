@@ -9,7 +9,7 @@ typedef struct lk_curve_point {
     double count, step, mean, low, high;
 } lk_curve_point;
 
-enum { LK_CURVE_POINTS = 400 };
+enum { LK_CURVE_POINTS = 200 };
 
 /* Whenever it is full, its points merge in pairs. So a run of any length takes the same room. */
 typedef struct lk_curve {
@@ -17,7 +17,7 @@ typedef struct lk_curve {
     size_t index;    /* in that entry's list */
     bool of_validation;
     lk_phrase title;
-    double steps_per_point;
+    double steps_per_point, first_value;
     size_t count;
     lk_curve_point points[LK_CURVE_POINTS];
 } lk_curve;

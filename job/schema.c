@@ -12,6 +12,9 @@
 
 #include <stdio.h>
 
+static const char DURATION[] =
+    "{type: number, exclusiveMinimum: 0}, {type: string, pattern: '^[0-9.eE+-]+ ?(ms|s|m|min|h|d)$'}";
+
 /* Null takes a key away, so it stands beside these wherever the key is optional. */
 static const char *const scalars[] = {
     [LK_OPTION_BOOL] =
@@ -25,8 +28,7 @@ static const char *const scalars[] = {
     [LK_OPTION_POSITIVE] = "{type: number, exclusiveMinimum: 0}",
     [LK_OPTION_FRACTION] = "{type: number, minimum: 0, exclusiveMaximum: 1}",
     [LK_OPTION_SHARE] = "{type: number, minimum: 0, maximum: 1}",
-    [LK_OPTION_DURATION] = "{type: number, exclusiveMinimum: 0}, {type: string, pattern: "
-                           "'^[0-9.eE+-]+ ?(ms|s|m|min|h|d)$'}",
+    [LK_OPTION_DURATION] = DURATION,
     [LK_OPTION_TEXT] = "{type: [string, number, boolean]}",
     [LK_OPTION_WORD] = NULL,
     [LK_OPTION_MAP] = "{type: object}",

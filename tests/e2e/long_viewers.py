@@ -90,8 +90,8 @@ def test_chromium_shows_the_report(tmp_path):
     assert page.all("title")[0].text == "Lockstep report"
 
     pixels = np.asarray(Image.open(tmp_path / "page.png").convert("RGB"), int)
-    second_run, communication = (0xE8, 0x71, 0x0A), (0xD9, 0x60, 0x4C)
-    for colour, least_rows in [(second_run, 200), (communication, 32)]:
+    second_run, computing = (0xE8, 0x71, 0x0A), (0x3D, 0x6A, 0x8A)
+    for colour, least_rows in [(second_run, 200), (computing, 32)]:
         assert (np.abs(pixels - colour).sum(axis=2) < 12).any(axis=1).sum() >= least_rows
 
 

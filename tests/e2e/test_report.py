@@ -111,10 +111,19 @@ def test_a_long_run_is_drawn_as_means_and_ranges(runs, tmp_path):
     folder = with_metrics(runs[0], tmp_path / "long", trend(steps) * (1 + 0.1 * (-1.0) ** steps))
     page = report(tmp_path, folder)
     ((at, means),) = drawn(page, "Training loss (logarithmic)")
-    assert len(at) == 400
+    assert len(at) == 200
     np.testing.assert_allclose(means, trend(at), rtol=0.01)
     ((at, edges),) = drawn(page, "Training loss", "polygon")
-    np.testing.assert_allclose(edges / trend(at), [1.1] * 400 + [0.9] * 400, rtol=0.02)
+    extremes = [1.1 * trend(-30.5)] * 200 + [0.9 * trend(30.5)] * 200  # of 64 steps
+    np.testing.assert_allclose(edges / trend(at), extremes, rtol=0.01)
+
+
+def test_a_run_that_diverges_does_not_flatten_the_others(runs, tmp_path):
+    wild = with_metrics(runs[0], tmp_path / "wild", [2, 1e3, 1e30, None])
+    page = report(tmp_path, runs[0].folder, wild)
+    (_, calm), (_, cut) = drawn(page, "Training loss (logarithmic) (cut off at the top)")
+    np.testing.assert_allclose(calm, [line["loss"] for line in runs[0].metrics], rtol=0.005)
+    assert 20 <= cut[1] == cut[2] < 30
 
 
 @pytest.mark.parametrize(

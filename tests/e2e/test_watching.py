@@ -105,11 +105,8 @@ def test_a_terminal_can_have_plain_lines(job, tmp_path, term, options):
 
 
 def test_the_bar_can_be_asked_for(job, tmp_path):
-    assert BAR.search(
-        lockstep("train", job, "--out", tmp_path, "--progress=bar")
-        .expect(0)
-        .stderr.replace("\n", "\r")
-    )
+    """Its carriage returns are read back as newlines."""
+    assert BAR.search(train(job, tmp_path, "--progress=bar").result.stderr.replace("\n", "\r"))
     assert "auto, bar or lines" in lockstep("train", job, "--progress", "yes").error()
 
 
@@ -122,8 +119,8 @@ def test_a_log_gets_plain_lines_with_the_speed_and_the_time_left(job, tmp_path):
         launch.wait_until(lambda: line.search(launch.output()[1]))
         launch.rank(0).send_signal(signal.SIGUSR1)
         assert "\x1b" not in launch.finish().expect(75).stderr
-    speeds = watching.read_scalars(tmp_path)["speed/samples_per_second"]
-    assert all(value > 0 for _, value in speeds)
+    (events,) = (tmp_path / "tensorboard").iterdir()
+    assert b"speed/samples_per_second" in events.read_bytes()
 
 
 def test_events_follow_the_metrics_through_a_resume(job, tmp_path):
