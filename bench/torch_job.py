@@ -78,7 +78,7 @@ class LearnedPositions(nn.Module):
         self.weight = nn.Parameter(torch.randn(steps, x.shape[1]).div(50))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.weight[: len(x), None]
+        return torch.add(x, self.weight[: len(x), None])
 
 
 class CausalBlock(nn.TransformerEncoderLayer):

@@ -75,7 +75,7 @@ static lk_attr *find_line(lk_past *past, int64_t step)
             return line;
         lk_attr_free(line);
         if (own > step) {
-            fseek(past->metrics, -length, SEEK_CUR);
+            (void)fseek(past->metrics, -length, SEEK_CUR);
             break;
         }
     }
@@ -186,7 +186,7 @@ static lk_status compare_tensors(const lk_tensor_file *stored, const lk_tensor_f
     lk_status status = lk_safetensors_parse(&repeated);
     size_t count = stored->tensors.count;
     for (size_t i = 0; status == LK_OK && i < 2 * count; i++) { /* the parameters first */
-        const lk_tensor *was = &stored->tensors.items[i % count];
+        const lk_tensor *was = &stored->tensors.items[i < count ? i : i - count];
         if ((strstr(was->name, "model/") != NULL) != (i < count))
             continue;
         const lk_tensor *now = find(&repeated, prefix, was->name);
