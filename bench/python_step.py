@@ -10,6 +10,7 @@ import ctypes
 import statistics
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,11 +22,21 @@ from lockstep._library import PACKAGE, check, pointers
 JOB = Path(__file__).parent / "jobs" / "bench-mlp.yaml"
 STEPS, ROUNDS_A_JOB = 8, 5
 
+Seconds = dict[str, list[float]]
+
 
 def build(graph: lk.Graph, layer: dict[str, object], before: list[lk.Var]) -> lk.Var:
     names = layer.pop("in", [])
     inputs = [graph[name] for name in (names if isinstance(names, list) else [str(names)])]
     return lk.apply(str(layer.pop("op")), *(inputs or before), **layer)
+
+
+def show(title: str, seconds: Seconds) -> None:
+    print(f"{title} of a step on rank 0 of {lk.world().size}: the median, the least and the most")
+    for name, each in seconds.items():
+        median, spread = statistics.median(each), f"{1e3 * min(each):.2f} to {1e3 * max(each):.2f}"
+        ratio = statistics.median(seconds["Python"]) / median
+        print(f"  {name:6} {1e3 * median:6.2f} ms ({spread}); Python takes {ratio:.3f} of it")
 
 
 def main() -> None:
@@ -57,22 +68,19 @@ def main() -> None:
         "Python": from_python,
     }
     from_python()
-    seconds: dict[str, list[float]] = {"C": [], "Python": [], "job": []}
+    elapsed: Seconds = defaultdict(list)
+    used: Seconds = defaultdict(list)
     for number in range(1, rounds + 1):
         for name in sorted(sides, reverse=number % 2 == 0):
-            start = time.perf_counter()
+            start, used_before = time.perf_counter(), time.process_time()
             sides[name]()
-            seconds[name].append((time.perf_counter() - start) / STEPS)
+            elapsed[name].append((time.perf_counter() - start) / STEPS)
+            used[name].append((time.process_time() - used_before) / STEPS)
         if number % ROUNDS_A_JOB == 0:
-            seconds["job"].append(size / whole.run()["samples_per_second"])
-
+            elapsed["job"].append(size / whole.run()["samples_per_second"])
     if lk.world().rank == 0:
-        print(f"A step on {lk.world().size} ranks: the median, the least and the most")
-        medians = {name: statistics.median(each) for name, each in seconds.items() if each}
-        for name, median in medians.items():
-            spread = f"{1e3 * min(seconds[name]):.2f} to {1e3 * max(seconds[name]):.2f}"
-            ratio = medians["Python"] / median
-            print(f"{name:6} {1e3 * median:6.2f} ms ({spread}); Python takes {ratio:.3f} of it")
+        show("Elapsed time", elapsed)
+        show("Processor time", used)
 
 
 if __name__ == "__main__":
