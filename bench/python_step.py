@@ -3,7 +3,8 @@
 Usage: PYTHONPATH=build/python [mpirun ...] .venv/bin/python bench/python_step.py [ROUNDS]
 
 Python slices NumPy arrays for each step. C loops over values that were made before. The two take
-turns on one trainer, and the job, which runs whole, takes its turn after every fifth round.
+turns on one trainer, and the job, which runs whole, takes its turn after every fifth round. A
+ratio is the median over turns that were next to each other.
 """
 
 import ctypes
@@ -35,7 +36,9 @@ def show(title: str, seconds: Seconds) -> None:
     print(f"{title} of a step on rank 0 of {lk.world().size}: the median, the least and the most")
     for name, each in seconds.items():
         median, spread = statistics.median(each), f"{1e3 * min(each):.2f} to {1e3 * max(each):.2f}"
-        ratio = statistics.median(seconds["Python"]) / median
+        every = len(seconds["Python"]) // len(each)
+        pairs = zip(seconds["Python"][every - 1 :: every], each, strict=False)
+        ratio = statistics.median(ours / theirs for ours, theirs in pairs)
         print(f"  {name:6} {1e3 * median:6.2f} ms ({spread}); Python takes {ratio:.3f} of it")
 
 

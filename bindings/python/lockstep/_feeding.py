@@ -13,8 +13,9 @@ Feed = Mapping[Var, Any] | Mapping[str, Any] | Mapping[Var | str, Any]
 
 
 def from_samples(var: Var, samples: Array, *, copy: bool = False) -> Value:
-    if samples.ndim == 1 and samples.dtype.kind in "iu" and var._classes:
-        return Value.one_hot(samples, var._classes)
+    _, _, classes = var._feeding
+    if classes and samples.ndim == 1 and samples.dtype.kind in "iu":
+        return Value.one_hot(samples, classes)
     if samples.dtype not in TYPE_CODES:
         samples = samples.astype(numpy_type(var.dtype))
     return Value(samples, copy=copy)
@@ -26,8 +27,9 @@ def as_value(var: Var, data: Any) -> Value:
     if hasattr(data, "tocsr"):
         rows = data.tocsr()
         return Value.sparse(rows.indptr, rows.indices, rows.data, rows.shape[1])
-    if not var.is_sequence:
-        return from_samples(var, as_array(data) if var.is_batched else as_array(data)[None])
+    is_batched, is_sequence, _ = var._feeding
+    if not is_sequence:
+        return from_samples(var, as_array(data) if is_batched else as_array(data)[None])
     if isinstance(data, list | tuple) and data:
         sequences = list(map(as_array, data))
         steps = np.concatenate(sequences)
@@ -39,10 +41,15 @@ def as_value(var: Var, data: Any) -> Value:
     return from_samples(var, array.reshape(batch * time, *shape)).set_sequences([time] * batch)
 
 
-def as_values(graph: Graph, feed: Feed) -> tuple[list[Var], list[Value]]:
-    inputs = variables([graph[key] if isinstance(key, str) else key for key in feed])
+def inputs_of(graph: Graph, keys: tuple[Var | str, ...]) -> list[Var]:
+    inputs = variables([graph[key] if isinstance(key, str) else key for key in keys])
     if len(set(inputs)) < len(inputs):
         raise ArgumentError("an input is given both by its name and as a variable")
+    return inputs
+
+
+def as_values(graph: Graph, feed: Feed) -> tuple[list[Var], list[Value]]:
+    inputs = inputs_of(graph, tuple(feed))
     return inputs, list(map(as_value, inputs, feed.values()))
 
 

@@ -165,8 +165,9 @@ class Var:
         return dict(json.loads(self._text(lib.lk_var_attributes) or "{}"))
 
     @cached_property
-    def _classes(self) -> int | None:
-        return self.attributes.get("classes")
+    def _feeding(self) -> tuple[bool, bool, int | None]:
+        """What every step asks of an input: is_batched, is_sequence, and its classes."""
+        return self.is_batched, self.is_sequence, self.attributes.get("classes")
 
     def set(self, **options: Any) -> None:
         """Changes the `rate` or the `seed` of a random op, for later executors and trainers."""

@@ -9,6 +9,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -157,11 +158,18 @@ class Handle:
         create(*arguments, ctypes.byref(out))
         self._pointer = out.value or 0
         self._borrowed: list[object] = []
-        self._borrowers: weakref.WeakSet[Handle] = weakref.WeakSet()
-        self._callbacks: list[object] = []  # apart, since they may refer to this handle
         self._finalizer = weakref.finalize(self, _destroy, destroy, self._pointer, self._borrowed)
         self._finalizer.atexit = False
         return self
+
+    @cached_property
+    def _borrowers(self) -> "weakref.WeakSet[Handle]":
+        return weakref.WeakSet()
+
+    @cached_property
+    def _callbacks(self) -> list[object]:
+        """Apart from what it borrows, since they may refer to this handle."""
+        return []
 
     def _borrow(self, *lenders: object) -> Self:
         self._borrowed += lenders

@@ -11,7 +11,7 @@ from lockstep._value import TYPE_NAMES, Array, array_at
 KINDS = {0: "step", 1: "epoch", 2: "validation", 3: "test"}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Report:
     """Scores, which are the same on every rank. A mean over no samples is NaN."""
 

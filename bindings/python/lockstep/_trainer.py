@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from lockstep._comm import Comm, world
-from lockstep._feeding import Feed, as_values
+from lockstep._feeding import Feed, as_value, inputs_of
 from lockstep._graph import Var, variables
 from lockstep._library import Handle, Pathlike, encoded, lib, options_text, pointers
 from lockstep._reports import Report, Update, as_report, rule_callback
@@ -40,14 +40,19 @@ class _Stepper(Handle):
         self._open(destroy, create, comm.pointer, *scored, options_text(options))
         self._borrow(comm, loss.graph)
         self._graph = loss.graph
+        self._keys: tuple[Var | str, ...] | None = None
+        self._report = ctypes.POINTER(lk_report)()
+        self._out = ctypes.byref(self._report)
 
     def step(self, feed: Feed) -> Report:
         """Takes one minibatch, by input or by an input's name."""
-        inputs, values = as_values(self._graph, feed)
-        report = ctypes.POINTER(lk_report)()
-        minibatch = pointers(inputs), pointers(values), len(inputs)
-        self._step(self.pointer, *minibatch, ctypes.byref(report))
-        return as_report(report.contents)
+        # A step empties the processor's caches, so every line of Python here runs slowly.
+        if (keys := tuple(feed)) != self._keys:
+            inputs = inputs_of(self._graph, keys)
+            self._keys, self._inputs, self._addresses = keys, inputs, pointers(inputs)
+        values = list(map(as_value, self._inputs, feed.values()))
+        self._step(self.pointer, self._addresses, pointers(values), len(values), self._out)
+        return as_report(self._report.contents)
 
 
 class Trainer(_Stepper):

@@ -1,6 +1,7 @@
 """Values, from and to arrays."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -25,6 +26,10 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 def as_array(data: object, dtype: DTypeLike | None = None) -> Array:
     """It shares the memory of an array or a DLPack tensor that is contiguous, and of that type."""
+    if type(data) is np.ndarray and dtype is None and data.dtype in TYPE_CODES:
+        flags = data.flags
+        if flags.c_contiguous and flags.aligned:
+            return data
     if not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__"):
         data = np.from_dlpack(data)  # type: ignore[arg-type,unused-ignore]
     array = np.asarray(data)
@@ -35,7 +40,7 @@ def as_array(data: object, dtype: DTypeLike | None = None) -> Array:
 
 def as_indices(data: object, dtype: DTypeLike) -> Array:
     array = as_array(data)
-    indices = as_array(array, dtype)
+    indices = array if array.dtype == dtype else as_array(array, dtype)
     if array.ndim != 1 or not (indices is array or np.array_equal(indices, array)):
         raise ShapeError(f"expected a vector of whole numbers that fit {np.dtype(dtype)}")
     return indices
@@ -45,6 +50,11 @@ def type_code(array: Array) -> int:
     if array.dtype not in TYPE_CODES:
         raise ShapeError(f"a value is one of {', '.join(map(str, TYPE_CODES))}, not {array.dtype}")
     return TYPE_CODES[array.dtype]
+
+
+@functools.lru_cache
+def _shape_argument(sizes: tuple[int, ...]) -> object:
+    return ctypes.byref(lk_shape.of(sizes))
 
 
 def array_at(address: int, dtype: str, shape: Sequence[int]) -> Array:
@@ -80,7 +90,7 @@ class Value(Handle):
         array = as_array(samples)
         if not array.ndim:
             raise ShapeError("a value needs an array whose first axis is that of the samples")
-        shape = ctypes.byref(lk_shape.of(array.shape[1:]))
+        shape = _shape_argument(array.shape[1:])
         create = lib.lk_value_from_array if copy else lib.lk_value_view
         self._open(
             lib.lk_value_destroy, create, type_code(array), shape, array.ctypes.data, len(array)
