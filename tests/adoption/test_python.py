@@ -352,9 +352,10 @@ def test_ctrl_c_stops_a_job_with_a_checkpoint(tmp_path):
     job = lk.Job(JOB, {"training.epochs": 10**6}, log=None)
 
     def interrupt():
-        while not ended.wait(0.01) and not (tmp_path / "metrics.jsonl").exists():
-            pass
-        os.kill(os.getpid(), signal.SIGINT)
+        while not ended.wait(0.01):
+            if any(path.stat().st_size for path in tmp_path.glob("metrics.jsonl")):
+                os.kill(os.getpid(), signal.SIGINT)
+                return
 
     ended = threading.Event()
     outer = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may ignore it
