@@ -160,7 +160,7 @@ static lk_status find_range(const lk_source *source, const char *text, range *r)
 
 static lk_status resolve(const lk_source *source, const lk_attr *selector, range *r)
 {
-    if (selector->kind != LK_ATTR_INT)
+    if (selector->kind != LK_ATTR_INT && selector->text)
         return find_range(source, selector->text, r);
     *r = (range){selector->integer, selector->integer};
     return find_number(source, selector->integer, &r->first);
@@ -184,16 +184,19 @@ lk_status lk_sheet_select(const lk_source *source, const lk_attr *option, bool i
                           const lk_attr *chosen[])
 {
     const lk_sheet *sheet = source->state;
-    bool is_map = option && option->kind == LK_ATTR_MAP;
     for (size_t i = 0; i < sheet->uses.count; i++)
         chosen[i] = NULL;
+    if (!option)
+        return LK_OK;
+    bool is_map = option->kind == LK_ATTR_MAP;
     for (size_t k = 0; k < (is_map ? option->children.count : lk_attr_count(option)); k++) {
         const lk_attr *entry = is_map ? option->children.items[k] : lk_attr_item(option, k);
         const char *name = is_map ? entry->key : entry->text;
         if (name && select_input(source, name, entry, chosen))
             continue;
-        range r;
-        lk_status status = is_map ? find_range(source, name, &r) : resolve(source, entry, &r);
+        range r = {0};
+        lk_status status =
+            is_map && name ? find_range(source, name, &r) : resolve(source, entry, &r);
         if (status != LK_OK && is_strict)
             return lk_fail_context(status, "in '%s'", option->key);
         for (int64_t column = r.first; status == LK_OK && column <= r.last; column++)

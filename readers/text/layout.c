@@ -19,7 +19,9 @@ char lk_delimiter_named(const char *name)
         return '\t';
     if (!strcmp(name, "space"))
         return ' ';
-    return strlen(name) == 1 && strchr("\t;|, :~^", *name) ? *name : '\0';
+    if (strlen(name) == 1 && strchr("\t;|, :~^", *name))
+        return *name;
+    return '\0';
 }
 
 /* Takes a character, in lower case if it is in Latin-1. A run of blanks is one space. */
@@ -324,7 +326,7 @@ static lk_status guess_header(finder *f, trial *t, size_t top)
         return refuse_doubt(f, layout, first);
     for (size_t row = first; row-- > top;) {
         comparison c = compare_rows(layout, row, first);
-        if (!c.has_number && c.has_word_over_number && !is_title(t, row))
+        if (!c.has_number && c.has_word_over_number && rows[row].filled >= rows[first].filled)
             return take_header(f, layout, row);
     }
     return LK_OK;

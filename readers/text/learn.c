@@ -207,7 +207,7 @@ static lk_status check_width(const learner *l, size_t index)
         width += names ? (int64_t)names->children.count : 1;
         LK_TRY(names && !names->children.count ? blame_bad_rows(l) : LK_OK);
         if (uses[i].is_label)
-            return width > field->classes ? refuse_classes(l, &uses[i], names) : LK_OK;
+            return names && width > field->classes ? refuse_classes(l, &uses[i], names) : LK_OK;
         if (names)
             lk_phrase_add(&texts, "; %s is text, and gives %zu (%s)",
                           lk_column_phrase(l->sheet, uses[i].column).text, names->children.count,

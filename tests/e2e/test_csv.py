@@ -124,6 +124,7 @@ MISTAKES = {
     "a header of numbers": ("0,1,2\n3,4,1\n", FIRST, ":1:.*may be a header or data"),
     "only words": ("a,b,c\nd,e,f\n", FIRST, ":1:.*may be a header or data"),
     "a bad first row": ("1,x,0\n3,4,1\n5,6,1\n", FIRST, ":1: column 1 has 'x'.*header: true"),
+    "a row of units": ("a,b,c\ncm,kg,\n3,4,1\n5,6,1\n", FIRST, ":2: the column 'a' has 'cm'"),
     "a short first row": ("1,0\n3,4,1\n5,6,1\n", FIRST, ":1: this row has 2 cells"),
     "only a header": ("a,b,c\n,,\n", AB, "holds a header, but no samples"),
     "only blanks": ("\n \n", AB, "holds no samples"),
