@@ -82,8 +82,8 @@ def main() -> None:
     size = float(sys.argv[1] if sys.argv[1:] else 200) * 1e6
     runs = int(sys.argv[2] if sys.argv[2:] else 3)
     print(f"MB/s, the best of {runs}; pandas {pandas.__version__}, NumPy {np.__version__}\n")
-    print("| Table | `ctf` | `csv` | pandas | pandas, `round_trip` | `loadtxt` |")
-    print("|---|---|---|---|---|---|")
+    print("| Table | `ctf` | `csv` | pandas | `loadtxt` |")
+    print("|---|---|---|---|---|")
     for name, (cells, precision) in tables().items():
         with tempfile.TemporaryDirectory() as folder:
             data, speeds = Path(folder, "data"), []
@@ -93,10 +93,8 @@ def main() -> None:
                 best = min(cpu_seconds(partial(read, job, 1)) for _ in range(runs))
                 speeds.append(data.stat().st_size / best)
             write(Path(folder), "csv", cells, precision, size / 10)  # they keep it all in memory
-            read_csv = partial(pandas.read_csv, data, header=None, dtype=precision)
             for peer in (
-                read_csv,
-                partial(read_csv, float_precision="round_trip"),
+                partial(pandas.read_csv, data, header=None, dtype=precision),
                 partial(np.loadtxt, data, precision, delimiter=","),
             ):
                 speeds.append(data.stat().st_size / min(cpu_seconds(peer) for _ in range(runs)))
