@@ -134,7 +134,7 @@ static void try_extremes(lk_attr *graph)
 static void seed_model(lk_var output, bool as_a_file)
 {
     lk_tensor_file file = {0};
-    lk_attr *graph;
+    lk_attr *graph = NULL;
     fuzz_require(lk_model_add_output(output->graph, (lk_model_port){"y", output}) == LK_OK &&
                      lk_model_encode(output->graph, &file.bytes) == LK_OK &&
                      lk_safetensors_parse(&file) == LK_OK &&
