@@ -27,7 +27,7 @@ loss: {op: cross_entropy_with_softmax, in: [scores, label]}
 metric: {op: classification_error, in: [scores, label]}
 
 learner: {type: adam, rate: 0.0005}
-training: {minibatch: 64, steps: 100}
+training: {minibatch: 32, steps: 100}
 
 # With two workers, one rank gives the same bytes as two.
 distributed: {strategy: all_reduce, workers: 2}

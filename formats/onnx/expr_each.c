@@ -39,25 +39,24 @@ lk_expr lk_expr_cast(lk_expr x, const lk_expr_type *type)
     return y;
 }
 
-static lk_expr fold(lk_map_op formula, const lk_expr inputs[], const lk_expr_type *type,
+/* The operands that a formula lacks are copies of its last. */
+enum { OPERANDS = 3, LAST = OPERANDS - 1 };
+
+static lk_expr fold(lk_map_op formula, const lk_expr inputs[OPERANDS], const lk_expr_type *type,
                     const lk_extents *shape)
 {
-    int arity = lk_map_arity(formula);
-    lk_expr wide[3] = {0};
-    for (int k = 0; k < arity; k++)
-        wide[k] = lk_expr_expand(inputs[k], shape);
-    lk_known *values, operands[3] = {0};
+    lk_expr wide[OPERANDS];
+    for (int k = 0; k < OPERANDS; k++)
+        wide[k] = k && inputs[k] == inputs[k - 1] ? wide[k - 1] : lk_expr_expand(inputs[k], shape);
+    lk_known *values;
     lk_expr y = lk_expr_known(inputs[0]->builder, type, shape, &values);
-    for (int64_t i = 0, count = lk_expr_count(y); values && i < count; i++) {
-        for (int k = 0; k < arity; k++)
-            operands[k] = wide[k]->known[i];
-        values[i] = lk_known_each(formula, inputs[arity - 1]->type, operands);
-    }
+    for (int64_t i = 0, count = lk_expr_count(y); values && i < count; i++)
+        values[i] = lk_known_each(formula, inputs[LAST]->type,
+                                  (lk_known[]){wide[0]->known[i], wide[1]->known[i], wide[2]->known[i]});
     return y;
 }
 
-/* A `constant` takes the type of the operand beside it, or else the precision, and costs no load.
- */
+/* A `constant` takes the type of the operand beside it, or the precision. It costs no load. */
 static lk_var operand_var(lk_expr x, lk_expr beside, const lk_extents *shape)
 {
     bool keeps_type = (beside && !beside->known) || x->type->dtype == x->builder->graph->precision;
@@ -70,15 +69,16 @@ static lk_var operand_var(lk_expr x, lk_expr beside, const lk_extents *shape)
                             lk_real_text(value).text);
 }
 
-static lk_expr add_to_graph(lk_map_op formula, const lk_expr inputs[], const lk_expr_type *type,
+static lk_expr add_to_graph(lk_map_op formula, const lk_expr inputs[OPERANDS], const lk_expr_type *type,
                             const lk_extents *shape)
 {
     lk_builder *b = inputs[0]->builder;
-    int arity = lk_map_arity(formula), pair = arity - 2;
-    lk_var vars[3] = {0};
-    for (int k = 0; k < arity; k++)
-        vars[k] =
-            operand_var(inputs[k], pair < 0 || k < pair ? NULL : inputs[2 * pair + 1 - k], shape);
+    int arity = lk_map_arity(formula);
+    bool selects = formula == LK_MAP_WHERE;
+    const lk_expr beside[OPERANDS] = {selects ? NULL : inputs[1], inputs[selects ? 2 : 0], inputs[1]};
+    lk_var vars[OPERANDS] = {0};
+    for (int k = 0; k < OPERANDS; k++)
+        vars[k] = k < arity ? operand_var(inputs[k], beside[k], shape) : NULL;
     lk_builder_align_rows(b, vars, (size_t)arity);
     lk_var y = lk_builder_apply(b, lk_op_formulas[formula].name, vars, (size_t)arity, "{}");
     bool may_overflow = formula == LK_MAP_ADD || formula == LK_MAP_SUBTRACT ||
@@ -114,10 +114,9 @@ static lk_expr divide_integers(lk_expr a, lk_expr b)
     return LK_EXPR(WHERE, is_done, quotient, further);
 }
 
-static void check_types(lk_map_op formula, const lk_expr inputs[])
+static void check_types(lk_map_op formula, const lk_expr inputs[OPERANDS])
 {
-    int arity = lk_map_arity(formula);
-    lk_expr last = inputs[arity - 1], other = inputs[arity > 1 ? arity - 2 : 0];
+    lk_expr last = inputs[LAST], other = inputs[formula == LK_MAP_WHERE];
     bool selects = formula == LK_MAP_EQUAL || formula == LK_MAP_WHERE;
     if (other->type != last->type)
         lk_builder_fail(last->builder, "it mixes %s and %s", other->type->name, last->type->name);
@@ -141,26 +140,27 @@ lk_expr lk_expr_each(lk_map_op formula, const lk_expr inputs[])
 {
     lk_builder *b = inputs[0]->builder;
     int arity = lk_map_arity(formula);
-    lk_expr operands[3] = {inputs[0]};
+    lk_expr operands[OPERANDS] = {inputs[0]};
     lk_extents shape = {0};
     bool known = true;
-    check_types(formula, inputs);
-    for (int k = 0; k < arity; k++) {
-        operands[k] = inputs[k];
-        for (int other = 0; other < arity; other++)
-            operands[k] = beside_batch(operands[k], inputs[other]);
+    for (int k = 1; k < OPERANDS; k++)
+        operands[k] = k < arity ? inputs[k] : operands[k - 1];
+    check_types(formula, operands);
+    for (int k = 0; k < OPERANDS; k++) {
+        for (int other = 0; other < OPERANDS; other++)
+            operands[k] = beside_batch(operands[k], operands[other]);
         lk_extents_broadcast(b, &shape, &operands[k]->shape);
         known = known && operands[k]->known;
     }
     if (lk_builder_failed(b))
         return &b->harmless;
     bool compares = formula == LK_MAP_EQUAL || formula == LK_MAP_LESS;
-    const lk_expr_type *type = compares ? LK_ONNX_TYPE(BOOL) : inputs[arity - 1]->type;
+    const lk_expr_type *type = compares ? LK_ONNX_TYPE(BOOL) : operands[LAST]->type;
     int64_t count = lk_extents_count(&shape);
     if (!count || (known && count <= LK_MOST_FOLDED))
         return fold(formula, operands, type, &shape);
     if (formula == LK_MAP_DIVIDE && !lk_dtype_is_real(type->dtype))
-        return divide_integers(inputs[0], inputs[1]);
+        return divide_integers(operands[0], operands[1]);
     return add_to_graph(formula, operands, type, &shape);
 }
 

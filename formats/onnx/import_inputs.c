@@ -22,6 +22,11 @@ const lk_expr_type *lk_onnx_declared_type(const Onnx__ValueInfo *info)
                                : 0);
 }
 
+static int64_t size_of(const Onnx__Dimension *dim)
+{
+return dim->has_dim_value && dim->dim_value >= 0 ? dim->dim_value : LK_FREE;
+}
+
 /* Time comes first in some recurrent models. */
 static int find_batch_axis(const Onnx__Shape *shape, const lk_shape *sizes)
 {
@@ -45,9 +50,7 @@ static lk_status read_declared(const Onnx__ValueInfo *info, input *in)
         return lk_fail(LK_ERR_DATA, "a tensor may have at most %d axes", LK_MAX_RANK);
     in->declared.rank = (int)rank;
     for (size_t i = 0; i < rank; i++) {
-        const Onnx__Dimension *dim = tensor->shape ? tensor->shape->dim[i] : NULL;
-        in->declared.dims[i] =
-            dim && dim->has_dim_value && dim->dim_value >= 0 ? dim->dim_value : LK_FREE;
+        in->declared.dims[i] = tensor->shape ? size_of(tensor->shape->dim[i]) : LK_FREE;
     }
     in->batch_axis = tensor->shape ? find_batch_axis(tensor->shape, &in->declared) : 0;
     return LK_OK;

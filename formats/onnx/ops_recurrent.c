@@ -71,10 +71,12 @@ typedef struct state {
 
 static bool is_zeros(lk_expr x)
 {
-    for (int64_t i = 0; x->known && i < lk_expr_count(x); i++)
+    if (!x->known || lk_expr_count(x) > LK_MOST_FOLDED)
+return false;
+for (int64_t i = 0; i < lk_expr_count(x); i++)
         if (x->known[i].integer || !lk_known_is_plain(x->known[i]))
             return false;
-    return x->known;
+    return true;
 }
 
 static state open_state(const cell *c, int input)
