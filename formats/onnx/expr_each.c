@@ -51,8 +51,9 @@ static lk_expr fold(lk_map_op formula, const lk_expr inputs[OPERANDS], const lk_
     lk_known *values;
     lk_expr y = lk_expr_known(inputs[0]->builder, type, shape, &values);
     for (int64_t i = 0, count = lk_expr_count(y); values && i < count; i++)
-        values[i] = lk_known_each(formula, inputs[LAST]->type,
-                                  (lk_known[]){wide[0]->known[i], wide[1]->known[i], wide[2]->known[i]});
+        values[i] =
+            lk_known_each(formula, inputs[LAST]->type,
+                          (lk_known[]){wide[0]->known[i], wide[1]->known[i], wide[2]->known[i]});
     return y;
 }
 
@@ -69,13 +70,14 @@ static lk_var operand_var(lk_expr x, lk_expr beside, const lk_extents *shape)
                             lk_real_text(value).text);
 }
 
-static lk_expr add_to_graph(lk_map_op formula, const lk_expr inputs[OPERANDS], const lk_expr_type *type,
-                            const lk_extents *shape)
+static lk_expr add_to_graph(lk_map_op formula, const lk_expr inputs[OPERANDS],
+                            const lk_expr_type *type, const lk_extents *shape)
 {
     lk_builder *b = inputs[0]->builder;
     int arity = lk_map_arity(formula);
     bool selects = formula == LK_MAP_WHERE;
-    const lk_expr beside[OPERANDS] = {selects ? NULL : inputs[1], inputs[selects ? 2 : 0], inputs[1]};
+    const lk_expr beside[OPERANDS] = {selects ? NULL : inputs[1], inputs[selects ? 2 : 0],
+                                      inputs[1]};
     lk_var vars[OPERANDS] = {0};
     for (int k = 0; k < OPERANDS; k++)
         vars[k] = k < arity ? operand_var(inputs[k], beside[k], shape) : NULL;

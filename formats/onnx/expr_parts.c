@@ -244,7 +244,8 @@ lk_expr lk_expr_from_steps(lk_expr x, lk_extent axis)
         return x;
     lk_extents shape = x->shape;
     shape.at[0] = axis;
-    return lk_expr_of(x->builder, x->type, &shape, lk_builder_unpack(x->builder, x->var, axis.size));
+    return lk_expr_of(x->builder, x->type, &shape,
+                      lk_builder_unpack(x->builder, x->var, axis.size));
 }
 
 lk_expr lk_expr_end_step(lk_expr x, int axis, bool last)

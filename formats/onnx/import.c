@@ -18,7 +18,9 @@ static lk_status unpack(lk_onnx_file *file)
     const Onnx__Model *model = file->model;
     if (!model->graph || !model->graph->n_output || !model->n_opset_import)
         return lk_fail(LK_ERR_DATA, "as an ONNX model, it is truncated or damaged: it has no %s",
-                       !model->graph ? "graph" : model->graph->n_output ? "opset" : "output");
+                       !model->graph            ? "graph"
+                       : model->graph->n_output ? "opset"
+                                                : "output");
     for (size_t i = 0; i < model->n_opset_import; i++)
         if (lk_onnx_is_standard(model->opset_import[i]->domain))
             file->opset = model->opset_import[i]->version;

@@ -23,7 +23,7 @@ typedef struct lk_onnx_role {
     bool needed;
     bool decisive;  /* its values decide a shape, or the like, and so must be known */
     bool statistic; /* a running one */
-bool setting; /* such as a bound or an exponent */
+    bool setting;   /* such as a bound or an exponent */
     enum { LK_ONNX_UNMARKED, LK_ONNX_PARAMETER, LK_ONNX_BUFFER } mark; /* by the exporter */
 } lk_onnx_role;
 
@@ -32,9 +32,9 @@ typedef struct lk_onnx_file {
     lk_messages messages;
     Onnx__Model *model;
     int64_t opset;
-    lk_table roles;       /* by name */
-    lk_table bodies;      /* the graphs in attributes, by the attribute's address */
-    bool has_marks;       /* the exporter says what was a parameter */
+    lk_table roles;      /* by name */
+    lk_table bodies;     /* the graphs in attributes, by the attribute's address */
+    bool has_marks;      /* the exporter says what was a parameter */
     bool merges_weights; /* it stores equal weights once, and names the others by Identity nodes */
 } lk_onnx_file;
 

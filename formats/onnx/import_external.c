@@ -29,7 +29,8 @@ static lk_status read_number(const Onnx__Tensor *tensor, const char *key, int64_
 
 static lk_status refuse_outside(void)
 {
-    return lk_fail(LK_ERR_DATA, "it lies outside the model's folder, or is a link that leads there");
+    return lk_fail(LK_ERR_DATA,
+                   "it lies outside the model's folder, or is a link that leads there");
 }
 
 /* By its name alone, so that the message tells nothing of what exists out there. */
@@ -78,7 +79,8 @@ static lk_status claim(lk_onnx_walk *walk, const struct stat *about, int64_t siz
                                       walk->stores.items[i].inode != about->st_ino))
         i++;
     if (i == walk->stores.count)
-        LK_TRY(LK_PUSH(walk->stores, (lk_onnx_store){about->st_dev, about->st_ino, about->st_size}));
+        LK_TRY(
+            LK_PUSH(walk->stores, (lk_onnx_store){about->st_dev, about->st_ino, about->st_size}));
     /* What is read a second time comes from the budget. */
     int64_t fresh = lk_min(size, walk->stores.items[i].unread);
     walk->stores.items[i].unread -= fresh;

@@ -17,14 +17,13 @@ bool lk_onnx_is_input(const lk_onnx_file *file, const Onnx__ValueInfo *info)
 
 const lk_expr_type *lk_onnx_declared_type(const Onnx__ValueInfo *info)
 {
-    return lk_expr_type_of(info->type && info->type->tensor_type
-                               ? info->type->tensor_type->elem_type
-                               : 0);
+    return lk_expr_type_of(
+        info->type && info->type->tensor_type ? info->type->tensor_type->elem_type : 0);
 }
 
 static int64_t size_of(const Onnx__Dimension *dim)
 {
-return dim->has_dim_value && dim->dim_value >= 0 ? dim->dim_value : LK_FREE;
+    return dim->has_dim_value && dim->dim_value >= 0 ? dim->dim_value : LK_FREE;
 }
 
 /* Time comes first in some recurrent models. */
@@ -42,7 +41,8 @@ static lk_status read_declared(const Onnx__ValueInfo *info, input *in)
     if (!tensor)
         return lk_fail(LK_ERR_DATA, "only tensors are supported, and it is none");
     if (!in->type->bits)
-        return lk_fail(LK_ERR_DATA, "its element type is %s, which is not supported", in->type->name);
+        return lk_fail(LK_ERR_DATA, "its element type is %s, which is not supported",
+                       in->type->name);
     if (!tensor->shape && !in->given)
         return lk_fail(LK_ERR_DATA, "the file leaves its shape open; give its shape");
     size_t rank = tensor->shape ? tensor->shape->n_dim : (size_t)in->given->shape.rank;
@@ -129,11 +129,12 @@ static lk_expr as_constant(lk_builder *b, const input *in)
     lk_expr x = lk_expr_known(b, in->type, &shape, &values);
     for (int64_t i = 0, count = lk_expr_count(x); values && i < count; i++) {
         const lk_given_input *given = in->given;
-        values[i] = given->dtype == LK_INT64
-                        ? lk_known_cast((lk_known){.integer = ((const int64_t *)given->values)[i]},
-                                        LK_ONNX_TYPE(INT64), in->type)
-                        : lk_known_cast((lk_known){.real = lk_value_get(given->values, given->dtype, i)},
-                                        LK_ONNX_TYPE(DOUBLE), in->type);
+        values[i] =
+            given->dtype == LK_INT64
+                ? lk_known_cast((lk_known){.integer = ((const int64_t *)given->values)[i]},
+                                LK_ONNX_TYPE(INT64), in->type)
+                : lk_known_cast((lk_known){.real = lk_value_get(given->values, given->dtype, i)},
+                                LK_ONNX_TYPE(DOUBLE), in->type);
     }
     return x;
 }
@@ -145,8 +146,7 @@ static void make_rows(lk_builder *b, const input *in, const input *first, lk_ext
     int64_t fixed = in->declared.dims[axis], size = in->shape.dims[axis];
     if (in == first)
         b->fixed_batch = lk_max(fixed, 0);
-    if (!shape->rank || !size || (axis && !b->may_mix) ||
-        lk_max(fixed, 0) != b->fixed_batch ||
+    if (!shape->rank || !size || (axis && !b->may_mix) || lk_max(fixed, 0) != b->fixed_batch ||
         (!b->may_mix && size != first->shape.dims[first->batch_axis]))
         lk_builder_fail(b, "the input '%s' is %s, and so lacks the axis of the batch", in->name,
                         lk_dims_text(&in->declared).text);
@@ -166,12 +166,11 @@ static lk_expr as_input(lk_builder *b, const input *in, const input *first)
         make_rows(b, in, first, &shape);
     lk_shape sample = lk_extents_sample(&shape);
     bool is_sequence = lk_extents_symbols(&shape) & LK_BY_TIME;
-    lk_var var = lk_builder_add(b, &lk_op_input, in->name, NULL, 0,
-                                lk_phrase_of("{shape: %s, type: %s, sequence: %s}",
-                                             lk_shape_text(&sample).text,
-                                             lk_dtype_name(in->type->dtype),
-                                             is_sequence ? "true" : "false")
-                                    .text);
+    lk_var var = lk_builder_add(
+        b, &lk_op_input, in->name, NULL, 0,
+        lk_phrase_of("{shape: %s, type: %s, sequence: %s}", lk_shape_text(&sample).text,
+                     lk_dtype_name(in->type->dtype), is_sequence ? "true" : "false")
+            .text);
     if (!b->rows[LK_BY_BATCH])
         b->rows[LK_BY_BATCH] = var;
     if (is_sequence && !b->rows[LK_BY_TIME])

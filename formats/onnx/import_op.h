@@ -34,8 +34,8 @@ struct lk_onnx_op {
     int variant;          /* for a rule that serves several ops */
     unsigned decisive;    /* the inputs whose values must be known */
     unsigned only_shapes; /* those whose values it does not read */
-    unsigned settings; /* those that are no weights, though they may be initialisers */
-int since;            /* if its meaning is older than the oldest opset that is read */
+    unsigned settings;    /* those that are no weights, though they may be initialisers */
+    int since;            /* if its meaning is older than the oldest opset that is read */
     const char *limits;   /* for the manual */
 };
 
@@ -49,7 +49,7 @@ extern const lk_onnx_family lk_onnx_arithmetic, lk_onnx_activations, lk_onnx_con
     lk_onnx_windows, lk_onnx_norms, lk_onnx_losses, lk_onnx_resizing, lk_onnx_recurrent,
     lk_onnx_attention, lk_onnx_control;
 
-const lk_onnx_op *lk_onnx_op_at(size_t index); /* NULL after the last */
+const lk_onnx_op *lk_onnx_op_at(size_t index);           /* NULL after the last */
 const lk_onnx_op *lk_onnx_op_of(const Onnx__Node *node); /* NULL if it is not supported */
 
 #define lk_onnx_fail(n, ...) lk_builder_fail((n)->builder, __VA_ARGS__)
@@ -92,7 +92,6 @@ bool lk_onnx_check_rank(lk_onnx_node *n, size_t index, int least, int most);
 
 /* What several families need. */
 
-
 lk_expr lk_onnx_clip(lk_expr x, lk_expr low, lk_expr high); /* either may be NULL */
 lk_expr lk_onnx_softmax(lk_expr x, int axis, bool takes_log);
 lk_expr lk_onnx_argmax(lk_expr x, int axis, bool least);
@@ -106,8 +105,6 @@ lk_expr lk_onnx_diagonals(lk_expr x);
 /* Copies of an axis, one after the other; or `adjacent` copies of each of its cells. */
 lk_expr lk_onnx_repeat(lk_expr x, int axis, lk_extent copies, bool adjacent);
 lk_expr lk_onnx_gather_elements(lk_expr x, int axis, lk_expr indices);
-
-
 
 /* Pads an axis with a scalar. */
 lk_expr lk_onnx_pad_axis(lk_expr x, int axis, int64_t before, int64_t after, lk_expr value);

@@ -100,7 +100,8 @@ static lk_status survey_body(survey *s, Onnx__Attribute *const *attribute, bool 
                               (*attribute)->g.len, &body));
     LK_TRY(lk_table_put(&file->bodies, attribute, sizeof(void *), body));
     for (size_t i = 0; i < body->n_output; i++)
-        LK_TRY(need(file, lk_onnx_text(body->output[i]->name), (lk_onnx_role){.decisive = decisive}));
+        LK_TRY(
+            need(file, lk_onnx_text(body->output[i]->name), (lk_onnx_role){.decisive = decisive}));
     return survey_graph(s, body, depth);
 }
 
@@ -111,8 +112,8 @@ static lk_onnx_role role_of_input(const lk_onnx_file *file, const lk_onnx_op *op
     bool copies = strcmp(op->name, "Identity") == 0 && !file->merges_weights;
     return (lk_onnx_role){
         .decisive = op->decisive & bit || (outputs.decisive && !(op->only_shapes & bit)),
-        .statistic = copies ? outputs.statistic
-                            : index >= 3 && strcmp(op->name, "BatchNormalization") == 0,
+        .statistic =
+            copies ? outputs.statistic : index >= 3 && strcmp(op->name, "BatchNormalization") == 0,
         .setting = op->settings & bit};
 }
 
@@ -128,7 +129,8 @@ static lk_status survey_node(survey *s, const Onnx__Node *node, int depth)
     if (!op || file->opset < (op->since ? op->since : LK_ONNX_OLDEST_OPSET))
         LK_TRY(note_unsupported(s, node, op));
     for (size_t i = 0; i < node->n_input; i++)
-        LK_TRY(need(file, node->input[i], op ? role_of_input(file, op, i, role) : (lk_onnx_role){0}));
+        LK_TRY(
+            need(file, node->input[i], op ? role_of_input(file, op, i, role) : (lk_onnx_role){0}));
     for (size_t i = 0; i < node->n_attribute; i++)
         if (node->attribute[i]->has_g)
             LK_TRY(survey_body(s, &node->attribute[i], role.decisive, depth + 1));

@@ -70,7 +70,8 @@ static lk_status locate(lk_onnx_walk *walk, stored *s)
 {
     const Onnx__Tensor *tensor = s->tensor;
     if (!s->type->bits)
-        return lk_fail(LK_ERR_DATA, "its element type is %s, which is not supported", s->type->name);
+        return lk_fail(LK_ERR_DATA, "its element type is %s, which is not supported",
+                       s->type->name);
     if (tensor->n_dims > LK_MAX_RANK)
         return lk_fail(LK_ERR_DATA, "a tensor may have at most %d axes", LK_MAX_RANK);
     for (s->count = 1; s->shape.rank < (int)tensor->n_dims; s->shape.rank++) {

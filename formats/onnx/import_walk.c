@@ -33,9 +33,9 @@ lk_expr lk_onnx_value(lk_onnx_walk *walk, const char *name)
 static void read_inputs(lk_onnx_node *n)
 {
     enum { MOST_ATTRIBUTES = 64 };
-const lk_onnx_op *op = n->op;
-if (n->proto->n_attribute > MOST_ATTRIBUTES)
-lk_onnx_fail(n, "it has %zu attributes", n->proto->n_attribute);
+    const lk_onnx_op *op = n->op;
+    if (n->proto->n_attribute > MOST_ATTRIBUTES)
+        lk_onnx_fail(n, "it has %zu attributes", n->proto->n_attribute);
     if (n->in_count < op->min_inputs || n->in_count > op->max_inputs)
         lk_onnx_fail(n, "it cannot have %zu inputs", n->in_count);
     for (size_t i = 0; i < n->in_count && !lk_onnx_failed(n); i++) {

@@ -137,9 +137,9 @@ static lk_expr dropout(lk_onnx_node *n)
     if (rate == 0)
         return x;
     lk_var var = lk_extents_symbols(&x->shape) ? lk_expr_var_with_rows(x) : lk_expr_var(x);
-    return lk_expr_of(n->builder, x->type, &x->shape,
-                      lk_builder_apply(n->builder, "dropout", &var, 1, "{rate: %s}",
-                                       lk_real_text(rate).text));
+    return lk_expr_of(
+        n->builder, x->type, &x->shape,
+        lk_builder_apply(n->builder, "dropout", &var, 1, "{rate: %s}", lk_real_text(rate).text));
 }
 
 static const lk_onnx_op ops[] = {

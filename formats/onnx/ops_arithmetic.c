@@ -80,8 +80,7 @@ static lk_expr power(lk_onnx_node *n)
 {
     lk_expr x = n->in[0], exponent = n->in[1];
     bool is_number = exponent->known && lk_expr_count(exponent) == 1 &&
-                     exponent->shape.rank <= x->shape.rank &&
-                     !lk_extents_symbols(&exponent->shape);
+                     exponent->shape.rank <= x->shape.rank && !lk_extents_symbols(&exponent->shape);
     double number = is_number ? lk_expr_real_at(exponent, 0) : 0;
     if (number == 2 || number == 3)
         return LK_EXPR(MULTIPLY, x, number == 2 ? x : LK_EXPR(MULTIPLY, x, x));
@@ -198,8 +197,8 @@ static lk_expr cast(lk_onnx_node *n)
 {
     lk_onnx_attribute(n, "saturate"); /* these concern only types of 8 bits or fewer */
     lk_onnx_attribute(n, "round_mode");
-    return lk_expr_cast(n->in[0], n->in[1] ? n->in[1]->type
-                                           : lk_expr_type_of(lk_onnx_int(n, "to", 0)));
+    return lk_expr_cast(n->in[0],
+                        n->in[1] ? n->in[1]->type : lk_expr_type_of(lk_onnx_int(n, "to", 0)));
 }
 
 static const lk_onnx_op ops[] = {

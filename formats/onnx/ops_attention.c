@@ -35,11 +35,13 @@ static lk_expr masked(lk_onnx_node *n, lk_expr scores)
 {
     lk_expr mask = n->in[MASK], never = lk_expr_like(scores, -INFINITY);
     if (mask)
-        scores = mask->type->dtype == LK_BOOL ? LK_EXPR(WHERE, mask, scores, never)
-                                              : LK_EXPR(ADD, scores, lk_expr_cast(mask, scores->type));
+        scores = mask->type->dtype == LK_BOOL
+                     ? LK_EXPR(WHERE, mask, scores, never)
+                     : LK_EXPR(ADD, scores, lk_expr_cast(mask, scores->type));
     if (!lk_onnx_flag(n, "is_causal", false))
         return scores;
-    lk_expr past = lk_expr_int64(n->builder, n->in[PAST_KEYS] ? n->in[PAST_KEYS]->shape.at[2].size : 0);
+    lk_expr past =
+        lk_expr_int64(n->builder, n->in[PAST_KEYS] ? n->in[PAST_KEYS]->shape.at[2].size : 0);
     return LK_EXPR(WHERE, LK_EXPR(LESS, past, lk_onnx_diagonals(scores)), never, scores);
 }
 

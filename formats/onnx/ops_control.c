@@ -6,15 +6,18 @@ static const Onnx__Graph *body_of(lk_onnx_node *n, const char *name, size_t extr
 {
     const Onnx__Graph *body = lk_onnx_body(n, name);
     if (body && body->n_output != extra + n->out_count)
-        lk_onnx_fail(n, "its graph gives %zu outputs, but it has %zu", body->n_output, n->out_count);
+        lk_onnx_fail(n, "its graph gives %zu outputs, but it has %zu", body->n_output,
+                     n->out_count);
     return lk_onnx_failed(n) ? NULL : body;
 }
 
 static lk_expr branch(lk_onnx_node *n)
 {
-    const Onnx__Graph *otherwise = body_of(n, "else_branch", 0), *then = body_of(n, "then_branch", 0);
+    const Onnx__Graph *otherwise = body_of(n, "else_branch", 0),
+                      *then = body_of(n, "then_branch", 0);
     bool holds = lk_expr_integer_at(n->in[0], 0);
-    lk_expr *results = otherwise && then ? lk_onnx_call(n, holds ? then : otherwise, NULL, 0) : NULL;
+    lk_expr *results =
+        otherwise && then ? lk_onnx_call(n, holds ? then : otherwise, NULL, 0) : NULL;
     if (!results)
         return n->in[0];
     memcpy(n->out, results, n->out_count * sizeof(lk_expr));
@@ -85,7 +88,8 @@ static int64_t entry_of(lk_onnx_node *n, const char *name, size_t index)
 static lk_expr scan(lk_onnx_node *n)
 {
     const Onnx__Graph *body = body_of(n, "body", 0);
-    size_t scanned = (size_t)lk_onnx_bounded(n, "num_scan_inputs", lk_onnx_int(n, "num_scan_inputs", 0), 1);
+    size_t scanned =
+        (size_t)lk_onnx_bounded(n, "num_scan_inputs", lk_onnx_int(n, "num_scan_inputs", 0), 1);
     size_t states = n->in_count - scanned;
     lk_expr *inputs = lk_builder_alloc(n->builder, (int64_t)n->in_count, sizeof(lk_expr));
     if (!body || !inputs || scanned > n->in_count || states > n->out_count)
@@ -110,9 +114,10 @@ static lk_expr scan(lk_onnx_node *n)
         memcpy(n->in, last->outputs, states * sizeof(lk_expr));
     }
     for (size_t i = 0; i < n->out_count; i++)
-        n->out[i] = i < states ? n->in[i]
-                               : stacked(n, last, turns, i, entry_of(n, "scan_output_axes", i - states),
-                                         entry_of(n, "scan_output_directions", i - states));
+        n->out[i] = i < states
+                        ? n->in[i]
+                        : stacked(n, last, turns, i, entry_of(n, "scan_output_axes", i - states),
+                                  entry_of(n, "scan_output_directions", i - states));
     return n->out[0];
 }
 

@@ -23,7 +23,8 @@ static lk_expr mean_square(lk_expr x, lk_axes axes)
 
 static lk_expr inverse_deviation(lk_expr variance, double epsilon)
 {
-    return LK_EXPR(DIVIDE, lk_expr_like(variance, 1), LK_EXPR(SQRT, lk_expr_plus(variance, epsilon)));
+    return LK_EXPR(DIVIDE, lk_expr_like(variance, 1),
+                   LK_EXPR(SQRT, lk_expr_plus(variance, epsilon)));
 }
 
 enum { WEIGHT = 1, BIAS, RUNNING_MEAN, RUNNING_VARIANCE, NORM_INPUTS };
@@ -40,11 +41,13 @@ static lk_expr plain_batch_norm(lk_onnx_node *n, bool trains, double momentum, d
     lk_expr variance = trains ? mean_square(centered, others) : channel[RUNNING_VARIANCE];
     for (int i = 0; trains && i < 2; i++) {
         lk_expr before = n->in[RUNNING_MEAN + i];
-        lk_expr own = lk_expr_cast(lk_expr_reshape(i ? variance : mean, &before->shape), before->type);
-        n->out[1 + i] = LK_EXPR(ADD, lk_expr_times(before, momentum), lk_expr_times(own, 1 - momentum));
+        lk_expr own =
+            lk_expr_cast(lk_expr_reshape(i ? variance : mean, &before->shape), before->type);
+        n->out[1 + i] =
+            LK_EXPR(ADD, lk_expr_times(before, momentum), lk_expr_times(own, 1 - momentum));
     }
-    return scaled(LK_EXPR(MULTIPLY, centered, inverse_deviation(variance, epsilon)), channel[WEIGHT],
-                  channel[BIAS]);
+    return scaled(LK_EXPR(MULTIPLY, centered, inverse_deviation(variance, epsilon)),
+                  channel[WEIGHT], channel[BIAS]);
 }
 
 static lk_expr batch_norm(lk_onnx_node *n)
@@ -119,8 +122,9 @@ static lk_expr mean_variance_norm(lk_onnx_node *n)
     lk_expr x = n->in[0], listed = lk_onnx_numbers(n, "axes");
     lk_axes axes = listed ? lk_onnx_axes_of(n, listed, x->shape.rank) : ALL_BUT_CHANNELS;
     x = LK_EXPR(SUBTRACT, x, lk_expr_reduce(x, LK_EXPR_MEAN, axes));
-    return LK_EXPR(DIVIDE, x,
-                   lk_expr_plus(LK_EXPR(SQRT, mean_square(x, axes)), lk_onnx_real(n, "epsilon", 1e-9)));
+    return LK_EXPR(
+        DIVIDE, x,
+        lk_expr_plus(LK_EXPR(SQRT, mean_square(x, axes)), lk_onnx_real(n, "epsilon", 1e-9)));
 }
 
 static lk_expr lp_norm(lk_onnx_node *n)

@@ -28,7 +28,8 @@ static lk_expr part_of(const cell *c, int input, int axis)
 {
     lk_onnx_node *n = c->layer->n;
     lk_expr all = n->in[input];
-    if (all && (axis >= all->shape.rank || !lk_extent_is(all->shape.at[axis], c->layer->directions)))
+    if (all &&
+        (axis >= all->shape.rank || !lk_extent_is(all->shape.at[axis], c->layer->directions)))
         return lk_onnx_fail(n, "input %d must have a part for each direction", input);
     return all ? lk_expr_take(all, axis, lk_expr_int64(n->builder, c->direction)) : NULL;
 }
@@ -72,8 +73,8 @@ typedef struct state {
 static bool is_zeros(lk_expr x)
 {
     if (!x->known || lk_expr_count(x) > LK_MOST_FOLDED)
-return false;
-for (int64_t i = 0; i < lk_expr_count(x); i++)
+        return false;
+    for (int64_t i = 0; i < lk_expr_count(x); i++)
         if (x->known[i].integer || !lk_known_is_plain(x->known[i]))
             return false;
     return true;
@@ -148,7 +149,8 @@ static lk_expr gru_step(const cell *c, lk_expr of_x, lk_expr h, lk_expr weight, 
                                       lk_expr_slice(weight, 0, CANDIDATE * units, 1, units),
                                       bias ? gates_of(c, bias, CANDIDATE, 1) : NULL);
     lk_expr candidate = activated(c, 1, LK_EXPR(ADD, gates_of(c, of_x, CANDIDATE, 1), recalled));
-    return LK_EXPR(ADD, candidate, LK_EXPR(MULTIPLY, gates[UPDATE], LK_EXPR(SUBTRACT, h, candidate)));
+    return LK_EXPR(ADD, candidate,
+                   LK_EXPR(MULTIPLY, gates[UPDATE], LK_EXPR(SUBTRACT, h, candidate)));
 }
 
 /* Gives h, and for an LSTM c, at every step. */
@@ -232,7 +234,8 @@ static lk_expr recurrent(lk_onnx_node *n)
         lk_expr states[2] = {0};
         read_activations(n, &c);
         run_cell(&c, states);
-        lk_expr y = l.is_within ? LK_EXPR(WHERE, l.is_within, states[0], lk_expr_like(x, 0)) : states[0];
+        lk_expr y =
+            l.is_within ? LK_EXPR(WHERE, l.is_within, states[0], lk_expr_like(x, 0)) : states[0];
         results[0][d] = lk_expr_from_steps(y, x->shape.at[0]);
         for (int i = 0; i < 2; i++)
             results[1 + i][d] = states[i] ? lk_expr_end_step(states[i], 0, !c.is_reverse) : NULL;

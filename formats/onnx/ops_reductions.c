@@ -60,8 +60,8 @@ static lk_expr arg_extreme(lk_onnx_node *n)
     int axis = lk_onnx_axis(n, 0);
     int64_t size = x->shape.at[axis].size;
     bool from_end = lk_onnx_flag(n, "select_last_index", false);
-    lk_expr y =
-        lk_onnx_argmax(from_end ? lk_expr_slice(x, axis, size - 1, -1, size) : x, axis, n->op->variant);
+    lk_expr y = lk_onnx_argmax(from_end ? lk_expr_slice(x, axis, size - 1, -1, size) : x, axis,
+                               n->op->variant);
     if (from_end)
         y = LK_EXPR(SUBTRACT, lk_expr_int64(n->builder, size - 1), y);
     return lk_onnx_flag(n, "keepdims", true) ? y : lk_expr_squeeze(y, axis);
@@ -75,10 +75,10 @@ static lk_expr top_k(lk_onnx_node *n)
     shape.at[axis] = lk_fixed(lk_expr_integer_at(lk_onnx_required(n, "k", 1), 0));
     lk_onnx_attribute(n, "sorted"); /* they always are */
     lk_var keys = lk_expr_var(lk_expr_is_real(x) ? x : lk_expr_cast(x, LK_ONNX_TYPE(DOUBLE)));
-    lk_var indices = lk_builder_apply(
-        n->builder, "top_k_indices", &keys, 1, "{k: %" PRId64 ", axis: %d, largest: %s}",
-        shape.at[axis].size, lk_expr_sample_axis(x, axis),
-        lk_onnx_flag(n, "largest", true) ? "true" : "false");
+    lk_var indices = lk_builder_apply(n->builder, "top_k_indices", &keys, 1,
+                                      "{k: %" PRId64 ", axis: %d, largest: %s}",
+                                      shape.at[axis].size, lk_expr_sample_axis(x, axis),
+                                      lk_onnx_flag(n, "largest", true) ? "true" : "false");
     n->out[1] = lk_expr_of(n->builder, LK_ONNX_TYPE(INT64), &shape, indices);
     return lk_onnx_gather_elements(x, axis, n->out[1]);
 }

@@ -129,8 +129,9 @@ static bool read_size(lk_expr x, lk_expr scales, lk_expr sizes, int64_t index, s
     s->from = own.size;
     if (sizes) {
         lk_extent wanted = lk_expr_extent_at(sizes, index);
-        if (own.symbols && (wanted.symbols ? lk_extent_equal(wanted, own)
-                                           : wanted.size == lk_size_mul(own.size, x->builder->fixed_batch)))
+        if (own.symbols &&
+            (wanted.symbols ? lk_extent_equal(wanted, own)
+                            : wanted.size == lk_size_mul(own.size, x->builder->fixed_batch)))
             return false;
         s->to = lk_expr_integer_at(sizes, index);
         s->scale = (double)s->to / (double)s->from;

@@ -149,7 +149,8 @@ static lk_expr move_blocks(lk_onnx_node *n)
         split = (lk_extents){6,
                              {at[0], channels_first ? depth : block, block,
                               channels_first ? block : depth, at[2], at[3]}};
-    lk_expr y = lk_expr_permute(lk_expr_reshape(n->in[0], &split), orders[to_space][channels_first]);
+    lk_expr y =
+        lk_expr_permute(lk_expr_reshape(n->in[0], &split), orders[to_space][channels_first]);
     return to_space ? lk_expr_merge(lk_expr_merge(y, 4, 6), 2, 4) : lk_expr_merge(y, 1, 4);
 }
 
