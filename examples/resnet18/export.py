@@ -13,7 +13,8 @@ import torch
 
 def prepare(_: torch.nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
     """From Fashion-MNIST's bytes. As a hook, it leaves the parameters' names as they are."""
-    return torch.nn.functional.interpolate((inputs[0] - 73) / 90, scale_factor=2.0)
+    image: torch.Tensor = torch.nn.functional.interpolate((inputs[0] - 73) / 90, scale_factor=2.0)
+    return image
 
 
 def main() -> None:
@@ -28,7 +29,7 @@ def main() -> None:
     }
     path = sys.argv[1] if sys.argv[1:] else str(Path(__file__).with_name("resnet18.onnx"))
     state = {name: value.numpy().copy() for name, value in model.state_dict().items()}
-    torch.onnx.export(model, (torch.zeros(2, 1, 28, 28),), path, **options)  # type: ignore
+    torch.onnx.export(model, (torch.zeros(2, 1, 28, 28),), path, **options)
 
     # Tracing ran the model, which moved its running statistics. Put the pretrained ones back.
     exported = onnx.load(path)
