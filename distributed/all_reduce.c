@@ -56,8 +56,8 @@ static lk_strategy_need need(const lk_strategy_desc *desc)
         held += 1;
     else if (is_striped(desc))
         held /= (double)lk_min(workers, lk_comm_size(comm));
-    for (const lk_table_of_rows *t = desc->tables; t < desc->tables + desc->table_count; t++) {
-        const lk_flat_tensor *tensor = &desc->flat->tensors.items[t->tensor];
+    for (size_t i = 0; i < desc->table_count; i++) {
+        const lk_flat_tensor *tensor = &desc->flat->tensors.items[desc->tables[i].tensor];
         dense -= (double)lk_range_size(tensor->range) / (double)desc->flat->count;
     }
     return (lk_strategy_need){held + dense * lk_sum_copies(comm, workers), states};

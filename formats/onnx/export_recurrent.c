@@ -41,7 +41,8 @@ lk_var lk_export_keep_recurrent(const lk_op_call *call)
     if (!fits || is_on_a_cycle(layer))
         return NULL;
     lk_var x = lk_flatten(call->inputs[0]);
-    return lk_node_add(call->graph, &kept, &x, 1, NULL, &layer->outputs[0].type, 1);
+    const lk_type type = layer->outputs[0].type;
+    return lk_node_add(call->graph, &kept, &x, 1, NULL, &type, 1);
 }
 
 typedef struct gates {

@@ -9,7 +9,7 @@ foreach(source IN LISTS e2e_sources)
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${LOCKSTEP_PYTHON} -m pytest ${source})
   set_tests_properties(${name} PROPERTIES LABELS e2e TIMEOUT 900 SKIP_RETURN_CODE 77
-    ENVIRONMENT LOCKSTEP_PROGRAM=$<TARGET_FILE:lockstep_program>)
+    ENVIRONMENT "LOCKSTEP_PROGRAM=$<TARGET_FILE:lockstep_program>;LOCKSTEP_CACHE=${PROJECT_BINARY_DIR}/cache")
   if(NOT EXISTS ${LOCKSTEP_PYTHON})
     set_tests_properties(${name} PROPERTIES DISABLED ON)
   endif()
