@@ -6,7 +6,7 @@ Usage: export.py [MODEL.onnx]. It needs torch, timm and onnx from PyPI, and down
 import sys
 from pathlib import Path
 
-import onnx  # type: ignore[import-untyped]
+import onnx  # type: ignore
 import timm  # type: ignore[import-not-found]
 import torch
 

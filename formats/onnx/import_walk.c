@@ -98,10 +98,11 @@ void lk_onnx_walk_nodes(lk_onnx_walk *walk, const Onnx__Graph *graph)
             !lk_onnx_node_is_needed(walk->file, node))
             continue;
         build_node(walk, node);
-        if (lk_builder_failed(b))
-            lk_error_keep(&b->error, lk_fail_context(lk_error_raise(&b->error),
-                                                     "the %.60s that gives '%.200s'",
-                                                     lk_onnx_text(node->op_type), node->output[0]));
+        if (!lk_builder_failed(b))
+            continue;
+        lk_status status = lk_error_raise(&b->error);
+        lk_error_keep(&b->error, lk_fail_context(status, "the %.60s that gives '%.200s'",
+                                                 lk_onnx_text(node->op_type), node->output[0]));
     }
 }
 

@@ -92,7 +92,7 @@ BAD = {
     "its own input": (model([node("Relu", ["y"], ["y"])], INPUT), "cyclic"),
     "unsupported": (model(UNSUPPORTED, INPUT), "supported: Det, PythonOp (of org.pytorch), DFT"),
     "old": (model([node("Add", ["x", "x"], ["y"])], INPUT, opset=6), "Add (of opset 6)"),
-    "a new attribute": (unary("Relu", leak=0.5), "its attribute 'leak' is not supported"),
+    "a new attribute": (unary("Relu", leak=0.5), "the Relu that gives 'y': its attribute 'leak'"),
     "nested": (nested(300), "nested more than 16 deep"),
     "a huge weight": (model(ADD, INPUT, constants=weight([2**40, 2**40])), "holds 0 bytes"),
     "a short weight": (model(ADD, INPUT, constants=weight([4], raw_data=b"abc")), "holds 3 bytes"),
