@@ -143,7 +143,8 @@ static void sync_folder_of(const char *path)
 lk_status lk_draft_open(lk_draft *draft, const char *path)
 {
     draft->descriptor = -1;
-    if (!(draft->path = lk_format("%s", path)) || !(draft->own_path = lk_format("%s.partial", path)))
+    if (!(draft->path = lk_format("%s", path)) ||
+        !(draft->own_path = lk_format("%s.partial", path)))
         return LK_ERR_NOMEM;
     draft->descriptor = open(draft->own_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     return draft->descriptor < 0 ? cannot_write(path) : LK_OK;

@@ -22,7 +22,8 @@ static inline uint16_t lk_to_half(double value)
     if (!(fabs(value) < 65520))
         return (uint16_t)(sign | (isnan(value) ? 0x7e00 : 0x7c00));
     int exponent = fabs(value) < 0x1p-14 ? -14 : ilogb(value);
-    return (uint16_t)(sign | ((exponent + 14) * 1024 + (int)rint(ldexp(fabs(value), 10 - exponent))));
+    return (uint16_t)(sign |
+                      ((exponent + 14) * 1024 + (int)rint(ldexp(fabs(value), 10 - exponent))));
 }
 
 #endif

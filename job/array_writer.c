@@ -133,7 +133,8 @@ static lk_status complete(lk_array_writer *w)
     lk_phrase_add(&text, "), }");
 
     enum { LENGTH = HEADER_SIZE - PREAMBLE_SIZE };
-    char header[HEADER_SIZE + 1] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, LENGTH % 256, LENGTH / 256};
+    char header[HEADER_SIZE + 1] = {'\x93', 'N', 'U', 'M',          'P',
+                                    'Y',    1,   0,   LENGTH % 256, LENGTH / 256};
     snprintf(header + PREAMBLE_SIZE, LENGTH + 1, "%-*.*s\n", LENGTH - 1, LENGTH - 1, text.text);
     return write_at(w, 0, header, HEADER_SIZE);
 }

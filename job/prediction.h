@@ -1,5 +1,5 @@
-/* Running a model over data, minibatch by minibatch, into npy files. The minibatches are cut without
- * regard to the ranks, which take them in turn. */
+/* Running a model over data, minibatch by minibatch, into npy files. The minibatches are cut
+ * without regard to the ranks, which take them in turn. */
 #ifndef LK_JOB_PREDICTION_H
 #define LK_JOB_PREDICTION_H
 
@@ -8,10 +8,10 @@
 #include "formats/signature.h"
 #include "lockstep/executor.h"
 
-#define LK_PREDICTION_OPTIONS                                                              \
+#define LK_PREDICTION_OPTIONS                                                                    \
     {"outputs", LK_OPTION_TEXT, "[]", "names of outputs or nodes", .list_limit = LK_ANY_LENGTH}, \
-    {                                                                                      \
-        "minibatch", LK_OPTION_COUNT, "64", "the sequences of one run"                     \
+    {                                                                                            \
+        "minibatch", LK_OPTION_COUNT, "64", "the sequences of one run"                           \
     }
 
 typedef struct lk_prediction {

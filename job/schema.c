@@ -9,11 +9,12 @@
 #include "job/layers.h"
 #include "job/rig.h"
 #include "readers/formats.h"
+#include "readers/images/transforms.h"
 
 #include <stdio.h>
 
-static const char DURATION[] =
-    "{type: number, exclusiveMinimum: 0}, {type: string, pattern: '^[0-9.eE+-]+ ?(ms|s|m|min|h|d)$'}";
+static const char DURATION[] = "{type: number, exclusiveMinimum: 0}, {type: string, pattern: "
+                               "'^[0-9.eE+-]+ ?(ms|s|m|min|h|d)$'}";
 
 /* Null takes a key away, so it stands beside these wherever the key is optional. */
 static const char *const scalars[] = {

@@ -17,7 +17,6 @@ extern const lk_format_def lk_format_tokens;
 extern const lk_format_def lk_format_tsv;
 
 lk_variant lk_source_variant(size_t index);
-lk_variant lk_transform_variant(size_t index); /* of an image source's `transforms` */
 
 /* Checks a source, or a list of them, without opening any. */
 lk_status lk_sources_check(lk_attr *sources);

@@ -174,10 +174,12 @@ static lk_status check_lengths(const joiner *j, size_t a, size_t b)
         LK_ERR_DATA, place.text[0] ? place.text : NULL,
         "sequence %" PRId64 " has %" PRId64 " steps in '%s' and %" PRId64 " in '%s', which %s",
         j->reading.numbers[0], first, fields[a].name, second, fields[b].name,
-        fields[a].axis ? lk_phrase_of("share the axis '%s'; correct the data, or give one its own, as sequence: NAME",
-                                      fields[a].axis)
-                             .text
-                       : "must have the same frames");
+        fields[a].axis
+            ? lk_phrase_of(
+                  "share the axis '%s'; correct the data, or give one its own, as sequence: NAME",
+                  fields[a].axis)
+                  .text
+            : "must have the same frames");
 }
 
 /* Finds the other sources' records for one of the first. */

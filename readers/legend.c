@@ -42,7 +42,8 @@ int64_t lk_legend_values(const lk_attr *columns)
 
 lk_status lk_legend_check(const lk_attr *entry, const char *input, int64_t width)
 {
-    const lk_attr *classes = lk_attr_get(entry, "classes"), *columns = lk_attr_get(entry, "columns");
+    const lk_attr *classes = lk_attr_get(entry, "classes"),
+                  *columns = lk_attr_get(entry, "columns");
     bool is_sound = is_absent_or_names(classes) && (!columns || columns->kind == LK_ATTR_LIST);
     int64_t total = lk_legend_values(columns);
     for (size_t i = 0; is_sound && i < lk_attr_count(columns); i++)
@@ -76,7 +77,8 @@ void lk_legend_scale(const lk_attr *entry, bool back, lk_dtype dtype, void *valu
         double mean = lk_get_real(column, "mean"), deviation = lk_get_real(column, "deviation");
         for (int64_t k = position; deviation && k < rows * width; k += width) {
             double value = lk_value_get(values, dtype, k);
-            lk_value_set(values, dtype, k, back ? value * deviation + mean : (value - mean) / deviation);
+            lk_value_set(values, dtype, k,
+                         back ? value * deviation + mean : (value - mean) / deviation);
         }
         position += lk_legend_values(column);
     }

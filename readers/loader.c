@@ -35,8 +35,8 @@ static void work(hand *own)
 {
     lk_loader *l = own->loader;
     for (size_t item; (item = atomic_fetch_add(&l->next, 1)) < l->count;) {
-        lk_status status =
-            lk_read_sequence(&own->reading, l->list[item].steps, l->draw, &l->sequences.items[item]);
+        lk_status status = lk_read_sequence(&own->reading, l->list[item].steps, l->draw,
+                                            &l->sequences.items[item]);
         if (status != LK_OK) {
             lk_error_keep(&own->failure, status);
             own->failed_item = item;

@@ -60,7 +60,8 @@ static int64_t window_for(const lk_dataset *dataset, double bytes)
     bool is_scattered = bytes >= (double)sequences * LARGE_SAMPLE;
     for (size_t i = 0; i < dataset->index_count; i++) {
         const lk_source *source = &dataset->indexes[i].source;
-        is_scattered = is_scattered || (source->is_lazy && source->is_costly && !source->has_frames);
+        is_scattered =
+            is_scattered || (source->is_lazy && source->is_costly && !source->has_frames);
     }
     return is_scattered || bytes <= WINDOW_BYTES
                ? sequences

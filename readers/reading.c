@@ -125,11 +125,10 @@ static lk_status check_rows(const lk_dataset *dataset, size_t number, const lk_r
         int64_t expected = rows.first + rows.count;
         bool is_all = source->reads_steps || request->count == LK_TOO_LARGE;
         if (rows.value->rows < expected || (is_all && rows.value->rows > expected))
-            return lk_fail_at(LK_ERR_DATA, lk_source_place(source, request->record.line).text,
-                              "record %" PRId64 " has %" PRId64
-                              " samples of '%s', but was said to have %" PRId64,
-                              request->number, rows.value->rows, dataset->facts.fields[i].name,
-                              expected);
+            return lk_fail_at(
+                LK_ERR_DATA, lk_source_place(source, request->record.line).text,
+                "record %" PRId64 " has %" PRId64 " samples of '%s', but was said to have %" PRId64,
+                request->number, rows.value->rows, dataset->facts.fields[i].name, expected);
     }
     return LK_OK;
 }

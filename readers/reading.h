@@ -21,8 +21,8 @@ void lk_reading_end(lk_reading *reading);
 /* That of its longest field. It reads only the index. */
 lk_status lk_read_length(lk_reading *reading, int64_t sequence, int64_t *length);
 
-/* Some steps of a sequence. Their count may pass its end. An input that has one sample for the whole
- * sequence gives that with any steps. */
+/* Some steps of a sequence. Their count may pass its end. An input that has one sample for the
+ * whole sequence gives that with any steps. */
 typedef struct lk_steps {
     int64_t sequence, first, count;
 } lk_steps;

@@ -84,7 +84,8 @@ static lk_status put_spread(lk_attr *about, const char *key, const spread *s)
     LK_TRY(lk_attr_put(entry, "min", number(s->count > 0 ? s->least : NAN)));
     LK_TRY(lk_attr_put(entry, "max", number(s->count > 0 ? s->most : NAN)));
     LK_TRY(lk_attr_put(entry, "mean", number(s->origin + mean)));
-    return lk_attr_put(entry, "deviation", number(sqrt(fmax(0, s->squares / s->count - mean * mean))));
+    return lk_attr_put(entry, "deviation",
+                       number(sqrt(fmax(0, s->squares / s->count - mean * mean))));
 }
 
 static lk_status put_classes(lk_attr *about, const tally *t, int64_t count, const lk_attr *names)

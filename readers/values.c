@@ -1,4 +1,5 @@
-/* A caller's value as a source. It may hold anything, even rows of zeros for a field with classes. */
+/* A caller's value as a source. It may hold anything, even rows of zeros for a field with classes.
+ */
 #include "readers/given.h"
 
 static lk_status open_value(lk_source *source)

@@ -68,9 +68,9 @@ lk_cntk_rule lk_cntk_log, lk_cntk_sqrt, lk_cntk_reciprocal, lk_cntk_pow, lk_cntk
     lk_cntk_dropout, lk_cntk_random, lk_cntk_random_sample, lk_cntk_inclusion_frequency;
 
 /* axes.c */
-lk_cntk_rule lk_cntk_softmax, lk_cntk_log_softmax, lk_cntk_transpose, lk_cntk_slice, lk_cntk_reshape, lk_cntk_squeeze,
-    lk_cntk_splice, lk_cntk_pad, lk_cntk_one_hot, lk_cntk_gather, lk_cntk_top_k, lk_cntk_reduce,
-    lk_cntk_times, lk_cntk_transpose_times;
+lk_cntk_rule lk_cntk_softmax, lk_cntk_log_softmax, lk_cntk_transpose, lk_cntk_slice,
+    lk_cntk_reshape, lk_cntk_squeeze, lk_cntk_splice, lk_cntk_pad, lk_cntk_one_hot, lk_cntk_gather,
+    lk_cntk_top_k, lk_cntk_reduce, lk_cntk_times, lk_cntk_transpose_times;
 
 /* images.c */
 lk_cntk_rule lk_cntk_convolution, lk_cntk_pooling, lk_cntk_unpooling, lk_cntk_roi_pooling,

@@ -43,8 +43,8 @@ lk_var lk_cntk_negative_samples(const lk_cntk_call *call)
 lk_var lk_cntk_lambda_rank(const lk_cntk_call *call)
 {
     lk_var sum = total(lk_apply("lambda_rank", call->in, 3, NULL));
-    return lk_apply2("add", sum, lk_cntk_with("multiply", lk_apply1("stop_gradient", sum, NULL), 99),
-                     NULL);
+    return lk_apply2("add", sum,
+                     lk_cntk_with("multiply", lk_apply1("stop_gradient", sum, NULL), 99), NULL);
 }
 
 lk_var lk_cntk_ndcg(const lk_cntk_call *call)
@@ -72,7 +72,8 @@ static lk_var total_edits(const lk_cntk_call *call, lk_var prediction, int64_t a
 lk_var lk_cntk_edit_distance(const lk_cntk_call *call)
 {
     const int64_t no_class = 1 << 24;
-    lk_var ones = lk_apply2("sequence_broadcast_as", lk_constant(call->graph, 1), call->in[0], NULL);
+    lk_var ones =
+        lk_apply2("sequence_broadcast_as", lk_constant(call->graph, 1), call->in[0], NULL);
     lk_var tokens = total_edits(call, lk_cntk_with("multiply", ones, (double)no_class), no_class);
     lk_var edits = total_edits(call, call->in[0], no_class);
     return lk_apply2("divide", lk_apply2("multiply", edits, total(ones), NULL),

@@ -27,7 +27,8 @@ lk_var lk_cntk_sqrt(const lk_cntk_call *call)
 lk_var lk_cntk_reciprocal(const lk_cntk_call *call)
 {
     lk_var x = call->in[0];
-    return lk_cntk_where(x, of("reciprocal", lk_cntk_where(x, x, number(call, 1))), number(call, 0));
+    return lk_cntk_where(x, of("reciprocal", lk_cntk_where(x, x, number(call, 1))),
+                         number(call, 0));
 }
 
 /* 0 to a negative power is 0. */
@@ -49,7 +50,8 @@ lk_var lk_cntk_tan(const lk_cntk_call *call)
 
 static lk_var sign_of(const lk_cntk_call *call)
 {
-    return lk_cntk_where(lk_cntk_with("greater", call->in[0], 0), number(call, 1), number(call, -1));
+    return lk_cntk_where(lk_cntk_with("greater", call->in[0], 0), number(call, 1),
+                         number(call, -1));
 }
 
 /* sqrt(1 + x^2) */
@@ -151,10 +153,10 @@ lk_var lk_cntk_random(const lk_cntk_call *call)
 static lk_var sampling(const lk_cntk_call *call, const char *op)
 {
     lk_var weights = lk_cntk_flattened(call->in[0]);
-    return lk_cntk_apply_named(call, op, &weights, 1,
-                               LK_OPTIONS("count: %" PRId64 ", duplicates: %s",
-                                          lk_get_int(call->attrs, "numSamples"),
-                                          lk_cntk_truth(lk_get_int(call->attrs, "allowDuplicates"))));
+    return lk_cntk_apply_named(
+        call, op, &weights, 1,
+        LK_OPTIONS("count: %" PRId64 ", duplicates: %s", lk_get_int(call->attrs, "numSamples"),
+                   lk_cntk_truth(lk_get_int(call->attrs, "allowDuplicates"))));
 }
 
 lk_var lk_cntk_random_sample(const lk_cntk_call *call)

@@ -8,7 +8,7 @@
 static lk_status want_label(lk_cntk_node *node, lk_table *first, bool shared[],
                             const lk_cntk_node *nodes)
 {
-    node->label = !node->name  ? lk_format("%s", node->uid)
+    node->label = !node->name   ? lk_format("%s", node->uid)
                   : node->owner ? lk_format("%s.%s", node->owner, node->name)
                                 : lk_format("%s", node->name);
     if (!node->label)

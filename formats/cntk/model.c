@@ -196,7 +196,8 @@ static lk_status find_outputs(lk_cntk_model *model)
                        ? lk_attr_count(lk_attr_get(root->entry, "inputs"))
                        : lk_cntk_output_count(root);
     if (!count || count > MAX_OUTPUTS)
-        return lk_fail(LK_ERR_DATA, "it has %zu outputs, and must have 1 to %d", count, MAX_OUTPUTS);
+        return lk_fail(LK_ERR_DATA, "it has %zu outputs, and must have 1 to %d", count,
+                       MAX_OUTPUTS);
     for (size_t i = 0; i < count; i++) {
         lk_cntk_value *output;
         LK_TRY(follow(model, root, i, &output));

@@ -44,7 +44,8 @@ static bool picks_one_step(const lk_cntk_node *where)
 lk_var lk_cntk_steps_where(const lk_cntk_call *call)
 {
     lk_var steps = lk_apply1("sequence_where", call->in[0], NULL);
-    return picks_one_step(call->node) ? lk_apply1("sequence_first", lk_cntk_real(steps), NULL) : steps;
+    return picks_one_step(call->node) ? lk_apply1("sequence_first", lk_cntk_real(steps), NULL)
+                                      : steps;
 }
 
 /* The two ops that take it look through it. */
@@ -98,7 +99,8 @@ lk_var lk_cntk_gather_packed(const lk_cntk_call *call)
     lk_var x = call->in[0], flags = where->operands.items[0]->var, y;
     int64_t begin = 0, end = 0;
     if (!read_slice(flags, &begin, &end)) {
-        x = x->type.rows == flags->type.rows ? x : lk_apply2("sequence_broadcast_as", x, flags, NULL);
+        x = x->type.rows == flags->type.rows ? x
+                                             : lk_apply2("sequence_broadcast_as", x, flags, NULL);
         y = lk_apply2("sequence_gather", x, flags, NULL);
     } else if ((begin == 0 && end == 1) || (begin == -1 && end == 0)) {
         y = lk_apply1(end ? "sequence_first" : "sequence_last", x, NULL);

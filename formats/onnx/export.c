@@ -14,7 +14,8 @@ static const lk_op_def label = {.name = "label", .lowering = LK_LOWER_VIEW};
 static bool inline_op(lk_rewrite *r)
 {
     const lk_node *node = r->node;
-    lk_op_call call = {r->graph, node->op, node->name, node->attrs, r->inputs, node->input_count, node};
+    lk_op_call call = {r->graph,  node->op,          node->name, node->attrs,
+                       r->inputs, node->input_count, node};
     lk_var y = lk_export_keep_layer(&call);
     y = y ? y : lk_export_keep_recurrent(&call);
     if (y)
@@ -50,7 +51,8 @@ static bool inline_with_indices(lk_rewrite *r)
     if (!has_classes(own))
         return inline_op(r);
     lk_var classes = lk_count_up(r->graph, LK_INT64, own->type.shape.dims[0]);
-    return lk_replace(r, lk_cast(LK_EACH(EQUAL, indices_of(r->graph, own), classes), own->type.dtype));
+    return lk_replace(r,
+                      lk_cast(LK_EACH(EQUAL, indices_of(r->graph, own), classes), own->type.dtype));
 }
 
 typedef struct exporter {
@@ -124,7 +126,7 @@ static lk_export_size declared_size(exporter *x, lk_dim size)
         axis = lk_axis_of(graph, axis->parent);
     if (axis && axis->kind == LK_AXIS_CUT && axis->span >= 0)
         return (lk_export_size){axis->span};
-    lk_phrase name = size == LK_BATCH                        ? lk_phrase_of("batch")
+    lk_phrase name = size == LK_BATCH                      ? lk_phrase_of("batch")
                      : axis && axis->kind == LK_AXIS_NAMED ? lk_phrase_of("%s", axis->name)
                                                            : lk_phrase_of("size_%d", (int)-size);
     char *own = lk_export_alloc(&x->writer, sizeof name.text, 1);
@@ -196,7 +198,8 @@ static void declare_leaves(exporter *x)
     const char **names = x->e.leaves;
     for (size_t i = 0; i < s->inputs.count; i++)
         if (s->inputs.items[i].var)
-            names[s->inputs.items[i].var->node->id] = lk_export_name(&x->writer, s->inputs.items[i].name);
+            names[s->inputs.items[i].var->node->id] =
+                lk_export_name(&x->writer, s->inputs.items[i].name);
     for (size_t i = 0; i < s->outputs.count; i++) {
         const char *name = s->outputs.items[i].name;
         x->output_names[i] =
@@ -232,7 +235,8 @@ static const char *value_of(exporter *x, const lk_node *node)
         lk_var input = lk_axis_of(e->graph, node->args.relation.along)->var;
         lk_dtype dtype = node->outputs[0].type.dtype;
         const char *dense = e->leaves[input->node->id];
-        return input->type.dtype == dtype ? dense : lk_export_cast(e->w, dense, lk_dtype_name(dtype));
+        return input->type.dtype == dtype ? dense
+                                          : lk_export_cast(e->w, dense, lk_dtype_name(dtype));
     }
     const char *y = lk_export_layer(e, node);
     y = y ? y : lk_export_recurrent(e, node);
@@ -293,8 +297,9 @@ static void write_output(exporter *x, const lk_model_port *port, lk_var root, co
     const char *y = e->values[root->id];
     e->is_refused = lk_export_lead(e, type->rows, NULL) == LK_EXPORT_MAX_LEAD;
     if (!e->is_refused && lk_var_is_sequence(root) && lk_export_axis_of(e, type->rows)->lengths)
-        y = lk_export_where(e, lk_export_widen(e->w, lk_export_mask(e, type->rows), 2, type->shape.rank),
-                            y, type->dtype, 0);
+        y = lk_export_where(
+            e, lk_export_widen(e->w, lk_export_mask(e, type->rows), 2, type->shape.rank), y,
+            type->dtype, 0);
     if (e->is_refused && !x->refused.count)
         note_refusal(x, port->var->node);
     if (port->whole && type->rows)

@@ -5,11 +5,11 @@
 #include "base/options.h"
 #include "formats/signature.h"
 
-#define LK_EXPORT_OPTIONS                                                                     \
-    {"lengths", LK_OPTION_BOOL, "false", "each sequence axis gets an input of its lengths"},  \
-        {"indices", LK_OPTION_BOOL, "false", "an input with classes takes their indices"},    \
-    {                                                                                         \
-        "external_data", LK_OPTION_BOOL, "false", "the weights go into a file of their own"   \
+#define LK_EXPORT_OPTIONS                                                                    \
+    {"lengths", LK_OPTION_BOOL, "false", "each sequence axis gets an input of its lengths"}, \
+        {"indices", LK_OPTION_BOOL, "false", "an input with classes takes their indices"},   \
+    {                                                                                        \
+        "external_data", LK_OPTION_BOOL, "false", "the weights go into a file of their own"  \
     }
 
 /* `options` are checked. */

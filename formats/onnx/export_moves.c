@@ -36,7 +36,8 @@ static const char *is_less(lk_export *e, const char *x, int64_t number)
 /* A sequence of one step serves every step. */
 static const char *or_only(lk_export *e, const char *step, strand from)
 {
-    return LK_NODE(e->w, "Mul", step, lk_export_cast(e->w, LK_NODE(e->w, "Not", is_less(e, from.length, 2)), "int64"));
+    return LK_NODE(e->w, "Mul", step,
+                   lk_export_cast(e->w, LK_NODE(e->w, "Not", is_less(e, from.length, 2)), "int64"));
 }
 
 static const char *initial_step(lk_export *e, const lk_relation *r, const char *t, strand to,
@@ -44,7 +45,8 @@ static const char *initial_step(lk_export *e, const lk_relation *r, const char *
 {
     lk_export_writer *w = e->w;
     const char *slot = r->offset > 0 ? t : LK_NODE(w, "Sub", plus(e, t, -r->offset), to.length);
-    const char *step = r->offset > 0 ? LK_NODE(w, "Add", plus(e, t, -r->offset), from.length) : slot;
+    const char *step =
+        r->offset > 0 ? LK_NODE(w, "Add", plus(e, t, -r->offset), from.length) : slot;
     const char *is_beyond =
         r->offset > 0 ? is_less(e, slot, r->offset) : LK_NODE(w, "Not", is_less(e, slot, 0));
     return lk_export_where(e, is_beyond, or_only(e, step, from), LK_INT64, -1);
@@ -65,9 +67,8 @@ static const char *source_steps(lk_export *e, const lk_relation *r, strand to, s
     case LK_SOURCE:
         return LK_NODE(w, "Add", t, lk_export_axis_of(e, r->along)->first);
     case LK_WITHIN:
-        inside = r->offset < 0
-                     ? LK_NODE(w, "GreaterOrEqual", t, plus(e, to.length, r->offset))
-                     : is_less(e, t, r->offset);
+        inside = r->offset < 0 ? LK_NODE(w, "GreaterOrEqual", t, plus(e, to.length, r->offset))
+                               : is_less(e, t, r->offset);
         return lk_export_where(e, inside, LK_INTS(w, 0), LK_INT64, -1);
     case LK_INITIAL:
         return initial_step(e, r, t, to, from);
@@ -106,7 +107,8 @@ static const char *fold(lk_export *e, const lk_node *node)
     lk_dim axes[LK_EXPORT_MAX_LEAD];
     int last = lk_export_lead(e, type->rows, axes) - 1;
     bool adds = node->args.reduce == LK_REDUCE_SUM;
-    const char *x = lk_export_input(e, node, 0), *lengths = lk_export_axis_of(e, axes[last])->lengths;
+    const char *x = lk_export_input(e, node, 0),
+               *lengths = lk_export_axis_of(e, axes[last])->lengths;
     if (lengths) {
         const char *mask = lk_export_widen(w, lk_export_mask(e, axes[last]), 1, last - 1);
         x = lk_export_where(e, lk_export_widen(w, mask, last + 1, type->shape.rank), x, type->dtype,
@@ -121,7 +123,8 @@ static const char *fold(lk_export *e, const lk_node *node)
     lk_export_int(w, "keepdims", 0);
     if (adds || !lengths)
         return x;
-    const char *has_any = LK_NODE(w, "Squeeze", LK_NODE(w, "Not", is_less(e, lengths, 1)), LK_INTS(w, 1));
+    const char *has_any =
+        LK_NODE(w, "Squeeze", LK_NODE(w, "Not", is_less(e, lengths, 1)), LK_INTS(w, 1));
     return lk_export_where(e, lk_export_widen(w, has_any, 1, last - 1 + type->shape.rank), x,
                            type->dtype, 0);
 }
@@ -130,8 +133,8 @@ static const char *fold(lk_export *e, const lk_node *node)
 static const char *spread(lk_export *e, const lk_node *node, int at)
 {
     const lk_type *type = &node->outputs[0].type;
-    int missing = lk_export_lead(e, type->rows, NULL) -
-                  lk_export_lead(e, node->inputs[0]->type.rows, NULL);
+    int missing =
+        lk_export_lead(e, type->rows, NULL) - lk_export_lead(e, node->inputs[0]->type.rows, NULL);
     const char *x = lk_export_widen(e->w, lk_export_input(e, node, 0), at, missing);
     return LK_NODE(e->w, "Expand", x, lk_export_shape_of(e, type));
 }
@@ -178,7 +181,8 @@ static const char *between_steps(lk_export *e, const lk_node *node)
         int64_t sizes[2 + LK_MAX_RANK] = {0};
         memcpy(sizes + 2, to->shape.dims, sizeof to->shape.dims);
         if (from->shape.rank != 1 + to->shape.rank) /* attention merges its heads on the way */
-            x = LK_NODE(e->w, "Reshape", x, lk_export_list(e->w, sizes, 2 + (size_t)to->shape.rank));
+            x = LK_NODE(e->w, "Reshape", x,
+                        lk_export_list(e->w, sizes, 2 + (size_t)to->shape.rank));
         return fills(e, r->to.dim, r->from.dim) ? x : gather_steps(e, node, x, to->shape.rank);
     }
     bool is_full = has_steps(r->from) && !lk_export_axis_of(e, r->from.dim)->lengths;

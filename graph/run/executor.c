@@ -96,7 +96,8 @@ static lk_status set_up(lk_executor *e, const lk_attr *settings)
     return lk_runner_create(plan, e->device, &e->runner);
 }
 
-static lk_status create(lk_device *device, const lk_var outputs[], size_t count, const lk_var wrt[], size_t wrt_count, const char *options, lk_executor **out)
+static lk_status create(lk_device *device, const lk_var outputs[], size_t count, const lk_var wrt[],
+                        size_t wrt_count, const char *options, lk_executor **out)
 {
     if (!out)
         return lk_fail(LK_ERR_ARGUMENT, "lk_executor_create: out is NULL");

@@ -12,7 +12,7 @@ typedef struct bitmap {
     int64_t height, width, row_bytes;
     bool top_first;
     uint32_t start, bits, compression, masks[3];
-    uint8_t palette[256][LK_LANES]; /* black where the file has no entry */
+    uint8_t palette[256][LK_PIXEL_LANES]; /* black where the file has no entry */
 } bitmap;
 
 static uint32_t field(const bitmap *b, size_t offset, int bytes)
@@ -107,7 +107,7 @@ static void put_indexed(const bitmap *b, const uint8_t *from, size_t index, uint
 {
     size_t bit = index * b->bits;
     unsigned entry = (unsigned)from[bit / 8] >> (8 - b->bits - bit % 8) & ((1U << b->bits) - 1);
-    memcpy(to, b->palette[entry], LK_LANES);
+    memcpy(to, b->palette[entry], LK_PIXEL_LANES);
 }
 
 static void put_masked(const bitmap *b, const uint8_t *from, size_t index, uint8_t *to)
@@ -127,7 +127,7 @@ static void read_rows(const bitmap *b, const lk_pixels *pixels)
         const uint8_t *from = b->file->bytes + b->start + row * b->row_bytes;
         uint8_t *to = row_of(b, pixels, row);
         for (size_t x = 0; x < (size_t)b->width; x++)
-            (b->bits > 8 ? put_masked : put_indexed)(b, from, x, to + x * LK_LANES);
+            (b->bits > 8 ? put_masked : put_indexed)(b, from, x, to + x * LK_PIXEL_LANES);
     }
 }
 
@@ -140,7 +140,7 @@ typedef struct pen {
 static void draw(const bitmap *b, const lk_pixels *pixels, pen *p, size_t count, size_t period)
 {
     for (size_t i = 0; i < count && p->x < b->width; i++, p->x++)
-        put_indexed(b, p->at, i % period, row_of(b, pixels, p->row) + p->x * LK_LANES);
+        put_indexed(b, p->at, i % period, row_of(b, pixels, p->row) + p->x * LK_PIXEL_LANES);
 }
 
 /* False at the end of the file. */
@@ -176,7 +176,7 @@ static bool follow_command(const bitmap *b, const lk_pixels *pixels, pen *p)
 static lk_status read_runs(const bitmap *b, const lk_pixels *pixels)
 {
     for (int64_t i = 0; i < b->height * b->width; i++)
-        memcpy(pixels->bytes.items + i * LK_LANES, b->palette[0], LK_LANES);
+        memcpy(pixels->bytes.items + i * LK_PIXEL_LANES, b->palette[0], LK_PIXEL_LANES);
     pen p = {b->file->bytes + b->start, b->file->bytes + b->file->count};
     while (p.row < b->height)
         if (!follow_command(b, pixels, &p))

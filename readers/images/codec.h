@@ -26,7 +26,7 @@ static inline lk_region lk_whole_image(const lk_image_file *file)
 /* `y` counts from the start of the region. */
 static inline uint8_t *lk_pixels_row(const lk_pixels *pixels, int y)
 {
-    return pixels->bytes.items + (size_t)y * (size_t)pixels->region.size[LK_X] * LK_LANES;
+    return pixels->bytes.items + (size_t)y * (size_t)pixels->region.size[LK_X] * LK_PIXEL_LANES;
 }
 
 static inline uint32_t lk_unsigned_at(const uint8_t *at, int bytes, bool big_endian)

@@ -23,7 +23,7 @@ static void stretch_levels(lk_pixel *pixels, size_t count, float factor, lk_pixe
 {
     stretch(pixels, count, (lk_pixel){0} + factor, shift);
     float *values = (float *)pixels;
-    for (size_t i = 0; i < count * LK_LANES; i++)
+    for (size_t i = 0; i < count * LK_PIXEL_LANES; i++)
         values[i] = lk_clamp_level(values[i]);
 }
 

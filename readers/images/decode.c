@@ -15,12 +15,10 @@ static lk_status refuse_unknown(const lk_image_file *file)
     static const struct {
         size_t offset;
         const char *magic, *name;
-    } others[] = {{0, "GIF8", "a GIF image"},
-                  {8, "WEBP", "a WebP image"},
-                  {0, "II*", "a TIFF image"},
-                  {4, "ftyp", "a HEIF or AVIF image"},
-                  {0, "<", "HTML or XML"},
-                  {0, "version https://git-lfs", "a pointer of Git LFS"}};
+    } others[] = {
+        {0, "GIF8", "a GIF image"}, {8, "WEBP", "a WebP image"},
+        {0, "II*", "a TIFF image"}, {4, "ftyp", "a HEIF or AVIF image"},
+        {0, "<", "HTML or XML"},    {0, "version https://git-lfs", "a pointer of Git LFS"}};
     if (!file->count)
         return lk_fail(LK_ERR_DATA, "the image's file is empty");
     for (size_t i = 0; i < LK_COUNT(others); i++)
@@ -69,7 +67,7 @@ lk_status lk_pixels_reserve(lk_pixels *pixels, lk_region region)
 {
     pixels->region = region;
     return LK_RESERVE(pixels->bytes,
-                      (size_t)region.size[LK_Y] * (size_t)region.size[LK_X] * LK_LANES);
+                      (size_t)region.size[LK_Y] * (size_t)region.size[LK_X] * LK_PIXEL_LANES);
 }
 
 bool lk_has_image_suffix(const char *name)

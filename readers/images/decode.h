@@ -12,7 +12,7 @@ enum {
     LK_IMAGE_MAX_SIDE = 65500,
     LK_IMAGE_MAX_PIXELS = 1 << 27,
     LK_IMAGE_MAX_BYTES = 1 << 29, /* of a file */
-    LK_LANES = 4,                 /* a pixel is red, green, blue and a lane that means nothing */
+    LK_PIXEL_LANES = 4,           /* a pixel is red, green, blue and a lane that means nothing */
 };
 
 /* A file whose header has been read and found credible. It borrows its bytes. */
@@ -33,7 +33,7 @@ typedef struct lk_region {
 
 /* Starts zeroed, serves any number of images, and ends with free(bytes.items). */
 typedef struct lk_pixels {
-    LK_LIST(uint8_t) bytes; /* row by row, LK_LANES a pixel */
+    LK_LIST(uint8_t) bytes; /* row by row, LK_PIXEL_LANES a pixel */
     lk_region region;
 } lk_pixels;
 

@@ -75,7 +75,8 @@ static void draw_crop_size(const lk_attr *options, lk_dice *dice, const int have
 {
     const lk_attr *shares = share_of(options), *aspects = lk_attr_get(options, "aspect");
     double least = lk_real_at(shares, 0), most = lk_real_at(shares, 1), exact[2];
-    double narrow = aspects ? lk_real_at(aspects, 0) : 1, wide = aspects ? lk_real_at(aspects, 1) : 1;
+    double narrow = aspects ? lk_real_at(aspects, 0) : 1,
+           wide = aspects ? lk_real_at(aspects, 1) : 1;
     bool fits = false;
     for (int tries = 0; dice->draw.augments && tries < CROP_TRIES && !fits; tries++) {
         double share = least + (most - least) * lk_dice_throw(dice), at = lk_dice_throw(dice);

@@ -100,7 +100,7 @@ static lk_status open_jpeg(lk_image_file *file)
 /* Adobe's convention, which all such files follow, stores 255 for no ink. */
 static void inks_to_light(uint8_t *pixel, size_t count)
 {
-    for (; count--; pixel += LK_LANES)
+    for (; count--; pixel += LK_PIXEL_LANES)
         for (int c = 0; c < 3; c++)
             pixel[c] = (uint8_t)((pixel[c] * pixel[3] + 127) / 255);
 }
@@ -112,8 +112,8 @@ static void check_rest(j_decompress_ptr jpeg, const lk_image_file *file)
     JDIMENSION left = jpeg->output_height - jpeg->output_scanline;
     if (!left || memcmp(file->bytes + file->count - 2, "\xff\xd9", 2) == 0)
         return;
-    JSAMPARRAY row =
-        jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, jpeg->output_width * LK_LANES, 1);
+    JSAMPARRAY row = jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE,
+                                             jpeg->output_width * LK_PIXEL_LANES, 1);
     while (left--)
         jpeg_read_scanlines(jpeg, row, 1);
 }

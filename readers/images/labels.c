@@ -156,7 +156,8 @@ static lk_status refuse_name(const lk_labels *labels)
     if (!labels->names.count)
         return lk_fail(LK_ERR_DATA, "it has the label '%s', but '%s' takes numbers%s", label.text,
                        labels->field->name,
-                       labels->field->classes ? "; correct it, or list the names in 'classes'" : "");
+                       labels->field->classes ? "; correct it, or list the names in 'classes'"
+                                              : "");
     lk_hint hint = {.wrong = label.text};
     for (size_t i = 0; i < labels->names.count; i++)
         lk_hint_offer(&hint, labels->names.items[i]);

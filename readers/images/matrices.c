@@ -84,9 +84,9 @@ lk_status lk_matrices_read(const char *xml, size_t size, lk_matrix matrices[], s
     XML_SetElementHandler(parser, on_start, on_end);
     XML_SetCharacterDataHandler(parser, on_text);
     if (XML_Parse(parser, xml, (int)size, XML_TRUE) != XML_STATUS_OK && r.status == LK_OK)
-        r.status = lk_fail(LK_ERR_DATA, "its XML is faulty at line %lu: %s",
-                           XML_GetCurrentLineNumber(parser),
-                           XML_ErrorString(XML_GetErrorCode(parser)));
+        r.status =
+            lk_fail(LK_ERR_DATA, "its XML is faulty at line %lu: %s",
+                    XML_GetCurrentLineNumber(parser), XML_ErrorString(XML_GetErrorCode(parser)));
     XML_ParserFree(parser);
     free(r.text.items);
     for (size_t i = 0; i < count && r.status == LK_OK; i++)

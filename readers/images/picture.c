@@ -14,8 +14,8 @@ static lk_axis_map whole(int size, bool reversed)
 
 lk_status lk_picture_open(lk_picture *picture, const void *bytes, size_t count, bool is_grey)
 {
-    static const bool reversed[9][2] = {[2] = {0, 1}, [3] = {1, 1}, [4] = {1, 0},
-                                        [6] = {0, 1}, [7] = {1, 1}, [8] = {1, 0}};
+    static const bool reversed[9][2] = {
+        [2] = {0, 1}, [3] = {1, 1}, [4] = {1, 0}, [6] = {0, 1}, [7] = {1, 1}, [8] = {1, 0}};
     LK_TRY(lk_image_open(bytes, count, &picture->file));
     picture->is_grey = is_grey;
     picture->has_levels = true;
@@ -114,7 +114,7 @@ static int choose_reduction(const lk_picture *picture)
 static void make_grey(lk_pixels *decoded)
 {
     size_t count = (size_t)decoded->region.size[LK_Y] * (size_t)decoded->region.size[LK_X];
-    for (uint8_t *p = decoded->bytes.items; count--; p += LK_LANES)
+    for (uint8_t *p = decoded->bytes.items; count--; p += LK_PIXEL_LANES)
         p[0] = p[1] = p[2] = (uint8_t)((p[0] * 19595 + p[1] * 38470 + p[2] * 7471 + 32768) >> 16);
 }
 
@@ -161,8 +161,9 @@ static void blend_rows(lk_picture *picture, int y)
         } else {
             int64_t at = (row - region->start[LK_Y]) * region->size[LK_X] + across->start -
                          region->start[LK_X];
-            add_bytes((float *)picture->line.items, picture->decoded.bytes.items + at * LK_LANES,
-                      weight, count * LK_LANES);
+            add_bytes((float *)picture->line.items,
+                      picture->decoded.bytes.items + at * LK_PIXEL_LANES, weight,
+                      count * LK_PIXEL_LANES);
         }
     }
 }
@@ -198,7 +199,7 @@ static void round_to_levels(lk_canvas *canvas)
 {
     const float no_fraction = 0x1p23F;
     float *values = (float *)canvas->pixels.items;
-    size_t count = (size_t)canvas->size[LK_Y] * (size_t)canvas->size[LK_X] * LK_LANES;
+    size_t count = (size_t)canvas->size[LK_Y] * (size_t)canvas->size[LK_X] * LK_PIXEL_LANES;
     for (size_t i = 0; i < count; i++)
         values[i] = lk_clamp_level(values[i]) + no_fraction - no_fraction;
 }
@@ -226,8 +227,8 @@ lk_status lk_picture_draw(lk_picture *picture)
         int upright = axis ^ picture->is_transposed;
         size[axis] = lk_picture_size(picture, upright);
         steps[axis] = upright == LK_Y ? width : 1;
-        LK_TRY(
-            lk_taps_make(&picture->taps[axis], &picture->maps[upright], picture->filter, reduction));
+        LK_TRY(lk_taps_make(&picture->taps[axis], &picture->maps[upright], picture->filter,
+                            reduction));
     }
     if (!picture->is_drawn)
         LK_TRY(decode(picture, reduction));

@@ -10,7 +10,7 @@
 
 enum { LK_PICTURE_MAX_PIXELS = 1 << 25 }; /* of what a transform makes */
 
-typedef float lk_pixel __attribute__((vector_size(LK_LANES * sizeof(float))));
+typedef float lk_pixel __attribute__((vector_size(LK_PIXEL_LANES * sizeof(float))));
 
 typedef struct lk_canvas {
     LK_LIST(lk_pixel) pixels; /* row by row */

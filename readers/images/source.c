@@ -47,7 +47,8 @@ static lk_status assign_field(const lk_source *source, images *s, const lk_field
                       field->name, lk_shape_text(&field->shape).text);
 }
 
-static lk_status find_layout(const lk_source *source, const lk_field *field, lk_image_layout *layout)
+static lk_status find_layout(const lk_source *source, const lk_field *field,
+                             lk_image_layout *layout)
 {
     const int64_t *dims = field->shape.dims;
     bool has_channels = field->shape.rank == 3;
@@ -76,7 +77,8 @@ static const lk_album_def *album_at(const char *path)
     return is_tree ? &lk_tree_album : &lk_map_album;
 }
 
-static lk_status check_suits(const lk_source *source, const char *key, bool suits, const char *album)
+static lk_status check_suits(const lk_source *source, const char *key, bool suits,
+                             const char *album)
 {
     if (suits || !lk_attr_get(source->options, key))
         return LK_OK;
@@ -284,7 +286,8 @@ static const lk_option options[] = {
     {"label", LK_OPTION_TEXT, "null", "the input that takes their labels"},
     {"channels", LK_OPTION_WORD, "rgb", "the order of the colours", "rgb bgr"},
     {"transforms", LK_OPTION_MAP, "null", "what is done to each image", NULL, LK_ANY_LENGTH},
-    {"classes", LK_OPTION_TEXT, "null", "the classes' names, or a file of them", NULL, LK_ANY_LENGTH},
+    {"classes", LK_OPTION_TEXT, "null", "the classes' names, or a file of them", NULL,
+     LK_ANY_LENGTH},
     {"folder", LK_OPTION_TEXT, "null", "where a map's paths start; by default its own folder"},
     {"image_member", LK_OPTION_TEXT, "null", "how the images' names end in a tar file"},
     {"label_member", LK_OPTION_TEXT, "null", "how the labels' names end; by default cls"},

@@ -44,7 +44,8 @@ extern const lk_transform_def lk_crop_transform, lk_flip_transform, lk_pad_trans
 /* Uniform in (0, 1). */
 static inline double lk_dice_throw(lk_dice *dice)
 {
-    return (lk_philox(dice->draw.key, dice->thrown++, dice->transform, 0, 0).word[0] + 0.5) * 0x1p-32;
+    return (lk_philox(dice->draw.key, dice->thrown++, dice->transform, 0, 0).word[0] + 0.5) *
+           0x1p-32;
 }
 
 /* Entry `index` of an option that is a list, or else its one number. */

@@ -1,7 +1,6 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/hash.h"
-#include "readers/formats.h"
 #include "readers/images/transform.h"
 
 #include <string.h>
@@ -155,9 +154,9 @@ static void split_lanes(const float *restrict from, size_t count, float *restric
                         float *restrict green, float *restrict blue, size_t step)
 {
     for (size_t i = 0; i < count; i++) {
-        red[i * step] = from[i * LK_LANES];
-        green[i * step] = from[i * LK_LANES + 1];
-        blue[i * step] = from[i * LK_LANES + 2];
+        red[i * step] = from[i * LK_PIXEL_LANES];
+        green[i * step] = from[i * LK_PIXEL_LANES + 1];
+        blue[i * step] = from[i * LK_PIXEL_LANES + 2];
     }
 }
 
@@ -167,7 +166,7 @@ static void write_values(const lk_canvas *canvas, const lk_image_layout *layout,
     const float *from = (const float *)canvas->pixels.items;
     if (layout->channels == 1) {
         for (size_t i = 0; i < count; i++)
-            values[i] = from[i * LK_LANES];
+            values[i] = from[i * LK_PIXEL_LANES];
         return;
     }
     size_t apart = layout->is_interleaved ? 1 : count;

@@ -29,6 +29,8 @@ typedef struct lk_transforms {
 /* Checks the `transforms` of a source, which may be NULL, and fills in their defaults. */
 lk_status lk_transforms_check(lk_attr *list);
 
+lk_variant lk_transform_variant(size_t index);
+
 /* Borrows the checked list. Its paths start at `root`. Free `transforms` even after a failure. */
 lk_status lk_transforms_make(lk_transforms *transforms, const lk_attr *list, const char *root,
                              lk_image_layout layout);

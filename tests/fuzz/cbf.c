@@ -15,7 +15,8 @@ void fuzz_seeds(void)
     lk_bytes file = {0};
     const char *path = fuzz_file("a", "", 0);
     fuzz_require(
-        lk_value_from_array(LK_FLOAT64, &stored[0].shape, (double[]){1, 2, 3, 4, 5, 6}, 3, &values[0]) == LK_OK &&
+        lk_value_from_array(LK_FLOAT64, &stored[0].shape, (double[]){1, 2, 3, 4, 5, 6}, 3,
+                            &values[0]) == LK_OK &&
             lk_value_set_sequences(values[0], (int64_t[]){2, 1}, NULL, 2) == LK_OK &&
             lk_value_from_indices(3, (int64_t[]){2, 0}, 2, &values[1]) == LK_OK &&
             lk_dataset_of_values(stored, (const lk_value *const *)values, 2, &data) == LK_OK &&
@@ -32,11 +33,15 @@ void fuzz_seeds(void)
 void fuzz_one(const uint8_t *data, size_t size)
 {
     static const lk_field many[] = {
-        {"a", LK_FLOAT32, {1, {2}}, 0, "time"}, {"b", LK_FLOAT32, {1, {2}}, 0, "time", true},
-        {"c", LK_FLOAT64, {1, {3}}},            {"d", LK_FLOAT32, {1, {3}}, 0, "other"},
-        {"e", LK_FLOAT64, {1, {3}}, 3},         {"f", LK_FLOAT32, {1, {3}}, .sparse = true},
+        {"a", LK_FLOAT32, {1, {2}}, 0, "time"},
+        {"b", LK_FLOAT32, {1, {2}}, 0, "time", true},
+        {"c", LK_FLOAT64, {1, {3}}},
+        {"d", LK_FLOAT32, {1, {3}}, 0, "other"},
+        {"e", LK_FLOAT64, {1, {3}}, 3},
+        {"f", LK_FLOAT32, {1, {3}}, .sparse = true},
     };
     fuzz_file("a", data, size);
     fuzz_source("{format: cbf, path: a}", stored, LK_COUNT(stored));
-    fuzz_source("{format: cbf, path: a, fields: {a: x, b: x, c: y, d: y, e: y, f: y}}", many, LK_COUNT(many));
+    fuzz_source("{format: cbf, path: a, fields: {a: x, b: x, c: y, d: y, e: y, f: y}}", many,
+                LK_COUNT(many));
 }

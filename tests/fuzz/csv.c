@@ -5,7 +5,8 @@
 
 void fuzz_seeds(void)
 {
-    fuzz_seed_text("0A title\na,b,y\n1,2.5,\"ant \"\"red\"\"\"\r\n\n-.5, 1e3 ,\"b\ne\"\n,,\n2,\"1,000.5\",\xe9");
+    fuzz_seed_text("0A title\na,b,y\n1,2.5,\"ant \"\"red\"\"\"\r\n\n-.5, 1e3 "
+                   ",\"b\ne\"\n,,\n2,\"1,000.5\",\xe9");
     fuzz_seed_text("1sep=;\n1,5;u;0\n;v;2\n1 000,25;;1\n");
     fuzz_seed_text("2k\tA\tb\ty\nu\t1\t2\t0\nu\t3\t4\t0\n\nv\t5\t6\t1\n");
     fuzz_seed_text("3# a b y\n1 2 1\n 3  NA 2\n");
@@ -32,5 +33,6 @@ void fuzz_one(const uint8_t *data, size_t size)
     size_t choice = (size_t)(*data & 0xf) % LK_COUNT(choices);
     const lk_field fields[] = {choices[choice].x, {"y", LK_FLOAT32, {1, {3}}, 3}};
     fuzz_file("a", data + 1, size - 1);
-    fuzz_source(lk_phrase_of("{format: csv, path: a, %s}", choices[choice].options).text, fields, 2);
+    fuzz_source(lk_phrase_of("{format: csv, path: a, %s}", choices[choice].options).text, fields,
+                2);
 }

@@ -5,7 +5,8 @@
 void fuzz_seeds(void)
 {
     fuzz_seed_text("|x 1 -2.5 3e2 |y 1\n|y 0:1|x 2:.5 0:1.\r\n\n|x |y 0 0 1 |# a |# b\r|x 1 |y 2");
-    fuzz_seed_text("\xef\xbb\xbf|# title\na |x 1 2 3 |y 2:1\n|x 1:4 |z ?\n\xe9\t|y 1\n\xe9|x 1 2\n");
+    fuzz_seed_text(
+        "\xef\xbb\xbf|# title\na |x 1 2 3 |y 2:1\n|x 1:4 |z ?\n\xe9\t|y 1\n\xe9|x 1 2\n");
 }
 
 void fuzz_one(const uint8_t *data, size_t size)

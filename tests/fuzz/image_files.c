@@ -89,7 +89,7 @@ void fuzz_seeds(void)
 static const uint8_t *pixel_at(const lk_pixels *pixels, int y, int x)
 {
     return lk_pixels_row(pixels, y - pixels->region.start[LK_Y]) +
-           (ptrdiff_t)(x - pixels->region.start[LK_X]) * LK_LANES;
+           (ptrdiff_t)(x - pixels->region.start[LK_X]) * LK_PIXEL_LANES;
 }
 
 static void compare_part(const lk_image_file *file, const lk_pixels *whole, uint64_t bits)

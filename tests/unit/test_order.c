@@ -27,7 +27,8 @@ static int64_t *list_order(int64_t count, int64_t window, int64_t epoch)
 
 static void any_window_gives_each_sample_once(void **state)
 {
-    static const int64_t counts[] = {1, 2, 3, 17, 1023, 1025, 4099}, windows[] = {1, 2, 5, 1000, 1025};
+    static const int64_t counts[] = {1, 2, 3, 17, 1023, 1025, 4099},
+                         windows[] = {1, 2, 5, 1000, 1025};
     (void)state;
     for (size_t c = 0; c < LK_COUNT(counts); c++) {
         for (size_t w = 0; w < LK_COUNT(windows); w++) {
@@ -108,8 +109,12 @@ static void minibatches_keep_to_their_size(void **state)
         lk_batching batching;
         double least_padding, most_padding;
     } cases[] = {
-        {{9}, 0.3, 1},         {{9, false, 20}, 0, 0.1},  {{200, true}, 0.3, 1},
-        {{200, true, 20}, 0, 0.1}, {{30, true, 1000}, 0, 0.1}, {{30, true}, 0, 1},
+        {{9}, 0.3, 1},
+        {{9, false, 20}, 0, 0.1},
+        {{200, true}, 0.3, 1},
+        {{200, true, 20}, 0, 0.1},
+        {{30, true, 1000}, 0, 0.1},
+        {{30, true}, 0, 1},
     };
     (void)state;
     static const float zeros[SEQUENCES * LONGEST];

@@ -39,7 +39,8 @@ static void a_flipped_bit_is_named_and_reaches_no_checkpoint(void **state)
         expect_ok(LK_PUSH(unshared->pieces, (lk_piece){rank, 1, &own}));
         expect_ok(lk_registry_add_shared(&registry, "sound", LK_INT32, &shape, NULL, sound));
         expect_ok(lk_registry_add_shared(&registry, "flipped", LK_INT32, &shape, NULL, flipped));
-        lk_checkpoints where = {comm, "/dev/null/never", 1, empty, empty};
+        lk_checkpoints where = {comm, "/dev/null/never", .keep = 1, .identity = empty,
+                                .notes = empty};
         lk_checkpoint_writer *writer = NULL;
         expect_failure(lk_checkpoint_begin(&where, &registry, 1, &writer), LK_ERR_DEVICE,
                        lk_phrase_of("the replicas differ: rank %d on host", victim).text);
