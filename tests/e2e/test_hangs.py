@@ -59,7 +59,9 @@ def test_a_lone_process_stuck_in_a_write_names_the_step(job, tmp_path):
     checkpoints = tmp_path / "run" / "checkpoints"
     checkpoints.mkdir(parents=True)
     os.mkfifo(checkpoints / "step-000000002.safetensors.partial")
-    result = lockstep("train", job, "--out", tmp_path / "run", settings={"checkpoint.every": 2})
+    # Its checkpoint is more than the pipe holds.
+    settings = {"checkpoint.every": 2, "model.layers.0.units": 1000}
+    result = lockstep("train", job, "--out", tmp_path / "run", settings=settings)
     assert "is stuck in step 4, writing a checkpoint" in result.error(1)
     assert len(Run(tmp_path / "run").metrics) == 4  # training went on beside the write
 
