@@ -26,7 +26,8 @@ static void put_text(FILE *text, const char *key, const char *word)
 
 static void put_number(FILE *text, const char *key, const char *word)
 {
-    if (word && isdigit((unsigned char)word[*word == '.']) && !word[strspn(word, "0123456789.e+-")])
+    if (word && isdigit((unsigned char)word[strspn(word, "-.")]) &&
+        !word[strspn(word, "0123456789.e+-")])
         fprintf(text, "%s: %s, ", key, word);
     else
         put_text(text, key, word);
