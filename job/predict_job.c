@@ -37,9 +37,7 @@ static lk_status read_options(predictor *p, const char *options)
     LK_TRY(lk_options_read(options, options_table, "a prediction", &p->options));
     LK_TRY(lk_names_list(lk_attr_get(p->options, "outputs"), &p->wanted));
     LK_TRY(lk_split_named(lk_get_text(p->options, "split"), &p->rig.predicted_split));
-    return lk_has_split(lk_attr_get(settings, "data"), p->rig.predicted_split)
-               ? LK_OK
-               : lk_job_require(settings, "data", lk_get_text(p->options, "split"), "predict");
+    return lk_job_require(settings, "data", lk_get_text(p->options, "split"), "predict");
 }
 
 static lk_status predict(predictor *p, const char *model, const char *folder, const char *options)
