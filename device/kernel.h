@@ -7,7 +7,16 @@
  *
  * A kernel's bits may depend on its description and on the kind of hardware. They may not depend on
  * addresses, threads or timing. A map's element depends on its own operands alone, wherever it lies
- * in the map. Subnormal values may be flushed to zero. */
+ * in the map. Subnormal values may be flushed to zero.
+ *
+ * These kinds also take the `dtype` bfloat16. They compute and add up in float32, and round to the
+ * nearest, ties to even, as they store. They may round once more, before an epilogue.
+ *
+ *   MATMUL                    all buffers are bfloat16; if `wide_result`, c and bias are float32
+ *   CONV and its gradients    all buffers are bfloat16
+ *   MAX_POOL and its gradient all are, but the winners
+ *   MOMENTS, CENTERED_SUMS    x and g are bfloat16; the mean and the results are float32
+ *   REDUCE, for a sum         x is bfloat16, and y is float32 */
 #ifndef LK_DEVICE_KERNEL_H
 #define LK_DEVICE_KERNEL_H
 
@@ -173,6 +182,7 @@ typedef struct lk_kernel_desc {
     lk_kernel_kind kind;
     lk_dtype dtype;
     lk_epilogue epilogue;
+    bool wide_result; /* of a matrix product in bfloat16 */
     union {
         lk_map map;
         lk_reduce reduce;
