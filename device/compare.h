@@ -2,13 +2,8 @@
 #ifndef LK_DEVICE_COMPARE_H
 #define LK_DEVICE_COMPARE_H
 
+#include "device/arrays.h"
 #include "device/device.h"
-
-typedef struct lk_array {
-    lk_dtype dtype;
-    int64_t count;
-    void *values;
-} lk_array;
 
 typedef struct lk_comparison {
     const char *name;
@@ -17,7 +12,7 @@ typedef struct lk_comparison {
      * NaN's. */
     double tolerance;
     /* If not NULL, it may change the kernel's buffers, which all start as seeded values: reals in
-     * [-1, 1), and integers in (-100, 100). */
+     * [-1, 1), and integers in (-100, 100). It must, for a codec's table and for terms of rows. */
     void (*prepare)(const lk_kernel_desc *desc, lk_array buffers[]);
 } lk_comparison;
 

@@ -104,7 +104,9 @@ static lk_status kernel_create(lk_device *device, const lk_kernel_desc *desc, lk
     lk_kernel *kernel = NULL;
     lk_thread_mode callers = lk_thread_mode_enter();
     bool by_span = desc->kind == LK_KERNEL_MAP && desc->map.guarded && desc->map.guard_by_span;
-    lk_status status = (by_span ? lk_cpu_span_map : makers[desc->kind])(desc, &kernel);
+    bool narrow = desc->kind != LK_KERNEL_MAP && desc->dtype == LK_BFLOAT16;
+    lk_status status = narrow ? lk_cpu_bfloat16((lk_cpu *)device, desc, &kernel)
+                              : (by_span ? lk_cpu_span_map : makers[desc->kind])(desc, &kernel);
     lk_thread_mode_restore(callers);
     if (status == LK_OK) {
         kernel->dtype = desc->kind == LK_KERNEL_MAP ? desc->map.compute : desc->dtype;
@@ -198,6 +200,7 @@ static void close_device(lk_device *device)
     lk_cpu *cpu = (lk_cpu *)device;
     lk_threads_destroy(cpu->threads);
     free(cpu->workspace);
+    free(cpu->widened);
     free(cpu);
 }
 

@@ -14,6 +14,8 @@ typedef struct lk_cpu {
     int thread_count;
     char *workspace;
     int64_t workspace_bytes;
+    char *widened; /* float32 copies of one call's bfloat16 buffers */
+    int64_t widened_bytes;
 } lk_cpu;
 
 /* One launch of a kernel, as its tasks see it. */
@@ -51,6 +53,9 @@ typedef lk_status lk_cpu_kernel_fn(const lk_kernel_desc *desc, lk_kernel **out);
 lk_cpu_kernel_fn lk_cpu_map, lk_cpu_span_map, lk_cpu_reduce, lk_cpu_column_sums, lk_cpu_matmul,
     lk_cpu_conv, lk_cpu_pool, lk_cpu_random, lk_cpu_gather, lk_cpu_join, lk_cpu_along, lk_cpu_codec,
     lk_cpu_add_rows;
+
+/* Any kind that takes bfloat16. */
+lk_status lk_cpu_bfloat16(lk_cpu *cpu, const lk_kernel_desc *desc, lk_kernel **out);
 
 /* These leave `*out` NULL if they have no tuned code for this convolution. */
 lk_cpu_kernel_fn lk_winograd_conv, lk_onednn_conv, lk_depthwise_conv;

@@ -41,6 +41,9 @@ typedef struct lk_loops {
     const lk_typed_loops *of[LK_DTYPE_COUNT]; /* float32, float64 and int64 */
     const lk_winograd_loops *winograd;
     const lk_codec_loops *const *codec; /* by type */
+    /* Between bfloat16 and float32. Widening reads from[i * stride]. */
+    void (*widen)(int64_t count, float *to, const uint16_t *from, int64_t stride);
+    void (*narrow)(int64_t count, uint16_t *to, const float *from);
 } lk_loops;
 
 extern const lk_loops lk_loops_baseline, lk_loops_avx2, lk_loops_avx512;
