@@ -114,11 +114,15 @@ lk_status lk_ballot_open(lk_ballot *ballot, int lane, lk_votes own)
     return copy_votes(ballot, LK_TO_DEVICE, lk_ballot_flags(ballot), ballot->cast[lane]);
 }
 
-lk_status lk_ballot_count(lk_ballot *ballot, int lane)
+lk_status lk_ballot_count(lk_ballot *ballot)
 {
     LK_TRY(lk_sum_ready(ballot->sum, 0, 0));
     LK_TRY(lk_sum_finish(ballot->sum));
-    LK_TRY(lk_program_run(&ballot->decide));
+    return lk_program_run(&ballot->decide);
+}
+
+lk_status lk_ballot_send(const lk_ballot *ballot, int lane)
+{
     return copy_votes(ballot, LK_TO_HOST, ballot->counted[lane], counted_on_device(ballot));
 }
 

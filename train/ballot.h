@@ -26,9 +26,12 @@ double *lk_ballot_accepted(const lk_ballot *ballot);
 double *lk_ballot_running(const lk_ballot *ballot); /* 0 once no step can be accepted any more */
 
 lk_status lk_ballot_open(lk_ballot *ballot, int lane, lk_votes own);
-lk_status lk_ballot_count(lk_ballot *ballot, int lane);
+lk_status lk_ballot_count(lk_ballot *ballot);
 
-/* What any rank voted. The compute stream must have passed the lane's count(). */
+/* Queues the count's way to the host. */
+lk_status lk_ballot_send(const lk_ballot *ballot, int lane);
+
+/* What any rank voted. The compute stream must have passed the lane's send(). */
 lk_votes lk_ballot_outcome(const lk_ballot *ballot, int lane);
 
 #endif

@@ -89,7 +89,9 @@ static lk_status compile_learning(lk_stepper *s)
     LK_TRY(compile(s, s->strategy_def->rows_of && !lk_text_is(distributed, "sparse", "dense")));
     if (lk_buckets_refuse_rows(distributed, flat, s->plan))
         LK_TRY(compile(s, false));
-    return lk_buckets_lay_out(&s->buckets, flat, s->plan);
+    /* Alone, a GPU has nothing to overlap, and pays for every launch. */
+    bool joined = lk_comm_size(s->desc.transport->comm) == 1 && !s->device->backend->is_host;
+    return lk_buckets_lay_out(&s->buckets, flat, s->plan, joined);
 }
 
 lk_status lk_stepper_create(const lk_stepper_desc *desc, lk_stepper **out)
@@ -125,7 +127,7 @@ bool lk_stepper_reaches(const lk_stepper *s, size_t index)
 
 size_t lk_stepper_buckets(const lk_stepper *s)
 {
-    return s->buckets.ranges.count;
+    return s->buckets.messages;
 }
 
 const lk_node *lk_stepper_starved_statistic(const lk_stepper *s)
@@ -255,7 +257,7 @@ static void turn_to(const lk_stepper *s, lk_time_kind activity)
 static void run_steps(lk_stepper *s, bool has_samples, size_t first, size_t end)
 {
     lk_accounts *accounts = s->desc.accounts;
-    if (!has_samples || s->failure.status != LK_OK)
+    if (!has_samples || first == end || s->failure.status != LK_OK)
         return;
     turn_to(s, LK_TIME_COMPUTE);
     lk_stepper_fail(s, accounts && accounts->profile
@@ -357,14 +359,17 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
     LK_TRY(lk_ballot_open(s->ballot, lane, votes));
     if (s->strategy)
         LK_TRY(s->strategy_def->combine(s->strategy));
-    LK_TRY(lk_totals_finish(&s->totals, lane));
-    LK_TRY(lk_ballot_count(s->ballot, lane));
+    LK_TRY(lk_totals_finish(&s->totals));
+    LK_TRY(lk_ballot_count(s->ballot));
     LK_TRY(lk_program_run(&s->carried.keep));
     if (s->strategy) {
         LK_TRY(lk_program_run(&s->totals.follow));
         LK_TRY(s->strategy_def->apply(s->strategy));
         lk_stepper_fail(s, lk_error_raise(&s->desc.host->failure));
     }
+    /* These copies come last, so that nothing parts the kernels above. */
+    LK_TRY(lk_totals_send(&s->totals, lane));
+    LK_TRY(lk_ballot_send(s->ballot, lane));
     if (s->desc.accounts)
         LK_TRY(lk_stopwatch_stop(&s->desc.accounts->watch));
     return backend->event_record(s->device, s->done[lane], LK_STREAM_COMPUTE);

@@ -134,16 +134,26 @@ double *lk_totals_samples(const lk_totals *totals)
     return lk_totals_samples_in(summed(totals));
 }
 
-lk_status lk_totals_finish(lk_totals *totals, int lane)
+lk_status lk_totals_finish(lk_totals *totals)
+{
+    LK_TRY(lk_sum_finish(totals->sum));
+    return lk_program_run(&totals->check);
+}
+
+static lk_status send_tallies(const lk_totals *totals, void *to, int64_t offset, size_t count)
 {
     lk_device *device = totals->device;
+    return count
+               ? device->backend->copy(device, LK_STREAM_COMPUTE, LK_TO_HOST, to,
+                                       summed(totals) + offset, (int64_t)(count * sizeof(lk_tally)))
+               : LK_OK;
+}
+
+lk_status lk_totals_send(const lk_totals *totals, int lane)
+{
     lk_scores *scores = &totals->arrived[lane];
-    LK_TRY(lk_sum_finish(totals->sum));
-    LK_TRY(lk_program_run(&totals->check));
-    if (totals->metric_count)
-        LK_TRY(device->backend->copy(device, LK_STREAM_COMPUTE, LK_TO_HOST, scores->metrics,
-                                     summed(totals) + metrics_offset(totals),
-                                     (int64_t)(totals->metric_count * sizeof(lk_tally))));
-    return device->backend->copy(device, LK_STREAM_COMPUTE, LK_TO_HOST, &scores->loss,
-                                 summed(totals), sizeof(lk_tally));
+    if (metrics_offset(totals) == TALLY) /* no averages lie between them */
+        return send_tallies(totals, scores, 0, 1 + totals->metric_count);
+    LK_TRY(send_tallies(totals, scores->metrics, metrics_offset(totals), totals->metric_count));
+    return send_tallies(totals, &scores->loss, 0, 1);
 }

@@ -58,7 +58,9 @@ double *lk_totals_samples_in(double *slot);
 /* The loss's samples over all workers, on the device. */
 double *lk_totals_samples(const lk_totals *totals);
 
-/* Finishes the sum, and queues the scores' way to `arrived[lane]`. */
-lk_status lk_totals_finish(lk_totals *totals, int lane);
+lk_status lk_totals_finish(lk_totals *totals);
+
+/* Queues the finished scores' way to `arrived[lane]`. */
+lk_status lk_totals_send(const lk_totals *totals, int lane);
 
 #endif
