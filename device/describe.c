@@ -1,5 +1,6 @@
 #include "lockstep/device.h"
 
+#include "base/json.h"
 #include "device/cpu/open.h"
 #include "device/gpu.h"
 
@@ -27,5 +28,43 @@ lk_status lk_describe_devices(void (*each)(void *user, const char *line), void *
         each(user, lk_phrase_of("no gpu: %s", lk_last_error()).text);
     for (int i = 0; i < list.count; i++)
         each(user, line_of(&list.gpus[i]).text);
+    return LK_OK;
+}
+
+/* A negative `number` is left out. */
+static lk_status tell(const char *device, const char *name, int number,
+                      void (*each)(void *user, const char *json), void *user)
+{
+    lk_bytes text = {0};
+    lk_attr *entry = lk_attr_new(LK_ATTR_MAP);
+    lk_status status = entry ? lk_attr_put(entry, "device", lk_attr_text(device)) : LK_ERR_NOMEM;
+    if (status == LK_OK)
+        status = lk_attr_put(entry, "name", lk_attr_text(name));
+    if (status == LK_OK && number >= 0)
+        status = lk_attr_put(entry, "number", lk_attr_int(number));
+    if (status == LK_OK)
+        status = lk_json_write(entry, false, &text);
+    if (status == LK_OK)
+        each(user, text.items);
+    lk_attr_free(entry);
+    free(text.items);
+    return status;
+}
+
+lk_status lk_list_devices(void (*each)(void *user, const char *json), void *user)
+{
+    if (!each)
+        return lk_fail(LK_ERR_ARGUMENT, "lk_list_devices: each is NULL");
+    lk_device *cpu;
+    LK_TRY(lk_cpu_open(1, &cpu));
+    lk_phrase hardware = cpu->hardware;
+    lk_device_close(cpu);
+    LK_TRY(tell("cpu", hardware.text, -1, each, user));
+
+    lk_gpu_list list;
+    int count = lk_gpu_list_all(&list) == LK_OK ? list.count : 0;
+    for (int i = 0; i < count; i++)
+        if (lk_gpu_check_support(&list.gpus[i]) == LK_OK)
+            LK_TRY(tell("gpu", list.gpus[i].name, list.gpus[i].number, each, user));
     return LK_OK;
 }

@@ -7,6 +7,16 @@
 
 #include <stdatomic.h>
 
+uint64_t lk_gpu_set_of(const lk_attr *numbers)
+{
+    uint64_t set = 0;
+    for (size_t i = 0; i < lk_attr_count(numbers); i++) {
+        int64_t number = lk_attr_item(numbers, i)->integer;
+        set |= number < LK_MAX_GPUS ? UINT64_C(1) << number : 0;
+    }
+    return set;
+}
+
 static lk_status load_table(const lk_cuda_table **table)
 {
     const void *loaded;

@@ -3,6 +3,7 @@
 #ifndef LK_DEVICE_GPU_H
 #define LK_DEVICE_GPU_H
 
+#include "base/attr.h"
 #include "device/device.h"
 
 enum { LK_MAX_GPUS = 64 };
@@ -21,6 +22,9 @@ typedef struct lk_gpu_list {
     int count;
     lk_gpu gpus[LK_MAX_GPUS];
 } lk_gpu_list;
+
+/* The option `exclude_gpus`, as a request has it. */
+uint64_t lk_gpu_set_of(const lk_attr *numbers);
 
 /* Fails if there is none, and says whether the driver or the card is missing. */
 lk_status lk_gpu_list_all(lk_gpu_list *list);

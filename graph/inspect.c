@@ -145,6 +145,28 @@ size_t lk_graph_find_all(lk_graph *graph, const char *pattern, lk_var found[], s
     return count;
 }
 
+lk_status lk_find_under(const lk_var outputs[], size_t count, lk_kind kind, lk_var found[],
+                        size_t room, size_t *total)
+{
+    if (!total)
+        return lk_fail(LK_ERR_ARGUMENT, "lk_find_under: total is NULL");
+    *total = 0;
+    LK_TRY(lk_vars_check_owner(outputs, count));
+    const lk_graph *graph = outputs[0]->graph;
+    size_t *uses;
+    LK_TRY(lk_graph_count_uses(graph, outputs, count, &uses));
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        lk_var var = graph->nodes.items[n]->outputs;
+        if (!lk_node_is_live(var->node, uses) || lk_settled(var) != var || lk_var_kind(var) != kind)
+            continue;
+        if (found && *total < room)
+            found[*total] = var;
+        ++*total;
+    }
+    free(uses);
+    return LK_OK;
+}
+
 lk_status lk_combine(const lk_var outputs[], size_t count)
 {
     LK_TRY(lk_vars_check(outputs, count));

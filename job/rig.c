@@ -2,18 +2,9 @@
 
 #include "base/pulse.h"
 #include "comm/devices.h"
+#include "device/gpu.h"
 #include "job/legends.h"
 #include "train/budget.h"
-
-static uint64_t excluded_gpus(const lk_attr *numbers)
-{
-    uint64_t set = 0;
-    for (size_t i = 0; i < lk_attr_count(numbers); i++) {
-        int64_t number = lk_attr_item(numbers, i)->integer;
-        set |= number < 64 ? UINT64_C(1) << number : 0;
-    }
-    return set;
-}
 
 static lk_status open_device(lk_rig *rig)
 {
@@ -26,7 +17,7 @@ static lk_status open_device(lk_rig *rig)
     lk_device_request request = {.kind = lk_get_text(rig->settings, "device"),
                                  .threads = rig->threads,
                                  .excluded_gpus =
-                                     excluded_gpus(lk_attr_get(rig->settings, "exclude_gpus")),
+                                     lk_gpu_set_of(lk_attr_get(rig->settings, "exclude_gpus")),
                                  .allow_tf32 = lk_text_is(rig->settings, "precision", "tf32")};
     LK_TRY(lk_comm_open_device(comm, request, &rig->device));
     if (rig->device->why_no_gpu.text[0])

@@ -1,5 +1,6 @@
 #include "graph/run/executor.h"
 
+#include "device/gpu.h"
 #include "graph/op.h"
 #include "graph/ops/totals.h"
 #include "graph/parameter.h"
@@ -13,6 +14,7 @@ static pthread_mutex_t graph_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const lk_option options_table[] = {
     {"device", LK_OPTION_WORD, "auto", "where to compute", LK_DEVICE_WORDS},
+    {"exclude_gpus", LK_OPTION_WHOLE, "[]", "cards to leave alone", .list_limit = LK_ANY_LENGTH},
     {"threads", LK_OPTION_COUNT, "1", "of the CPU"},
     {"training", LK_OPTION_BOOL, "false", "dropout on, and the minibatch's own statistics"},
     {"optimize", LK_OPTION_BOOL, "true", "whether the passes run"},
@@ -81,9 +83,10 @@ static lk_status compile(lk_executor *e, const lk_var outputs[], const lk_var wr
 static lk_status set_up(lk_executor *e, const lk_attr *settings)
 {
     const lk_plan *plan = e->plan;
-    lk_device_request request = {.kind = lk_get_text(settings, "device"),
-                                 .threads =
-                                     (int)lk_min(lk_get_int(settings, "threads"), LK_MAX_THREADS)};
+    lk_device_request request = {
+        .kind = lk_get_text(settings, "device"),
+        .threads = (int)lk_min(lk_get_int(settings, "threads"), LK_MAX_THREADS),
+        .excluded_gpus = lk_gpu_set_of(lk_attr_get(settings, "exclude_gpus"))};
     for (size_t i = 0; i < plan->result_count; i++)
         if ((i < e->forward_outputs || i >= plan->output_count || !e->seeds.count) &&
             plan->ports.items[i].steps_before > e->forward_steps)

@@ -11,4 +11,8 @@
  */
 LK_API lk_status lk_describe_devices(void (*each)(void *user, const char *line), void *user);
 
+/** Likewise, but for each device that can be used, as JSON: `device` (cpu or gpu), `name`, and for
+ * a GPU its `number`. Later releases may add keys. */
+LK_API lk_status lk_list_devices(void (*each)(void *user, const char *json), void *user);
+
 #endif

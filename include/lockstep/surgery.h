@@ -40,6 +40,11 @@ LK_API lk_status lk_var_set(lk_var var, const char *options);
  * up to `room` of them, and returns how many there are. */
 LK_API size_t lk_graph_find_all(lk_graph *graph, const char *pattern, lk_var found[], size_t room);
 
+/** Likewise those of one kind that `count` outputs depend on, such as the inputs to feed. It sets
+ * `*total` to how many there are. Errors: the status that poisoned an output. */
+LK_API lk_status lk_find_under(const lk_var outputs[], size_t count, lk_kind kind, lk_var found[],
+                               size_t room, size_t *total);
+
 /** A placeholder whose type, shape and axes are unknown. Ops on it wait, and so do their checks,
  * names and parameters, until lk_replace_placeholder() or lk_clone() says what it stands for. */
 LK_API lk_var lk_unknown(lk_graph *graph, const char *name);

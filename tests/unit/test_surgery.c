@@ -87,6 +87,26 @@ static void what_waits_is_a_template(void **state)
     lk_graph_destroy(graph);
 }
 
+static void only_what_outputs_depend_on_is_under_them(void **state)
+{
+    (void)state;
+    lk_graph *graph = new_graph(NULL);
+    lk_var x = lk_input(graph, "x", "shape: 2"), late = lk_unknown(graph, NULL), found[2] = {0};
+    lk_var other = lk_apply1("dense", lk_input(graph, "unused", "shape: 2"), "units: 1");
+    lk_var y = lk_apply1("dense", late, "units: 1, name: layer");
+    expect_ok(lk_replace_placeholder(late, x));
+    size_t total;
+    expect_ok(lk_find_under(&y, 1, LK_KIND_INPUT, found, 2, &total));
+    expect_true(total == 1 && found[0] == x);
+    expect_ok(lk_find_under(&y, 1, LK_KIND_PARAMETER, found, 1, &total));
+    expect_true(total == 2 && !found[1]);
+    expect_text(lk_var_name(found[0]), "layer.weight");
+    expect_ok(lk_find_under((lk_var[]){y, other}, 2, LK_KIND_PARAMETER, NULL, 0, &total));
+    expect_true(total == 4);
+    expect_true(lk_find_under(NULL, 0, LK_KIND_INPUT, NULL, 0, &total) == LK_ERR_ARGUMENT);
+    lk_graph_destroy(graph);
+}
+
 static void append_line(void *text, const char *line)
 {
     expect_ok(lk_bytes_append(text, line, strlen(line)));
@@ -208,6 +228,7 @@ int main(void)
         UNIT_TEST(a_clone_shares_copies_or_freezes),
         UNIT_TEST(any_variable_can_be_replaced),
         UNIT_TEST(what_waits_is_a_template),
+        UNIT_TEST(only_what_outputs_depend_on_is_under_them),
         UNIT_TEST(a_variable_describes_itself),
         UNIT_TEST(a_block_is_one_op_until_it_is_opened),
         UNIT_TEST(a_rate_and_a_seed_can_change),
