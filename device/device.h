@@ -72,11 +72,12 @@ typedef struct lk_backend {
 /* A back end's own state starts with this. */
 struct lk_device {
     const lk_backend *backend;
-    lk_phrase hardware;    /* the kind of processor, and the instructions in use */
-    lk_phrase libraries;   /* those that the bits depend on, with their versions */
-    double timeout;        /* of lk_device_wait(), in seconds */
-    lk_phrase bus_address; /* a GPU's, within its host */
-    lk_phrase why_no_gpu;  /* if `auto` passed over one */
+    lk_phrase hardware;     /* the kind of processor, and the instructions in use */
+    lk_phrase libraries;    /* those that the bits depend on, with their versions */
+    double timeout;         /* of lk_device_wait(), in seconds */
+    lk_phrase bus_address;  /* a GPU's, within its host */
+    lk_phrase why_no_gpu;   /* if `auto` passed over one */
+    bool emulates_bfloat16; /* by widening, so that it gains nothing */
 
     /* A call that never returned may still use it, so nothing of it is drained or freed. */
     bool abandoned;

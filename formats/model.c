@@ -43,7 +43,10 @@ lk_status lk_model_read(const char *path, lk_import import, lk_graph **out)
 static lk_status load(const char *path, const void *bytes, size_t size, const char *options,
                       lk_graph **out)
 {
-    static const lk_option table[] = {LK_REQUEST_OPTIONS, {0}};
+    static const lk_option table[] = {
+        LK_REQUEST_OPTIONS,
+        {"precision", LK_OPTION_WORD, "null", "mixed; by default the file's", "bfloat16"},
+        {0}};
     if (out)
         *out = NULL;
     if ((!path && !bytes) || !out)
@@ -57,6 +60,8 @@ static lk_status load(const char *path, const void *bytes, size_t size, const ch
         lk_graph_destroy(*out);
         *out = NULL;
     }
+    if (status == LK_OK)
+        (*out)->mixed = lk_attr_get(request.options, "precision");
     lk_model_request_free(&request);
     return status;
 }

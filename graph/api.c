@@ -3,7 +3,8 @@
 
 static const lk_option graph_options[] = {
     {"seed", LK_OPTION_WHOLE, "0", "of initial values and random ops"},
-    {"precision", LK_OPTION_WORD, "float32", "the default value type", "float32 float64"},
+    {"precision", LK_OPTION_WORD, "float32", "the default value type, or mixed",
+     "float32 float64 bfloat16"},
     {0},
 };
 

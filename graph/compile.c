@@ -39,6 +39,14 @@ static lk_status run_pass(lk_plan *plan, lk_rule *rule, lk_vars *roots)
         &next);
 }
 
+static lk_status mix_precision(lk_plan *plan, lk_vars *roots)
+{
+    lk_graph *next = NULL;
+    return plan->graph->mixed
+               ? replace_graph(plan, lk_mix_precision(roots->items, roots->count, &next), &next)
+               : LK_OK;
+}
+
 /* `roots` has each result twice: as it is asked for, and as it is written. */
 static lk_status schedule(lk_plan *plan, lk_vars *roots, size_t early)
 {
@@ -66,6 +74,7 @@ static lk_status compile(lk_plan *plan, lk_vars *roots, lk_compile_options optio
     for (size_t i = 0; i < LK_COUNT(passes); i++)
         if (!passes[i].optional || !options.unoptimized)
             LK_TRY(run_pass(plan, passes[i].rule, roots));
+    LK_TRY(mix_precision(plan, roots));
     LK_TRY(lk_ports_claim_results(plan, roots, options.touched_rows && !is_probe));
     LK_TRY(run_pass(plan, NULL, roots)); /* drops what is dead by now */
     LK_TRY(schedule(plan, roots, options.early));

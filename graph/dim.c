@@ -74,3 +74,14 @@ lk_status lk_sizes_bind(const lk_terms *terms, const int64_t symbols[], lk_sizes
     }
     return LK_OK;
 }
+
+lk_status lk_sizes_assume(const lk_terms *terms, int64_t size, lk_sizes *sizes)
+{
+    int64_t *symbols;
+    LK_TRY(LK_NEW(symbols, terms->count));
+    for (size_t i = 0; i < terms->count; i++)
+        symbols[i] = size;
+    lk_status status = lk_sizes_bind(terms, symbols, sizes);
+    free(symbols);
+    return status;
+}

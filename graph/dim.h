@@ -28,6 +28,9 @@ typedef LK_LIST(int64_t) lk_sizes;
 
 lk_status lk_sizes_bind(const lk_terms *terms, const int64_t symbols[], lk_sizes *sizes);
 
+/* Binds every symbol to `size`, for what is decided before any minibatch is known. */
+lk_status lk_sizes_assume(const lk_terms *terms, int64_t size, lk_sizes *sizes);
+
 static inline int64_t lk_size_of(const lk_sizes *sizes, lk_dim dim)
 {
     return dim >= 0 ? dim : sizes->items[-1 - dim];

@@ -14,7 +14,8 @@ lk_status lk_graph_new(uint64_t seed, lk_dtype precision, lk_graph **out)
 {
     LK_TRY(LK_NEW(*out, 1));
     (*out)->seed = seed;
-    (*out)->precision = precision;
+    (*out)->mixed = precision == LK_BFLOAT16;
+    (*out)->precision = (*out)->mixed ? LK_FLOAT32 : precision;
     lk_dim batch;
     if (lk_axis_intern(*out, (lk_axis){LK_AXIS_BATCH}, &batch) == LK_OK)
         return LK_OK;
@@ -28,6 +29,7 @@ lk_status lk_graph_like(const lk_graph *model, lk_graph **out)
     LK_TRY(lk_graph_new(model->seed, model->precision, out));
     lk_graph *graph = *out;
     graph->mode = model->mode;
+    graph->mixed = model->mixed;
     for (size_t i = graph->axes.count; i < model->axes.count; i++)
         LK_TRY(LK_PUSH(graph->axes, model->axes.items[i]));
     for (size_t i = graph->terms.count; i < model->terms.count; i++)
@@ -185,6 +187,7 @@ lk_var lk_node_copy(lk_graph *graph, const lk_node *node, const lk_var inputs[])
     if (!lk_poisoned(copy)) {
         copy->node->origin = node->origin;
         copy->node->source = node->source;
+        copy->node->backward = node->backward;
     }
     return copy;
 }
@@ -192,6 +195,13 @@ lk_var lk_node_copy(lk_graph *graph, const lk_node *node, const lk_var inputs[])
 lk_var lk_sibling(lk_var first, size_t index)
 {
     return lk_poisoned(first) ? first : &first->node->outputs[index];
+}
+
+lk_var lk_behind_views(lk_var x)
+{
+    while (x->node->op->lowering == LK_LOWER_VIEW || x->node->target)
+        x = x->node->target ? x->node->target : x->node->inputs[0];
+    return x;
 }
 
 lk_var lk_node_name(lk_var var, const char *name)

@@ -63,6 +63,7 @@ struct lk_node {
     unsigned open_sizes;   /* of a parameter: a bit for each axis that its first use decides */
     lk_node *origin;       /* of a leaf in a work graph: the user's node */
     const lk_node *source; /* in a work graph: the user's node that it was made for */
+    bool backward;         /* in a work graph: it was made for a gradient */
     size_t loop;           /* in a scheduled graph: 1 + the index of its loop, or 0 */
     void *values;          /* of a user's parameter, once they are read or written */
     uint64_t revision;     /* of those values */
@@ -111,6 +112,7 @@ typedef LK_LIST(lk_var) lk_vars;
 struct lk_graph {
     uint64_t seed;
     lk_dtype precision;
+    bool mixed; /* its plans multiply float32 values in bfloat16; no model file says so */
     lk_terms terms;
     LK_LIST(lk_axis) axes;
     LK_LIST(lk_node *) nodes;
@@ -126,6 +128,7 @@ struct lk_graph {
     LK_LIST(lk_loop) loops;
 };
 
+/* A `precision` of bfloat16 makes it float32, and `mixed`. */
 lk_status lk_graph_new(uint64_t seed, lk_dtype precision, lk_graph **out);
 
 /* An empty work graph with the settings, terms and axes of `model`. */
@@ -145,6 +148,9 @@ static inline lk_var lk_output(const lk_node *node, size_t index)
 
 /* Another output of the node that made `first`; `first` itself if it is poisoned. */
 lk_var lk_sibling(lk_var first, size_t index);
+
+/* The value whose memory `x` is, past any views and closed placeholders. */
+lk_var lk_behind_views(lk_var x);
 
 /* Gives a node a name, which must be new in its graph. */
 lk_var lk_node_name(lk_var var, const char *name);

@@ -186,9 +186,7 @@ lk_status lk_plan_lower(lk_plan *plan, const lk_var results[], bool fuse)
                   .buffer_of = tables + 4 * size,
                   .port_of = tables + 5 * size,
                   .loop_of = tables + 6 * size};
-    lk_status status = LK_OK;
-    for (size_t i = 0; status == LK_OK && i < plan->graph->terms.count; i++)
-        status = LK_PUSH(l.sizes, 1);
+    lk_status status = lk_sizes_assume(&plan->graph->terms, 1, &l.sizes);
     if (status == LK_OK)
         status = lower(&l, results, fuse, tables);
     free(l.sizes.items);

@@ -77,14 +77,21 @@ typedef struct lk_plan {
     LK_LIST(lk_plan_axis) axes; /* empty in a probe */
 } lk_plan;
 
+#define LK_RECOMPUTE_OPTION                                                                     \
+    {                                                                                           \
+        "recompute", LK_OPTION_TEXT, "null",                                                    \
+            "`auto`, or layers whose activations need not be kept", .list_limit = LK_ANY_LENGTH \
+    }
+
 typedef struct lk_compile_options {
     bool training;
-    bool assignments;  /* add the outputs that assignments need, after those asked for */
-    bool averages;     /* add those of all other states too */
-    bool unoptimized;  /* only inline and differentiate, and make every primitive a kernel */
-    bool carries;      /* sequences may continue from the run before */
-    bool touched_rows; /* outputs may have `whole_rows` */
-    size_t early;      /* so many outputs, and the carries, come before all other work */
+    bool assignments;         /* add the outputs that assignments need, after those asked for */
+    bool averages;            /* add those of all other states too */
+    bool unoptimized;         /* only inline and differentiate, and make every primitive a kernel */
+    bool carries;             /* sequences may continue from the run before */
+    bool touched_rows;        /* outputs may have `whole_rows` */
+    size_t early;             /* so many outputs, and the carries, come before all other work */
+    const lk_attr *recompute; /* the value of LK_RECOMPUTE_OPTION, or NULL */
 } lk_compile_options;
 
 /* The plan refers to the user's graph, which must outlive it. */

@@ -58,17 +58,10 @@ lk_status lk_ports_list(lk_plan *plan, lk_vars *roots, lk_compile_options option
     return LK_OK;
 }
 
-static lk_var behind_views(lk_var x)
-{
-    while (x->node->op->lowering == LK_LOWER_VIEW || x->node->target)
-        x = x->node->target ? x->node->target : x->node->inputs[0];
-    return x;
-}
-
 /* A root that is a leaf, or that another root already has, gets a copy. */
 static lk_status claim(lk_port *port, lk_var root, bool taken[], lk_vars *roots)
 {
-    lk_var x = behind_views(root), written = x;
+    lk_var x = lk_behind_views(root), written = x;
     if (taken[x->id] || x->node->op->lowering == LK_LOWER_LEAF)
         written = lk_node_add(x->graph, &lk_op_broadcast, &x, 1, NULL, &x->type, 1);
     taken[x->id] = true;

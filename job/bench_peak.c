@@ -36,9 +36,9 @@ static lk_status multiply(void *program)
 static lk_status time_product(const lk_bench *b, int64_t side, lk_spread *seconds)
 {
     product p = {{b->rig.device}};
-    bool is_double = lk_text_is(b->rig.settings, "precision", "float64");
-    lk_status status =
-        lk_comm_agree(b->comm, set_up(&p, is_double ? LK_FLOAT64 : LK_FLOAT32, side));
+    const char *precision = lk_get_text(b->rig.settings, "precision");
+    lk_dtype dtype = strcmp(precision, "tf32") == 0 ? LK_FLOAT32 : lk_dtype_named(precision);
+    lk_status status = lk_comm_agree(b->comm, set_up(&p, dtype, side));
     if (status == LK_OK)
         status = lk_bench_time(b, multiply, &p.program, seconds);
     lk_program_free(&p.program);

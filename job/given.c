@@ -109,6 +109,8 @@ static lk_status prepare(lk_given *given, lk_comm *comm, const lk_given_desc *de
     if (lk_attr_get(distributed, "timeout")->is_default)
         LK_TRY(lk_attr_put(distributed, "timeout", lk_attr_real(lk_comm_timeout(comm))));
     LK_TRY(lk_attr_put(settings, "seed", lk_attr_int((int64_t)graph->seed)));
+    if (graph->mixed) /* the graph's hash shows the other precisions */
+        LK_TRY(lk_attr_put(settings, "precision", lk_attr_text("bfloat16")));
     LK_TRY(describe_graph(settings, "model", graph, &desc->loss, 1));
     return describe_graph(settings, "metric", graph, desc->metrics, desc->metric_count);
 }

@@ -247,8 +247,10 @@ static lk_status start_graph(lk_network *network, const lk_attr *settings)
 {
     lk_dtype precision = lk_text_is(settings, "precision", "float64") ? LK_FLOAT64 : LK_FLOAT32;
     const lk_graph *trained = network->file.is_trained ? network->file.graph : NULL;
-    return lk_graph_new(trained ? trained->seed : (uint64_t)lk_get_int(settings, "seed"),
-                        trained ? trained->precision : precision, &network->graph);
+    LK_TRY(lk_graph_new(trained ? trained->seed : (uint64_t)lk_get_int(settings, "seed"),
+                        trained ? trained->precision : precision, &network->graph));
+    network->graph->mixed = lk_text_is(settings, "precision", "bfloat16");
+    return LK_OK;
 }
 
 lk_status lk_network_declare(lk_network *network, const lk_attr *settings)

@@ -23,6 +23,9 @@ static lk_status open_device(lk_rig *rig)
     if (rig->device->why_no_gpu.text[0])
         lk_say(&rig->job->log, "warning: using the CPU, not a GPU: %s",
                rig->device->why_no_gpu.text);
+    if (rig->device->emulates_bfloat16 && lk_text_is(rig->settings, "precision", "bfloat16"))
+        lk_say(&rig->job->log,
+               "warning: bfloat16 is emulated on this CPU, so it will be no faster than float32");
     return LK_OK;
 }
 

@@ -10,7 +10,7 @@ const lk_option lk_job_options[] = {
     {"device", LK_OPTION_WORD, "auto", "where to compute", LK_DEVICE_WORDS},
     {"exclude_gpus", LK_OPTION_WHOLE, "[]", "cards to leave alone", .list_limit = LK_ANY_LENGTH},
     {"precision", LK_OPTION_WORD, "float32", "of parameters and arithmetic",
-     "float32 float64 tf32"},
+     "float32 float64 tf32 bfloat16"},
     {"threads", LK_OPTION_COUNT, "auto", "of each rank; by default its cores", "auto"},
     {"inputs", LK_OPTION_MAP, NULL, "the name and shape of each input"},
     {"data", LK_OPTION_MAP, NULL, "the sources of the inputs"},

@@ -18,12 +18,18 @@ lk_var lk_matrix_product(lk_var a, bool transpose_a, lk_var b, bool transpose_b)
     return lk_node_add(a->graph, &lk_op_matmul, (const lk_var[]){a, b}, 2, &args, &type, 1);
 }
 
+static void describe_product(const lk_node *node, lk_kernel_desc *desc)
+{
+    desc->kind = LK_KERNEL_MATMUL;
+    desc->dtype = node->inputs[0]->type.dtype;
+    desc->wide_result = desc->dtype != node->outputs[0].type.dtype;
+}
+
 static void matmul_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
 {
     lk_var y = lk_output(node, 0);
     int64_t n = lk_size_of(sizes, from_end(y, 1)), m = lk_type_count(&y->type, sizes) / n;
-    desc->kind = LK_KERNEL_MATMUL;
-    desc->dtype = y->type.dtype;
+    describe_product(node, desc);
     desc->epilogue = node->args.epilogue;
     desc->matmul = (lk_matmul){m, n, lk_type_count(&node->inputs[0]->type, sizes) / m,
                                node->args.transpose_a, node->args.transpose_b};
@@ -34,8 +40,7 @@ static void batched_describe(const lk_node *node, const lk_sizes *sizes, lk_kern
     lk_var y = lk_output(node, 0);
     int64_t m = lk_size_of(sizes, from_end(y, 2)), n = lk_size_of(sizes, from_end(y, 1));
     int64_t k = lk_size_of(sizes, from_end(node->inputs[0], node->args.transpose_a ? 2 : 1));
-    desc->kind = LK_KERNEL_MATMUL;
-    desc->dtype = y->type.dtype;
+    describe_product(node, desc);
     desc->matmul = (lk_matmul){m,
                                n,
                                k,

@@ -14,6 +14,7 @@ typedef struct lk_rewrite {
     const size_t *uses;   /* of the old graph's variables */
     lk_table *memory;     /* the rule's own, for the whole pass; its keys are freed afterwards */
     LK_LIST(void *) keys;
+    void *context; /* what the rule was given */
 } lk_rewrite;
 
 /* Returns false to have the node copied as it is. */
@@ -23,6 +24,8 @@ typedef bool lk_rule(lk_rewrite *r);
  * destroys `*out`, even after a failure. */
 lk_status lk_rewrite_graph(lk_rule *rule, lk_mode mode, lk_var roots[], size_t count,
                            lk_graph **out);
+lk_status lk_rewrite_graph_with(lk_rule *rule, void *context, lk_mode mode, lk_var roots[],
+                                size_t count, lk_graph **out);
 
 /* Sets the one output of a node, and returns true. */
 bool lk_replace(lk_rewrite *r, lk_var output);
@@ -40,6 +43,9 @@ lk_rule lk_merge_repeats;
 lk_rule lk_differentiate;  /* gradient nodes become the graphs that compute them */
 lk_rule lk_keep_sparse;    /* a product with a sparse input moves rows instead */
 lk_rule lk_fuse_epilogues; /* a product or a convolution takes in its bias and ReLU */
+
+/* Makes `*out` as a rule does, with products in bfloat16. No node under `roots` is whole. */
+lk_status lk_mix_precision(lk_var roots[], size_t count, lk_graph **out);
 
 /* Makes `*out` from all nodes of the graph of `roots`, with its cycles as loops. What `first` need
  * comes first. */

@@ -34,9 +34,12 @@ static lk_status rewrite_node(lk_rewrite *r, lk_rule *rule, lk_var counterparts[
         lk_replace_all(r, lk_node_copy(r->graph, node, r->inputs));
     for (size_t i = 0; i < node->output_count; i++)
         LK_TRY(lk_var_status(r->outputs[i]));
-    for (size_t n = first_new; n < r->graph->nodes.count; n++)
-        if (!r->graph->nodes.items[n]->source)
-            r->graph->nodes.items[n]->source = node->source ? node->source : node;
+    for (size_t n = first_new; n < r->graph->nodes.count; n++) {
+        lk_node *made = r->graph->nodes.items[n];
+        made->backward = made->backward || node->backward || node->op == &lk_op_gradient;
+        if (!made->source)
+            made->source = node->source ? node->source : node;
+    }
     return LK_OK;
 }
 
@@ -55,13 +58,19 @@ static void close_cycles(lk_vars *open, lk_var counterparts[])
 lk_status lk_rewrite_graph(lk_rule *rule, lk_mode mode, lk_var roots[], size_t count,
                            lk_graph **out)
 {
+    return lk_rewrite_graph_with(rule, NULL, mode, roots, count, out);
+}
+
+lk_status lk_rewrite_graph_with(lk_rule *rule, void *context, lk_mode mode, lk_var roots[],
+                                size_t count, lk_graph **out)
+{
     const lk_graph *old = roots[0]->graph;
     LK_TRY(lk_graph_like(old, out));
     (*out)->mode = mode;
     size_t *uses;
     LK_TRY(lk_graph_count_uses(old, roots, count, &uses));
     lk_table memory = {0};
-    lk_rewrite r = {.graph = *out, .uses = uses, .memory = &memory};
+    lk_rewrite r = {.graph = *out, .uses = uses, .memory = &memory, .context = context};
     lk_vars inputs = {0}, open = {0};
     lk_var *counterparts;
     lk_status status = LK_NEW(counterparts, old->variable_count);

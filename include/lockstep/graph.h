@@ -23,7 +23,8 @@ typedef struct lk_variable *lk_var;
 /** Creates an empty graph.
  *
  * Options: `seed` (0) of initial values and random ops; `precision` (float32, or float64), the
- * default type of inputs and parameters.
+ * default type of inputs and parameters. With bfloat16 that is float32, and whatever trains or runs
+ * the graph multiplies in mixed precision (docs/training.md).
  * Ownership: free `*out` with lk_graph_destroy().
  */
 LK_API lk_status lk_graph_create(const char *options, lk_graph **out);

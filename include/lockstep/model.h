@@ -32,7 +32,8 @@ LK_API lk_status lk_model_load_memory(const void *bytes, size_t size, lk_graph *
 
 /** The same two with options: `shapes`, a mapping from an input's name or position to its whole
  * shape, with -1 for the batch, where an ONNX file leaves sizes open; `outputs`, names of outputs
- * or nodes that become the model's outputs. */
+ * or nodes that become the model's outputs; `precision`, which may be bfloat16, as in
+ * lk_graph_create(). */
 LK_API lk_status lk_model_load_with(const char *path, const char *options, lk_graph **out);
 LK_API lk_status lk_model_load_memory_with(const void *bytes, size_t size, const char *options,
                                            lk_graph **out);
