@@ -43,6 +43,9 @@ typedef struct lk_placement {
 
 lk_placement lk_comm_placement(const lk_comm *comm);
 
+/* Whether all ranks run on one NUMA node of one host, as far as this rank can see. */
+bool lk_comm_has_one_node(const lk_comm *comm);
+
 const char *lk_comm_host(const lk_comm *comm, int rank);
 
 /* The MPI library's name and version, or NULL if MPI is not in use. */

@@ -17,6 +17,9 @@ enum { TAGS = 32000 }; /* MPI promises 32,767 */
  * can queue behind. */
 enum { PACED_PIECE = 60 << 10, WINDOW = 16 };
 
+/* Within a host, MPI delivers a message of this size without being called again. */
+enum { PROMPT_BYTES = 1 << 10 };
+
 typedef struct message {
     lk_transfer transfer; /* its peer is -1 for an all-reduce */
     char *host;           /* what MPI sees: the data, or their stage */
@@ -39,6 +42,7 @@ struct mpi_exchange {
     lk_event *staged;
     enum { IDLE, STAGING, POSTED } phase;
     size_t unposted;
+    bool needs_moving;  /* by the thread */
     mpi_exchange *next; /* among those under way */
 };
 
@@ -84,7 +88,7 @@ static lk_status post(mpi_transport *self, mpi_exchange *x)
             continue;
         m->is_posted = true;
         x->unposted--;
-        if (m->transfer.bytes)
+        if (m->transfer.bytes || m->transfer.in_place)
             LK_TRY(lk_mpi_status(post_one(x, m, &x->requests[i])));
         if (m->transfer.bytes && m->is_paced)
             self->on_the_way[peer]++;
@@ -204,7 +208,8 @@ static lk_status start(lk_exchange *exchange)
     }
     lk_status status = advance(self);
     pthread_mutex_unlock(&self->lock);
-    pthread_cond_signal(&self->wake);
+    if (x->needs_moving)
+        pthread_cond_signal(&self->wake);
     return status;
 }
 
@@ -274,6 +279,11 @@ static lk_status add_messages(mpi_exchange *x, lk_transfer whole, size_t index)
 {
     const lk_comm *comm = x->exchange.transport->comm;
     bool is_remote = whole.peer >= 0 && !lk_share_a_host(comm, comm->rank, whole.peer);
+    if (whole.in_place) {
+        whole.bytes = 0;
+        return LK_PUSH(x->messages, (message){whole, whole.data, index});
+    }
+    x->needs_moving |= is_remote || whole.peer < 0 || whole.bytes > PROMPT_BYTES;
     int64_t most = is_remote ? PACED_PIECE : LK_MPI_PIECE;
     bool is_paced = is_remote && !whole.incoming && whole.bytes > most;
     for (int64_t done = 0; done < whole.bytes; done += most) {
@@ -299,6 +309,7 @@ static lk_status add_stage(mpi_exchange *x)
         bytes += m->twin ? 0 : m->transfer.bytes;
     }
     lk_device *device = x->exchange.transport->device;
+    x->needs_moving = true;
     LK_TRY(lk_device_alloc(device, LK_MEMORY_PINNED, bytes, &x->stage));
     for (message *m = first; m < end; m++)
         m->host = x->stage + m->stage_offset;

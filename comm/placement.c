@@ -138,3 +138,19 @@ lk_placement lk_comm_placement(const lk_comm *comm)
 {
     return comm->placement;
 }
+
+bool lk_comm_has_one_node(const lk_comm *comm)
+{
+    cpu_set_t used = {{0}};
+    for (int rank = 0; rank < comm->size; rank++)
+        CPU_OR(&used, &used, &comm->members[rank].allowed);
+    int nodes = 0;
+    for (hwloc_obj_t node = NULL;
+         (node = hwloc_get_next_obj_by_type(comm->topology, HWLOC_OBJ_NUMANODE, node));) {
+        cpu_set_t near;
+        hwloc_cpuset_to_glibc_sched_affinity(comm->topology, node->cpuset, &near, sizeof near);
+        CPU_AND(&near, &near, &used);
+        nodes += CPU_COUNT(&near) > 0;
+    }
+    return !comm->spans_hosts && nodes <= 1;
+}

@@ -15,6 +15,9 @@ typedef struct lk_transfer {
     bool incoming;
     void *data;
     int64_t bytes;
+    /* Both ends see the same memory, so only a notice that it is ready travels. The bytes count as
+     * sent. The sender may not change them before it hears from the receiver again. */
+    bool in_place;
 } lk_transfer;
 
 /* Either transfers, or the library's own all-reduce in place. The transfers between two ranks match
@@ -51,6 +54,7 @@ struct lk_transport {
     lk_device *device;
     int64_t bytes_sent;  /* by this rank; for a native all-reduce, what a ring would send */
     lk_stopwatch *watch; /* borrowed, for the exchanges' starts and finishes; may be NULL */
+    bool shares_memory;  /* once any of comm/commons.h has been opened */
 };
 
 struct lk_exchange {
@@ -72,7 +76,8 @@ lk_status lk_exchange_create(lk_transport *transport, const lk_exchange_desc *de
 void lk_exchange_destroy(lk_exchange *exchange);
 
 /* From its next start on, each transfer moves only its first `bytes[i]`: at most its whole size, or
- * 0. The two ends must agree. Not for an all-reduce, nor between a start and its finish. */
+ * 0. The two ends must agree. Not for an all-reduce or transfers in place, nor between a start and
+ * its finish. */
 void lk_exchange_resize(lk_exchange *exchange, const int64_t bytes[]);
 
 /* A failure of these, or of lk_transport_await(), breaks the communicator: peers cannot be told. */

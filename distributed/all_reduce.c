@@ -1,5 +1,7 @@
 /* The exact sum. Each rank updates only the stripes whose sums it holds, and then shares them,
- * which divides the learner's time and memory by the ranks. After a native sum, it holds them all.
+ * which divides the learner's time and memory by the ranks. Within a host they read each other's
+ * gradients where those lie, and may all have one copy of the parameters. After a native sum, it
+ * holds them all.
  *
  * If the learner needs whole tensors, the ranks share the sums instead, and all update all. So they
  * do if some gradients come as rows, since sharing a table would cost what the rows have saved. */
@@ -63,6 +65,25 @@ static lk_strategy_need need(const lk_strategy_desc *desc)
     return (lk_strategy_need){held + dense * lk_sum_copies(comm, workers), states};
 }
 
+/* Where the last bucket that is no table ends. */
+static int64_t dense_end(const lk_strategy_desc *desc)
+{
+    size_t buckets = desc->bucket_count;
+    for (size_t i = desc->table_count; i-- > 0 && desc->tables[i].bucket + 1 == buckets;)
+        buckets--;
+    return buckets ? desc->buckets[buckets - 1].end : 0;
+}
+
+static lk_strategy_sharing sharing(const lk_strategy_desc *desc)
+{
+    if (!is_striped(desc))
+        return (lk_strategy_sharing){0};
+    int64_t workers = lk_get_int(desc->distributed, "workers");
+    int64_t bytes = lk_size_mul(dense_end(desc), lk_dtype_size(desc->flat->dtype));
+    return (lk_strategy_sharing){lk_sum_common_bytes(desc->transport->comm, workers, bytes),
+                                 !shares_sums(desc)};
+}
+
 /* The dense buckets take the first flags, and the tables the last. */
 static lk_status add_table(all_reduce *self, const lk_strategy_desc *desc)
 {
@@ -112,6 +133,8 @@ static lk_status create_sum(all_reduce *self, const lk_strategy_desc *desc)
         .buckets = self->dense.items,
         .bucket_count = self->dense.count,
         .replica = self->shared_sums ? self->shared_sums : desc->parameters,
+        .replica_is_common = desc->parameters_are_common,
+        .commons = desc->commons,
     };
     LK_TRY(lk_sum_create(&sum, &self->gradients));
     for (size_t i = 0; i < self->dense.count; i++) {
@@ -236,6 +259,7 @@ const lk_strategy_def lk_strategy_all_reduce = {
     .name = "all_reduce",
     .options = options,
     .need = need,
+    .sharing = sharing,
     .create = create,
     .destroy = destroy,
     .rows_of = rows_of,

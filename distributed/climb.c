@@ -77,6 +77,14 @@ static lk_range passed(const planner *p, int64_t from, int64_t to)
     return lk_overlap(p->before[from], p->after[to]);
 }
 
+/* Where a subtree of a neighbour's cover lies, if this stage can read it there; otherwise NULL. */
+static void *within_reach(const planner *p, int64_t rank, int subtree)
+{
+    const lk_climb_desc *desc = p->desc;
+    char *region = p->child_size == 1 ? lk_commons_of(desc->commons, rank) : NULL;
+    return region ? region + desc->offset + subtree * desc->stride : NULL;
+}
+
 /* `values` start at `origin`. */
 static lk_status add_transfer(const planner *p, transfers *list, int64_t peer, bool incoming,
                               void *values, int64_t origin, lk_range range)
@@ -84,9 +92,11 @@ static lk_status add_transfer(const planner *p, transfers *list, int64_t peer, b
     lk_dtype dtype = p->desc->dtype;
     if (peer == p->rank || !lk_range_size(range))
         return LK_OK;
+    bool in_place =
+        list == &p->share ? p->desc->replica_is_common : within_reach(p, peer, 0) != NULL;
     return LK_PUSH(*list, (lk_transfer){(int)peer, incoming,
                                         lk_element(values, dtype, range.first - origin),
-                                        lk_range_size(range) * lk_dtype_size(dtype)});
+                                        lk_range_size(range) * lk_dtype_size(dtype), in_place});
 }
 
 static lk_status copy_own_part(const planner *p, stage *s, void *to, void *from)
@@ -121,6 +131,14 @@ static lk_status gather_addend(planner *p, stage *s, lk_range child, lk_range su
     return LK_PUSH(p->addends, (lk_addend){subtree, *values});
 }
 
+static lk_status borrow_addend(planner *p, int64_t rank, lk_range subtree, void *values)
+{
+    lk_range stripe = p->after[p->rank];
+    LK_TRY(add_transfer(p, &p->gather, rank, true, values, 0, stripe));
+    return LK_PUSH(p->addends,
+                   (lk_addend){subtree, lk_element(values, p->desc->dtype, stripe.first)});
+}
+
 static lk_status plan_transfers(planner *p, stage *s, lk_range group)
 {
     lk_range subtrees[LK_MAX_COVER], own_child = group_of(p, p->rank, p->child_size);
@@ -128,9 +146,12 @@ static lk_status plan_transfers(planner *p, stage *s, lk_range group)
     for (int64_t at = group.first; lk_range_size(p->after[p->rank]) && at < group.end;
          at += p->child_size) {
         lk_range child = group_of(p, at, p->child_size);
-        for (int i = 0, count = cover_of(p, child, subtrees); i < count; i++)
-            LK_TRY(gather_addend(p, s, child, subtrees[i],
-                                 at == own_child.first ? p->held[i].values : NULL));
+        for (int i = 0, count = cover_of(p, child, subtrees); i < count; i++) {
+            void *own = at == own_child.first ? p->held[i].values : NULL;
+            void *theirs = within_reach(p, at, i);
+            LK_TRY(theirs ? borrow_addend(p, at, subtrees[i], theirs)
+                          : gather_addend(p, s, child, subtrees[i], own));
+        }
     }
     int own_count = cover_of(p, own_child, subtrees);
     for (int64_t peer = group.first; peer < group.end; peer++) {
@@ -145,6 +166,16 @@ static lk_status plan_transfers(planner *p, stage *s, lk_range group)
     return LK_OK;
 }
 
+/* Which addend takes their sum. Writing to a neighbour's would pull it out of that one's cache. */
+static size_t place_of_sum(const planner *p, size_t first, size_t end)
+{
+    lk_range own = lk_own_workers(p->desc->transport->comm, p->desc->workers);
+    for (size_t i = first; p->desc->commons && i < end; i++)
+        if (lk_range_size(lk_overlap(own, p->addends.items[i].subtree)))
+            return i;
+    return first;
+}
+
 static lk_status plan_sums(planner *p, stage *s, lk_range group)
 {
     lk_range subtrees[LK_MAX_COVER];
@@ -154,9 +185,10 @@ static lk_status plan_sums(planner *p, stage *s, lk_range group)
          i++, first = end) {
         while (end < p->addends.count && p->addends.items[end].subtree.end <= subtrees[i].end)
             end++;
-        p->held[i] = (lk_addend){subtrees[i], p->addends.items[first].values};
+        size_t into = place_of_sum(p, first, end);
+        p->held[i] = (lk_addend){subtrees[i], p->addends.items[into].values};
         LK_TRY(lk_tree_add(&s->add, p->desc->dtype, lk_range_size(p->after[p->rank]),
-                           p->addends.items + first, end - first));
+                           p->addends.items + first, end - first, into - first));
     }
     return LK_OK;
 }

@@ -6,7 +6,7 @@
 #ifndef LK_DISTRIBUTED_CLIMB_H
 #define LK_DISTRIBUTED_CLIMB_H
 
-#include "comm/transport.h"
+#include "comm/commons.h"
 #include "distributed/tree.h"
 #include "learners/learner.h"
 
@@ -23,6 +23,13 @@ typedef struct lk_climb_desc {
     /* If it is NULL, every rank gets the whole sum. Otherwise each gets a stripe, and can then
      * share that stripe of these `count` values with all the others. */
     void *replica;
+    bool replica_is_common; /* it is the same memory on all ranks */
+
+    /* May be NULL, and needs a replica. Subtree i of a rank's cover lies `offset + i * stride`
+     * bytes into that rank's region, where the first stage's owners on its host read it. Those may
+     * overwrite their stripes of it, and the rank may again once the replica is shared. */
+    const lk_commons *commons;
+    int64_t offset, stride;
 } lk_climb_desc;
 
 /* The caller destroys `*out`, even after a failure. */

@@ -32,6 +32,9 @@ typedef struct lk_strategy_desc {
     double *running;    /* 0 once a step has failed, but not for one that is only skipped */
     double *non_finite; /* one for each bucket: combine() sets one above 0 if it finds any */
     lk_registry *registry;
+    /* What the ranks have of that which sharing() wishes for. */
+    const lk_commons *commons;
+    bool parameters_are_common;
 } lk_strategy_desc;
 
 static inline lk_crew lk_crew_for(const lk_strategy_desc *desc)
@@ -53,6 +56,12 @@ typedef struct lk_strategy_need {
     double saved; /* in a checkpoint */
 } lk_strategy_need;
 
+/* What the ranks of a host had better have in memory that they all see. */
+typedef struct lk_strategy_sharing {
+    int64_t bytes;   /* this rank's part of the commons; 0 on all ranks, or on none */
+    bool parameters; /* one copy serves: each has one writer, who waits for the vote */
+} lk_strategy_sharing;
+
 /* What a turn's worker uses, on the device. */
 typedef struct lk_turn {
     void *gradient;   /* flat, and */
@@ -65,8 +74,9 @@ typedef struct lk_strategy_def {
     const char *name;
     const lk_option *options;                       /* beside those of all strategies */
     lk_status (*check)(const lk_attr *distributed); /* beyond their types; may be NULL */
-    /* It reads nothing that lies on the device. */
+    /* These read nothing that lies on the device. The second may be NULL. */
     lk_strategy_need (*need)(const lk_strategy_desc *desc);
+    lk_strategy_sharing (*sharing)(const lk_strategy_desc *desc);
     /* The caller destroys `*out` if it is not NULL, even after a failure. */
     lk_status (*create)(const lk_strategy_desc *desc, lk_strategy **out);
     void (*destroy)(lk_strategy *strategy);

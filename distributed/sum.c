@@ -19,6 +19,8 @@ struct lk_sum {
     lk_dtype dtype;
     LK_LIST(bucket) buckets;
     LK_LIST(void *) slots;
+    size_t common_slots; /* so many of the first lie in the commons */
+    int64_t slot_bytes;
     LK_LIST(move) moves;
     LK_LIST(size_t) turns; /* each one's move */
     size_t stages;
@@ -31,6 +33,27 @@ int lk_sum_copies(const lk_comm *comm, int64_t workers)
     for (int64_t worker = own.first; worker < own.end; worker++)
         below = (int)lk_max(below, lk_tree_cover(workers, (lk_range){own.first, worker}, subtrees));
     return below + 1 + (lk_comm_size(comm) > 1 ? lk_tree_cover(workers, own, subtrees) : 0);
+}
+
+/* The first slots end with the rank's cover. */
+static int slots_in_commons(const lk_comm *comm, int64_t workers)
+{
+    lk_range subtrees[LK_MAX_COVER];
+    return (int)lk_max(1, lk_tree_cover(workers, lk_own_workers(comm, workers), subtrees));
+}
+
+int64_t lk_sum_common_bytes(const lk_comm *comm, int64_t workers, int64_t vector_bytes)
+{
+    return lk_size_mul(slots_in_commons(comm, workers), lk_round_up(vector_bytes, LK_ALIGNMENT));
+}
+
+static lk_status take_common_slots(lk_sum *sum, const lk_sum_desc *desc)
+{
+    const lk_comm *comm = desc->transport->comm;
+    char *region = lk_commons_of(desc->commons, lk_comm_rank(comm));
+    for (int i = 0; region && i < slots_in_commons(comm, desc->workers); i++, sum->common_slots++)
+        LK_TRY(LK_PUSH(sum->slots, region + i * sum->slot_bytes));
+    return LK_OK;
 }
 
 /* The slots from `first` on, as the addends of some subtrees, within a bucket. */
@@ -54,7 +77,7 @@ static lk_status add_move(lk_sum *sum, int slot, int merges, const lk_range stac
         addends_in(sum, b, slot - merges, stack, slot + 1, addends);
         programs[i].device = sum->device;
         LK_TRY(lk_tree_add(&programs[i], sum->dtype, lk_range_size(b->range), addends,
-                           (size_t)merges + 1));
+                           (size_t)merges + 1, 0));
     }
     return LK_OK;
 }
@@ -68,9 +91,8 @@ static lk_status add_turn(lk_sum *sum, int64_t workers, lk_range done)
     stack[slot] = (lk_range){done.end, done.end + 1};
     int merges = slot + 1 - lk_tree_cover(workers, (lk_range){done.first, done.end + 1}, after);
     if ((size_t)slot == sum->slots.count) {
-        int64_t count = sum->buckets.items[sum->buckets.count - 1].range.end;
         LK_TRY(LK_PUSH(sum->slots, NULL));
-        LK_TRY(lk_device_alloc(sum->device, LK_MEMORY_DEVICE, count * lk_dtype_size(sum->dtype),
+        LK_TRY(lk_device_alloc(sum->device, LK_MEMORY_DEVICE, sum->slot_bytes,
                                &sum->slots.items[slot]));
     }
     size_t known = 0;
@@ -95,10 +117,21 @@ static lk_status connect_bucket(lk_sum *sum, const lk_sum_desc *desc, bucket *b,
     lk_range subtrees[LK_MAX_COVER];
     lk_addend addends[LK_MAX_COVER];
     addends_in(sum, b, 0, subtrees, lk_tree_cover(desc->workers, own, subtrees), addends);
-    void *replica = desc->replica ? lk_element(desc->replica, sum->dtype, b->range.first) : NULL;
-    LK_TRY(lk_climb_create(&(lk_climb_desc){desc->transport, desc->what, desc->workers,
-                                            desc->fan_in, sum->dtype, count, addends, replica},
-                           &b->climb));
+    lk_climb_desc climb = {
+        .transport = desc->transport,
+        .what = desc->what,
+        .workers = desc->workers,
+        .fan_in = desc->fan_in,
+        .dtype = sum->dtype,
+        .count = count,
+        .own = addends,
+        .replica = desc->replica ? lk_element(desc->replica, sum->dtype, b->range.first) : NULL,
+        .replica_is_common = desc->replica_is_common,
+        .commons = desc->commons,
+        .offset = b->range.first * lk_dtype_size(sum->dtype),
+        .stride = sum->slot_bytes,
+    };
+    LK_TRY(lk_climb_create(&climb, &b->climb));
     sum->stages = lk_climb_stages(b->climb);
     return LK_OK;
 }
@@ -111,6 +144,9 @@ lk_status lk_sum_create(const lk_sum_desc *desc, lk_sum **out)
     sum->dtype = desc->dtype;
     for (size_t i = 0; i < desc->bucket_count; i++)
         LK_TRY(LK_PUSH(sum->buckets, (bucket){desc->buckets[i]}));
+    int64_t count = desc->buckets[desc->bucket_count - 1].end;
+    sum->slot_bytes = lk_round_up(lk_size_mul(count, lk_dtype_size(sum->dtype)), LK_ALIGNMENT);
+    LK_TRY(take_common_slots(sum, desc));
 
     /* For a native sum the rank's workers are a tree of their own, which ends in one slot. */
     lk_range own = lk_own_workers(desc->transport->comm, desc->workers);
@@ -136,7 +172,7 @@ void lk_sum_destroy(lk_sum *sum)
     }
     for (size_t m = 0; m < sum->moves.count; m++)
         free(sum->moves.items[m].programs);
-    for (size_t i = 0; i < sum->slots.count; i++)
+    for (size_t i = sum->common_slots; i < sum->slots.count; i++)
         lk_device_free(sum->device, LK_MEMORY_DEVICE, sum->slots.items[i]);
     free(sum->buckets.items);
     free(sum->slots.items);

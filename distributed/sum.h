@@ -20,7 +20,10 @@ typedef struct lk_sum_desc {
     lk_dtype dtype;
     const lk_range *buckets; /* in order; a slot reaches to the end of the last */
     size_t bucket_count;
-    void *replica; /* as in lk_climb_desc */
+    /* As in lk_climb_desc. Each rank has brought lk_sum_common_bytes() to the commons. */
+    void *replica;
+    bool replica_is_common;
+    const lk_commons *commons;
 } lk_sum_desc;
 
 /* The caller destroys `*out`, even after a failure. */
@@ -29,6 +32,9 @@ void lk_sum_destroy(lk_sum *sum);
 
 /* How many copies of the vector a rank holds at most. */
 int lk_sum_copies(const lk_comm *comm, int64_t workers);
+
+/* The slots that other ranks read, for vectors of so many bytes. */
+int64_t lk_sum_common_bytes(const lk_comm *comm, int64_t workers, int64_t vector_bytes);
 
 void *lk_sum_slot(const lk_sum *sum, int64_t turn);
 

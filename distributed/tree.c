@@ -40,25 +40,28 @@ static int write_sum(lk_bound_map *bound, const lk_addend addends[], size_t coun
 }
 
 lk_status lk_tree_add(lk_program *program, lk_dtype dtype, int64_t count, const lk_addend addends[],
-                      size_t addend_count)
+                      size_t addend_count, size_t into)
 {
     if (addend_count < 2 || !count)
         return LK_OK;
     lk_addend halves[2];
     if (addend_count > ADDENDS_PER_MAP) {
         size_t left = left_count(addends, addend_count);
-        LK_TRY(lk_tree_add(program, dtype, count, addends, left));
-        LK_TRY(lk_tree_add(program, dtype, count, addends + left, addend_count - left));
+        size_t first = into < left ? into : 0, second = into < left ? left : into;
+        LK_TRY(lk_tree_add(program, dtype, count, addends, left, first));
+        LK_TRY(
+            lk_tree_add(program, dtype, count, addends + left, addend_count - left, second - left));
         int64_t middle = addends[left].subtree.first;
-        halves[0] = (lk_addend){{addends[0].subtree.first, middle}, addends[0].values};
+        halves[0] = (lk_addend){{addends[0].subtree.first, middle}, addends[first].values};
         halves[1] =
-            (lk_addend){{middle, addends[addend_count - 1].subtree.end}, addends[left].values};
+            (lk_addend){{middle, addends[addend_count - 1].subtree.end}, addends[second].values};
         addends = halves;
         addend_count = 2;
+        into = into >= left;
     }
     lk_bound_map bound;
     lk_bound_map_init(&bound, dtype, count);
     int sum = write_sum(&bound, addends, addend_count);
-    lk_map_store(&bound.map, 0, sum); /* the first addend was loaded first */
+    lk_map_store(&bound.map, (int)into, sum); /* the addends were loaded in their order */
     return lk_program_add_bound(program, &bound, NULL);
 }

@@ -39,8 +39,8 @@ typedef struct lk_addend {
 } lk_addend;
 
 /* Adds calls that sum `count` values of addends which make up one subtree, in one pass over them
- * where they are few. The result replaces the first addend's values; the others' may be lost. */
+ * where they are few. The result replaces the values of addend `into`; the others' may be lost. */
 lk_status lk_tree_add(lk_program *program, lk_dtype dtype, int64_t count, const lk_addend addends[],
-                      size_t addend_count);
+                      size_t addend_count, size_t into);
 
 #endif

@@ -273,6 +273,7 @@ static lk_status describe_training(const lk_reporter *self, lk_attr *summary)
                     lk_attr_real(speed.seconds > 0 ? (double)speed.samples / speed.seconds : 0)));
     LK_TRY(lk_attr_put(summary, "device", lk_attr_text(rig->device->backend->name)));
     LK_TRY(lk_attr_put(summary, "transport", lk_attr_text(rig->transport->ops->name)));
+    LK_TRY(lk_attr_put(summary, "shared_memory", lk_attr_bool(rig->transport->shares_memory)));
     lk_attr *train;
     LK_TRY(put_section(summary, "train", &train));
     LK_TRY(lk_attr_put(train, "loss", lk_attr_real(lk_tally_mean(progress->epoch.loss))));

@@ -46,7 +46,7 @@ static lk_status compile(lk_step_rig *r, lk_learner_host *host)
 
 static lk_status allocate(lk_step_rig *r)
 {
-    LK_TRY(lk_replica_load(&r->replica, r->rig.device, &r->registry));
+    LK_TRY(lk_replica_register(&r->replica, &r->registry));
     return lk_stepper_allocate(r->stepper, &r->registry);
 }
 
@@ -61,6 +61,10 @@ lk_status lk_step_rig_open(lk_step_rig *r, lk_comm *comm, lk_given_desc desc, lk
     lk_status status = lk_given_share_parameters(&r->given);
     if (status == LK_OK)
         status = lk_comm_agree(comm, compile(r, host));
+    if (status == LK_OK)
+        status = lk_comm_agree(comm, lk_replica_load(&r->replica, r->rig.device));
+    if (status == LK_OK && host)
+        status = lk_stepper_share(r->stepper);
     if (status == LK_OK)
         status = lk_comm_agree(comm, allocate(r));
     lk_phase_end(outer);

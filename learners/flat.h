@@ -34,6 +34,11 @@ typedef struct lk_flat {
     int64_t count; /* with all padding */
 } lk_flat;
 
+static inline int64_t lk_flat_bytes(const lk_flat *flat)
+{
+    return lk_size_mul(flat->count, lk_dtype_size(flat->dtype));
+}
+
 static inline lk_status lk_flat_add(lk_flat *flat, const char *name, const lk_shape *shape)
 {
     lk_range range = {flat->count, lk_size_add(flat->count, lk_shape_count(shape))};

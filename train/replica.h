@@ -2,6 +2,7 @@
 #ifndef LK_TRAIN_REPLICA_H
 #define LK_TRAIN_REPLICA_H
 
+#include "comm/commons.h"
 #include "device/registry.h"
 #include "graph/graph.h"
 #include "learners/learner.h"
@@ -18,38 +19,51 @@ typedef struct lk_replica {
     lk_vars trained;
     lk_flat flat;
 
-    int64_t bytes;      /* of all parameters: the flat ones, then the rest */
-    int64_t *offsets;   /* in bytes, by the id of a parameter's node */
-    bool *is_unbounded; /* likewise: whether it is not trained, and starts with infinities */
-    char *memory;
+    int64_t bytes;       /* of all parameters: the flat ones, then the rest */
+    int64_t *offsets;    /* in bytes, by the id of a parameter's node */
+    bool *is_unbounded;  /* likewise: whether it is not trained, and starts with infinities */
+    char *memory, *rest; /* the flat ones, and the others */
+    lk_commons *commons; /* if not NULL, `memory` lies there, and is the same for all ranks */
 } lk_replica;
 
 /* Decides where all goes, and allocates nothing on a device. With no `loss`, none is trained. */
 lk_status lk_replica_lay_out(lk_replica *replica, lk_graph *graph, lk_var loss);
 
-/* Moves the graph's values to the device, and registers them. */
-lk_status lk_replica_load(lk_replica *replica, lk_device *device, lk_registry *registry);
+/* Moves the graph's values to the device. */
+lk_status lk_replica_load(lk_replica *replica, lk_device *device);
+
+/* Collective. Makes one copy of the flat parameters serve all ranks, if that is near to them all.
+ * From then on, a rank may write them outside an update only between two collectives, and only with
+ * what the others write there too. */
+lk_status lk_replica_unite(lk_replica *replica, lk_transport *transport);
+
+lk_status lk_replica_register(const lk_replica *replica, lk_registry *registry);
+
+/* Copies all `bytes` to the host, or from it, laid out by `offsets`. */
+lk_status lk_replica_read(const lk_replica *replica, char *to);
+lk_status lk_replica_write(const lk_replica *replica, const char *from);
 
 /* Copies the values back into the graph. Fails if one has ceased to be finite. */
 lk_status lk_replica_store(const lk_replica *replica);
 
-static inline void *lk_replica_values(const lk_replica *replica, const lk_node *parameter)
-{
-    return replica->memory + replica->offsets[parameter->id];
-}
-
 static inline bool lk_replica_trains(const lk_replica *replica, const lk_node *parameter)
 {
-    return replica->offsets[parameter->id] <
-           replica->flat.count * lk_dtype_size(replica->flat.dtype);
+    return replica->offsets[parameter->id] < lk_flat_bytes(&replica->flat);
 }
 
 /* Where a parameter lies for a worker with its own copy of the flat ones, or with NULL for none. */
 static inline void *lk_replica_values_for(const lk_replica *replica, const lk_node *parameter,
                                           char *flat)
 {
-    return (flat && lk_replica_trains(replica, parameter) ? flat : replica->memory) +
-           replica->offsets[parameter->id];
+    int64_t offset = replica->offsets[parameter->id];
+    if (lk_replica_trains(replica, parameter))
+        return (flat ? flat : replica->memory) + offset;
+    return replica->rest + (offset - lk_flat_bytes(&replica->flat));
+}
+
+static inline void *lk_replica_values(const lk_replica *replica, const lk_node *parameter)
+{
+    return lk_replica_values_for(replica, parameter, NULL);
 }
 
 void lk_replica_free(lk_replica *replica);

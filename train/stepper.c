@@ -37,6 +37,7 @@ struct lk_stepper {
     lk_ballot *ballot;
     const lk_strategy_def *strategy_def;
     lk_strategy *strategy;
+    lk_commons *commons;
     step_facts *facts, *staged_facts;
 
     lk_event *done[LK_LANES];
@@ -138,12 +139,6 @@ const lk_node *lk_stepper_starved_statistic(const lk_stepper *s)
     return NULL;
 }
 
-static int64_t flat_bytes(const lk_stepper *s)
-{
-    const lk_flat *flat = &s->desc.replica->flat;
-    return lk_size_mul(flat->count, lk_dtype_size(flat->dtype));
-}
-
 /* All but what lies on the device. */
 static lk_strategy_desc outline_strategy(const lk_stepper *s)
 {
@@ -173,8 +168,19 @@ lk_memory_need lk_stepper_need(const lk_stepper *s)
         copies += 2 + need.saved * (lk_comm_size(desc->transport->comm) > 1 ? 2 : 1);
     int64_t feed = lk_size_mul(lk_feed_bytes(&s->feed), is_host ? 2 : 1);
     return (lk_memory_need){
-        (int64_t)fmin(copies * (double)flat_bytes(s), (double)LK_TOO_LARGE),
+        (int64_t)fmin(copies * (double)lk_flat_bytes(&desc->replica->flat), (double)LK_TOO_LARGE),
         lk_size_add(lk_size_add(s->arena_bytes, feed), lk_carried_bytes(&s->feed))};
+}
+
+lk_status lk_stepper_share(lk_stepper *s)
+{
+    lk_strategy_desc strategy = outline_strategy(s);
+    lk_strategy_sharing wish =
+        s->strategy_def->sharing ? s->strategy_def->sharing(&strategy) : (lk_strategy_sharing){0};
+    if (wish.bytes)
+        LK_TRY(lk_commons_open(s->desc.transport, wish.bytes, &s->commons));
+    return s->commons && wish.parameters ? lk_replica_unite(s->desc.replica, s->desc.transport)
+                                         : LK_OK;
 }
 
 static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
@@ -193,6 +199,8 @@ static lk_status allocate_learning(lk_stepper *s, lk_registry *registry)
     strategy.running = lk_ballot_running(s->ballot);
     strategy.non_finite = flags;
     strategy.registry = registry;
+    strategy.commons = s->commons;
+    strategy.parameters_are_common = replica->commons;
     return s->strategy_def->create(&strategy, &s->strategy);
 }
 
@@ -220,6 +228,7 @@ void lk_stepper_destroy(lk_stepper *s)
         return;
     if (s->strategy)
         s->strategy_def->destroy(s->strategy);
+    lk_commons_close(s->commons);
     lk_ballot_destroy(s->ballot);
     lk_totals_free(&s->totals);
     lk_carried_free(&s->carried);

@@ -55,6 +55,11 @@ typedef struct lk_memory_need {
 } lk_memory_need;
 
 lk_memory_need lk_stepper_need(const lk_stepper *stepper);
+
+/* Collective, for a trainer whose replica is loaded, and not yet registered. Moves to shared memory
+ * what the ranks of a host can have in common. */
+lk_status lk_stepper_share(lk_stepper *stepper);
+
 lk_status lk_stepper_allocate(lk_stepper *stepper, lk_registry *registry);
 
 /* Has the next step refused on all ranks, with the latest failure of this one. */

@@ -101,7 +101,7 @@ lk_status lk_position_register(lk_position *at, lk_registry *registry)
 static lk_status allocate(lk_training *s)
 {
     lk_progress *p = &s->progress;
-    LK_TRY(lk_replica_load(&s->replica, s->desc.transport->device, &s->registry));
+    LK_TRY(lk_replica_register(&s->replica, &s->registry));
     LK_TRY(lk_position_register(&p->at, &s->registry));
     LK_TRY(register_progress(&s->registry, "progress/epoch_totals", LK_FLOAT64, &p->epoch,
                              sizeof p->epoch));
@@ -127,6 +127,10 @@ lk_status lk_training_create(const lk_training_desc *desc, lk_training **out)
     lk_phase outer = lk_phase_begin("compiling");
     status = compile(s);
     status = lk_comm_agree(comm, status == LK_OK ? check_budget(s) : status);
+    if (status == LK_OK)
+        status = lk_comm_agree(comm, lk_replica_load(&s->replica, desc->transport->device));
+    if (status == LK_OK && s->trainer)
+        status = lk_stepper_share(s->trainer);
     if (status == LK_OK)
         status = lk_comm_agree(comm, allocate(s));
     lk_phase_end(outer);
@@ -217,5 +221,5 @@ size_t lk_training_buckets(const lk_training *s)
 
 int64_t lk_training_gradient_bytes(const lk_training *s)
 {
-    return s->replica.flat.count * lk_dtype_size(s->replica.flat.dtype);
+    return lk_flat_bytes(&s->replica.flat);
 }

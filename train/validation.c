@@ -119,9 +119,7 @@ lk_status lk_validation_record(lk_validation *v, int64_t step, const lk_scores *
         v->state.best_step = (double)step;
         v->state.best = latest_score(v);
         v->state.stale = v->state.stale_at_this_rate = 0;
-        return v->best_model ? lk_device_read(v->replica->device, v->best_model, v->replica->memory,
-                                              v->replica->bytes)
-                             : LK_OK;
+        return v->best_model ? lk_replica_read(v->replica, v->best_model) : LK_OK;
     }
     const lk_attr *plateau = lk_attr_get(v->settings, "reduce_rate");
     v->state.stale++;
@@ -159,6 +157,5 @@ lk_status lk_validation_restore_best(const lk_validation *v)
 {
     if (!v->best_model || v->state.best_step == 0 || latest_improves(v))
         return LK_OK;
-    return lk_device_write(v->replica->device, v->replica->memory, v->best_model,
-                           v->replica->bytes);
+    return lk_replica_write(v->replica, v->best_model);
 }
