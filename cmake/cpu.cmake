@@ -2,10 +2,12 @@
 
 function(lockstep_add_loops name)
   add_library(lockstep_loops_${name} OBJECT
-    device/cpu/loops/loops.c device/cpu/loops/winograd.c device/cpu/loops/codec.c)
+    device/cpu/loops/loops.c device/cpu/loops/winograd.c device/cpu/loops/codec.c
+    device/cpu/loops/product.c)
   target_link_libraries(lockstep_loops_${name} PRIVATE lockstep_flags)
   target_compile_definitions(lockstep_loops_${name} PRIVATE
-    LK_LOOPS=lk_loops_${name} LK_WINOGRAD=lk_winograd_${name} LK_CODEC=lk_codec_${name})
+    LK_LOOPS=lk_loops_${name} LK_WINOGRAD=lk_winograd_${name} LK_CODEC=lk_codec_${name}
+    LK_PRODUCT=lk_product_${name})
   target_compile_options(lockstep_loops_${name} PRIVATE -fwrapv -funroll-loops ${ARGN})
   target_sources(lockstep_rooms PRIVATE $<TARGET_OBJECTS:lockstep_loops_${name}>)
 endfunction()

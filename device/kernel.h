@@ -28,7 +28,7 @@
 typedef enum lk_kernel_kind {
     LK_KERNEL_MAP,              /* see device/map.h */
     LK_KERNEL_REDUCE,           /* x -> y */
-    LK_KERNEL_MATMUL,           /* a, b, [bias] -> c */
+    LK_KERNEL_MATMUL,           /* a, b, [bias], [mask] -> [row sums], c */
     LK_KERNEL_CONV,             /* x, weight, [bias] -> y */
     LK_KERNEL_CONV_INPUT_GRAD,  /* dy, weight -> dx */
     LK_KERNEL_CONV_WEIGHT_GRAD, /* dy, x -> dweight */
@@ -78,7 +78,15 @@ typedef struct lk_matmul {
     int64_t m, n, k;
     bool transpose_a, transpose_b;
     int64_t batch; /* if not 0, each buffer has so many matrices, and there is no epilogue */
+
+    /* These are for float32 with no batch, on a back end that has `own_products`. */
+    bool packed_b;   /* in a layout of its own, of k rows and n columns, rounded up as below */
+    bool only_packs; /* its buffers are just b -> packed b, and m is 0 */
+    bool masked;     /* at last, c is 0 wherever a mask of its shape is not positive */
+    bool row_sums;   /* the sums [m] of the rows of a, which is transposed, are a second result */
 } lk_matmul;
+
+enum { LK_PACKED_COLUMNS = 64 };
 
 enum { LK_WINDOW_AXES = 3 };
 

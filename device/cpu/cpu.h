@@ -44,7 +44,10 @@ struct lk_kernel {
     lk_dtype dtype;
     lk_stage stages[LK_MAX_STAGES]; /* those without `run` are left out */
     int64_t shared_bytes, scratch_bytes;
-    int guard;                          /* 1 + the index of a buffer that guards the launch, or 0 */
+    int guard; /* 1 + the index of a buffer that guards the launch, or 0 */
+    /* Its calls may have more buffers after the result, shaped like it, which are added to it one
+     * by one once it is complete. The result may be the same memory as one of them. */
+    bool takes_addends;
     void (*release)(lk_kernel *kernel); /* frees what it owns; may be NULL */
 };
 
@@ -53,6 +56,9 @@ typedef lk_status lk_cpu_kernel_fn(const lk_kernel_desc *desc, lk_kernel **out);
 lk_cpu_kernel_fn lk_cpu_map, lk_cpu_span_map, lk_cpu_reduce, lk_cpu_column_sums, lk_cpu_matmul,
     lk_cpu_conv, lk_cpu_pool, lk_cpu_random, lk_cpu_gather, lk_cpu_join, lk_cpu_along, lk_cpu_codec,
     lk_cpu_add_rows;
+
+/* For float32. */
+lk_cpu_kernel_fn lk_cpu_product, lk_cpu_pack_matrix;
 
 /* Any kind that takes bfloat16. */
 lk_status lk_cpu_bfloat16(lk_cpu *cpu, const lk_kernel_desc *desc, lk_kernel **out);

@@ -36,6 +36,7 @@ static void narrow(int64_t count, uint16_t *restrict to, const float *restrict f
 
 const lk_loops LK_LOOPS = {
     .of = {[LK_FLOAT32] = &table_f32, [LK_FLOAT64] = &table_f64, [LK_INT64] = &table_i64},
+    .product = &LK_PRODUCT,
     .winograd = &LK_WINOGRAD,
     .codec = LK_CODEC,
     .widen = widen,

@@ -4,6 +4,7 @@
 #define LK_DEVICE_CPU_LOOPS_LOOPS_H
 
 #include "device/cpu/loops/codec.h"
+#include "device/cpu/loops/product.h"
 #include "device/cpu/loops/winograd.h"
 #include "device/kernel.h"
 
@@ -39,6 +40,7 @@ typedef struct lk_typed_loops {
 
 typedef struct lk_loops {
     const lk_typed_loops *of[LK_DTYPE_COUNT]; /* float32, float64 and int64 */
+    const lk_product_loops *product;
     const lk_winograd_loops *winograd;
     const lk_codec_loops *const *codec; /* by type */
     /* Between bfloat16 and float32. Widening reads from[i * stride]. */
