@@ -1,5 +1,6 @@
 /* The order of the passes. */
 #include "graph/passes/passes.h"
+#include "graph/passes/recompute.h"
 #include "graph/ports.h"
 
 static const struct {
@@ -61,13 +62,22 @@ static lk_status schedule(lk_plan *plan, lk_vars *roots, size_t early)
         status = replace_graph(
             plan, lk_schedule(roots->items, roots->count, first.items, first.count, &next), &next);
     free(first.items);
-    for (size_t i = 0; status == LK_OK && i < results; i++)
-        plan->ports.items[i].type = &roots->items[i]->type;
     return status;
+}
+
+static lk_status recompute(lk_plan *plan, lk_vars *roots, const lk_graph *model,
+                           const lk_attr *layers)
+{
+    lk_graph *next = NULL;
+    return lk_attr_count(layers)
+               ? replace_graph(plan, lk_recompute(model, layers, roots->items, roots->count, &next),
+                               &next)
+               : LK_OK;
 }
 
 static lk_status compile(lk_plan *plan, lk_vars *roots, lk_compile_options options, bool is_probe)
 {
+    const lk_graph *model = roots->items[0]->graph;
     lk_mode mode = {options.training, options.carries};
     LK_TRY(lk_rewrite_graph(lk_inline_ops, mode, roots->items, roots->count, &plan->inlined));
     LK_TRY(lk_ports_list(plan, roots, options, is_probe));
@@ -78,6 +88,9 @@ static lk_status compile(lk_plan *plan, lk_vars *roots, lk_compile_options optio
     LK_TRY(lk_ports_claim_results(plan, roots, options.touched_rows && !is_probe));
     LK_TRY(run_pass(plan, NULL, roots)); /* drops what is dead by now */
     LK_TRY(schedule(plan, roots, options.early));
+    LK_TRY(recompute(plan, roots, model, options.recompute));
+    for (size_t i = 0; i < plan->result_count; i++)
+        plan->ports.items[i].type = &roots->items[i]->type;
     return lk_plan_lower(plan, roots->items + plan->result_count, !options.unoptimized);
 }
 

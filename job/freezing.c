@@ -1,15 +1,7 @@
 #include "job/freezing.h"
 
 #include "graph/op.h"
-
-#include <fnmatch.h>
-
-/* A layer's name also stands for all that starts with it and a dot. */
-static bool matches(const char *pattern, const char *name)
-{
-    return name && (strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0 ||
-                    fnmatch(lk_phrase_of("%s.*", pattern).text, name, 0) == 0);
-}
+#include "graph/patterns.h"
 
 /* An imported layer's parameters may be named otherwise than itself. */
 static lk_status mark(const lk_graph *graph, const lk_attr *pattern, bool marked[])
@@ -20,7 +12,7 @@ static lk_status mark(const lk_graph *graph, const lk_attr *pattern, bool marked
         const lk_node *node = graph->nodes.items[n];
         if (node->op == &lk_op_parameter)
             lk_hint_offer(&hint, node->name);
-        if (!matches(pattern->text, node->name))
+        if (!lk_name_matches(pattern->text, node->name))
             continue;
         for (size_t i = 0; i <= node->input_count; i++) {
             const lk_node *own = i < node->input_count ? node->inputs[i]->node : node;

@@ -18,6 +18,7 @@ static const lk_option options_table[] = {
     {"threads", LK_OPTION_COUNT, "1", "of the CPU"},
     {"training", LK_OPTION_BOOL, "false", "dropout on, and the minibatch's own statistics"},
     {"optimize", LK_OPTION_BOOL, "true", "whether the passes run"},
+    LK_RECOMPUTE_OPTION,
     {0},
 };
 
@@ -67,7 +68,8 @@ static lk_status compile(lk_executor *e, const lk_var outputs[], const lk_var wr
                               .assignments = true,
                               .carries = true,
                               .touched_rows = true,
-                              .early = wrt_count ? e->forward_outputs : 0};
+                              .early = wrt_count ? e->forward_outputs : 0,
+                              .recompute = lk_attr_get(settings, "recompute")};
     lk_vars all = {0};
     lk_status status = lk_vars_check(outputs, e->forward_outputs);
     for (size_t i = 0; status == LK_OK && i < e->forward_outputs; i++)

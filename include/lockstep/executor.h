@@ -11,7 +11,7 @@ typedef struct lk_executor lk_executor;
  *
  * Options: `device` (auto); `exclude_gpus`, as in a job; `threads` (1); `training` (false), which
  * turns dropout on and makes batch normalisation use the minibatch's statistics; `optimize` (true),
- * which runs the passes.
+ * which runs the passes; `recompute`, as in a job's `training`.
  * Ownership: borrows the graph, which must outlive it. Free `*out` with lk_executor_destroy().
  * Errors (`*out` is NULL): the status that poisoned an output; LK_ERR_DEVICE; LK_ERR_NOMEM.
  */
