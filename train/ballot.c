@@ -3,7 +3,16 @@
 #include "device/bound_map.h"
 
 enum { FAILED = -3, STOP, CHECKPOINT, HOST_VOTES = 3 }; /* they follow the flags */
-enum { NON_FINITE, HALTED, RUNNING, ACCEPTED, DECISION_SIZE };
+
+/* It starts with the counts of the host's votes, since an update may use the flags again. */
+enum {
+    NON_FINITE = HOST_VOTES,
+    OUTCOME_SIZE,
+    HALTED = OUTCOME_SIZE,
+    RUNNING,
+    ACCEPTED,
+    DECISION_SIZE
+};
 
 struct lk_ballot {
     lk_device *device;
@@ -14,14 +23,9 @@ struct lk_ballot {
     double *cast[LK_LANES], *counted[LK_LANES]; /* pinned */
 };
 
-static double *counted_on_device(const lk_ballot *ballot)
-{
-    return lk_sum_result(ballot->sum, 0).sums;
-}
-
 static lk_status plan_decision(lk_ballot *ballot, bool halt_on_non_finite)
 {
-    double *votes = counted_on_device(ballot), *decision = ballot->decision;
+    double *votes = lk_sum_result(ballot->sum, 0).sums, *decision = ballot->decision;
     LK_TRY(lk_program_add_reduce(&ballot->decide, LK_REDUCE_SUM, LK_FLOAT64,
                                  ballot->size - HOST_VOTES, votes, decision + NON_FINITE));
     lk_bound_map bound;
@@ -29,6 +33,10 @@ static lk_status plan_decision(lk_ballot *ballot, bool halt_on_non_finite)
     lk_map *map = &bound.map;
     int halted_at = lk_bound_dense(&bound, LK_FLOAT64, decision + HALTED);
     int non_finite = lk_bound_scalar(&bound, decision + NON_FINITE);
+    for (int vote = FAILED; vote < 0; vote++) {
+        int count = lk_bound_scalar(&bound, votes + ballot->size + vote);
+        lk_map_store(map, lk_bound_dense(&bound, LK_FLOAT64, decision + HOST_VOTES + vote), count);
+    }
     int failed = lk_bound_scalar(&bound, votes + ballot->size + FAILED);
     int halted = LK_MAP(map, ADD, failed, lk_map_load(map, halted_at));
     int refused = LK_MAP(map, ADD, halted, non_finite);
@@ -63,7 +71,8 @@ lk_status lk_ballot_create(lk_transport *transport, int fan_in, size_t checks,
     for (int lane = 0; lane < LK_LANES; lane++) {
         int64_t bytes = ballot->size * (int64_t)sizeof(double);
         LK_TRY(lk_device_alloc(device, LK_MEMORY_PINNED, bytes, &ballot->cast[lane]));
-        LK_TRY(lk_device_alloc(device, LK_MEMORY_PINNED, bytes, &ballot->counted[lane]));
+        LK_TRY(lk_device_alloc(device, LK_MEMORY_PINNED, OUTCOME_SIZE * sizeof(double),
+                               &ballot->counted[lane]));
         memset(ballot->cast[lane], 0, (size_t)bytes);
     }
     return plan_decision(ballot, halt_on_non_finite);
@@ -99,10 +108,10 @@ double *lk_ballot_running(const lk_ballot *ballot)
 }
 
 static lk_status copy_votes(const lk_ballot *ballot, lk_direction direction, double *to,
-                            const double *from)
+                            const double *from, int64_t count)
 {
     return ballot->device->backend->copy(ballot->device, LK_STREAM_COMPUTE, direction, to, from,
-                                         ballot->size * (int64_t)sizeof(double));
+                                         count * (int64_t)sizeof(double));
 }
 
 lk_status lk_ballot_open(lk_ballot *ballot, int lane, lk_votes own)
@@ -111,7 +120,8 @@ lk_status lk_ballot_open(lk_ballot *ballot, int lane, lk_votes own)
     end[FAILED] = own.failed;
     end[STOP] = own.stop;
     end[CHECKPOINT] = own.checkpoint;
-    return copy_votes(ballot, LK_TO_DEVICE, lk_ballot_flags(ballot), ballot->cast[lane]);
+    return copy_votes(ballot, LK_TO_DEVICE, lk_ballot_flags(ballot), ballot->cast[lane],
+                      ballot->size);
 }
 
 lk_status lk_ballot_count(lk_ballot *ballot)
@@ -123,14 +133,12 @@ lk_status lk_ballot_count(lk_ballot *ballot)
 
 lk_status lk_ballot_send(const lk_ballot *ballot, int lane)
 {
-    return copy_votes(ballot, LK_TO_HOST, ballot->counted[lane], counted_on_device(ballot));
+    return copy_votes(ballot, LK_TO_HOST, ballot->counted[lane], ballot->decision, OUTCOME_SIZE);
 }
 
 lk_votes lk_ballot_outcome(const lk_ballot *ballot, int lane)
 {
-    const double *end = ballot->counted[lane] + ballot->size;
-    lk_votes votes = {end[FAILED] != 0, end[STOP] != 0, end[CHECKPOINT] != 0};
-    for (const double *flag = ballot->counted[lane]; flag < end - HOST_VOTES; flag++)
-        votes.non_finite = votes.non_finite || *flag != 0;
-    return votes;
+    const double *outcome = ballot->counted[lane], *end = outcome + HOST_VOTES;
+    return (lk_votes){end[FAILED] != 0, end[STOP] != 0, end[CHECKPOINT] != 0,
+                      outcome[NON_FINITE] != 0};
 }
