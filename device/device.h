@@ -24,6 +24,8 @@ typedef enum lk_memory_kind { LK_MEMORY_DEVICE, LK_MEMORY_PINNED } lk_memory_kin
 /* The host's side of a copy is pinned memory. */
 typedef enum lk_direction { LK_TO_DEVICE, LK_TO_HOST, LK_ON_DEVICE } lk_direction;
 
+enum { LK_MAX_ADDENDS = 8 };
+
 typedef struct lk_call {
     lk_kernel *kernel;
     void *buffers[LK_MAX_BUFFERS]; /* inputs, then outputs; NULL after the last */
@@ -50,6 +52,10 @@ typedef struct lk_backend {
     void (*kernel_destroy)(lk_device *device, lk_kernel *kernel);
     /* Queues calls on the compute stream. A steady step passes the same lists again and again. */
     lk_status (*launch)(lk_device *device, const lk_call calls[], size_t count);
+    /* Whether the kernel's calls may have up to LK_MAX_ADDENDS more buffers, shaped like its last
+     * result. They are added to the complete result one by one, and it may be stored in any of
+     * them. NULL if no kernel's may. */
+    bool (*takes_addends)(const lk_kernel *kernel);
 
     /* An event that was never recorded counts as done. */
     lk_status (*event_create)(lk_device *device, lk_event **out);

@@ -120,6 +120,12 @@ static lk_status route_buckets(all_reduce *self, const lk_strategy_desc *desc)
     return LK_OK;
 }
 
+/* Whether kernels may add a worker's gradients to the tree as they make them. */
+static bool workers_add(const all_reduce *self)
+{
+    return self->crew.turns > 1 && self->crew.device->backend->takes_addends;
+}
+
 static lk_status create_sum(all_reduce *self, const lk_strategy_desc *desc)
 {
     lk_dtype dtype = desc->flat->dtype;
@@ -135,6 +141,7 @@ static lk_status create_sum(all_reduce *self, const lk_strategy_desc *desc)
         .replica = self->shared_sums ? self->shared_sums : desc->parameters,
         .replica_is_common = desc->parameters_are_common,
         .commons = desc->commons,
+        .flat = workers_add(self) ? desc->flat : NULL,
     };
     LK_TRY(lk_sum_create(&sum, &self->gradients));
     for (size_t i = 0; i < self->dense.count; i++) {
@@ -212,7 +219,8 @@ static lk_turn turn_at(const lk_strategy *strategy, int64_t turn)
     if (!self->gradients)
         return (lk_turn){0};
     return (lk_turn){lk_sum_slot(self->gradients, turn),
-                     self->dense.items[self->dense.count - 1].end};
+                     self->dense.items[self->dense.count - 1].end,
+                     .sum = workers_add(self) ? self->gradients : NULL};
 }
 
 static lk_status ready(lk_strategy *strategy, int64_t turn, size_t bucket)

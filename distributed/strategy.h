@@ -68,6 +68,7 @@ typedef struct lk_turn {
     int64_t length;   /* so long: it leaves out any tables at the end */
     void *parameters; /* flat; NULL for those of the replica */
     double *samples;  /* if not NULL, it gets the worker's count of the loss's samples */
+    lk_sum *sum;      /* if not NULL, the worker may add its tensors to this tree itself */
 } lk_turn;
 
 typedef struct lk_strategy_def {

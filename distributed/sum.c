@@ -6,18 +6,26 @@ typedef struct bucket {
     lk_range range;
     lk_climb *climb;
     lk_exchange *native;
+    size_t first_part, end_part;
 } bucket;
+
+/* What a turn adds to the tree by one call: a tensor with its padding, or a whole bucket. */
+typedef struct part {
+    lk_range range;
+    bool is_spared; /* in this turn */
+} part;
 
 /* A turn writes to a slot, and then adds it to the `merges` slots below. Many turns do the same. */
 typedef struct move {
     int slot, merges;
-    lk_program *programs; /* for each bucket */
+    lk_program *programs; /* for each part */
 } move;
 
 struct lk_sum {
     lk_device *device;
     lk_dtype dtype;
     LK_LIST(bucket) buckets;
+    LK_LIST(part) parts;
     LK_LIST(void *) slots;
     size_t common_slots; /* so many of the first lie in the commons */
     int64_t slot_bytes;
@@ -56,27 +64,27 @@ static lk_status take_common_slots(lk_sum *sum, const lk_sum_desc *desc)
     return LK_OK;
 }
 
-/* The slots from `first` on, as the addends of some subtrees, within a bucket. */
-static void addends_in(const lk_sum *sum, const bucket *b, int first, const lk_range subtrees[],
+/* The slots from `first` on, as the addends of some subtrees, within a range. */
+static void addends_in(const lk_sum *sum, lk_range range, int first, const lk_range subtrees[],
                        int end, lk_addend addends[])
 {
     for (int i = first; i < end; i++)
         addends[i - first] =
-            (lk_addend){subtrees[i], lk_element(sum->slots.items[i], sum->dtype, b->range.first)};
+            (lk_addend){subtrees[i], lk_element(sum->slots.items[i], sum->dtype, range.first)};
 }
 
 static lk_status add_move(lk_sum *sum, int slot, int merges, const lk_range stack[])
 {
     lk_program *programs;
     LK_TRY(LK_RESERVE(sum->moves, sum->moves.count + 1));
-    LK_TRY(LK_NEW(programs, sum->buckets.count));
+    LK_TRY(LK_NEW(programs, sum->parts.count));
     sum->moves.items[sum->moves.count++] = (move){slot, merges, programs};
-    for (size_t i = 0; i < sum->buckets.count; i++) {
-        const bucket *b = &sum->buckets.items[i];
+    for (size_t i = 0; i < sum->parts.count; i++) {
+        lk_range range = sum->parts.items[i].range;
         lk_addend addends[LK_MAX_COVER + 1];
-        addends_in(sum, b, slot - merges, stack, slot + 1, addends);
+        addends_in(sum, range, slot - merges, stack, slot + 1, addends);
         programs[i].device = sum->device;
-        LK_TRY(lk_tree_add(&programs[i], sum->dtype, lk_range_size(b->range), addends,
+        LK_TRY(lk_tree_add(&programs[i], sum->dtype, lk_range_size(range), addends,
                            (size_t)merges + 1, 0));
     }
     return LK_OK;
@@ -116,7 +124,7 @@ static lk_status connect_bucket(lk_sum *sum, const lk_sum_desc *desc, bucket *b,
             &b->native);
     lk_range subtrees[LK_MAX_COVER];
     lk_addend addends[LK_MAX_COVER];
-    addends_in(sum, b, 0, subtrees, lk_tree_cover(desc->workers, own, subtrees), addends);
+    addends_in(sum, b->range, 0, subtrees, lk_tree_cover(desc->workers, own, subtrees), addends);
     lk_climb_desc climb = {
         .transport = desc->transport,
         .what = desc->what,
@@ -136,6 +144,22 @@ static lk_status connect_bucket(lk_sum *sum, const lk_sum_desc *desc, bucket *b,
     return LK_OK;
 }
 
+/* With tensors, part i is tensor i. One that lies in no bucket stays empty. */
+static lk_status add_bucket(lk_sum *sum, lk_range range, const lk_flat *flat)
+{
+    size_t first = sum->parts.count;
+    if (!flat)
+        LK_TRY(LK_PUSH(sum->parts, (part){range}));
+    for (size_t i = first;
+         flat && i < flat->tensors.count && flat->tensors.items[i].range.first < range.end; i++) {
+        lk_range tensor = flat->tensors.items[i].range;
+        tensor.end = lk_round_up(tensor.end, LK_SPAN);
+        LK_TRY(LK_PUSH(sum->parts, (part){lk_overlap(tensor, range)}));
+    }
+    return LK_PUSH(sum->buckets,
+                   (bucket){range, .first_part = first, .end_part = sum->parts.count});
+}
+
 lk_status lk_sum_create(const lk_sum_desc *desc, lk_sum **out)
 {
     LK_TRY(LK_NEW(*out, 1));
@@ -143,7 +167,7 @@ lk_status lk_sum_create(const lk_sum_desc *desc, lk_sum **out)
     sum->device = desc->transport->device;
     sum->dtype = desc->dtype;
     for (size_t i = 0; i < desc->bucket_count; i++)
-        LK_TRY(LK_PUSH(sum->buckets, (bucket){desc->buckets[i]}));
+        LK_TRY(add_bucket(sum, desc->buckets[i], desc->flat));
     int64_t count = desc->buckets[desc->bucket_count - 1].end;
     sum->slot_bytes = lk_round_up(lk_size_mul(count, lk_dtype_size(sum->dtype)), LK_ALIGNMENT);
     LK_TRY(take_common_slots(sum, desc));
@@ -167,29 +191,56 @@ void lk_sum_destroy(lk_sum *sum)
     for (size_t i = 0; i < sum->buckets.count; i++) {
         lk_climb_destroy(sum->buckets.items[i].climb);
         lk_exchange_destroy(sum->buckets.items[i].native);
-        for (size_t m = 0; m < sum->moves.count; m++)
-            lk_program_free(&sum->moves.items[m].programs[i]);
     }
-    for (size_t m = 0; m < sum->moves.count; m++)
+    for (size_t m = 0; m < sum->moves.count; m++) {
+        for (size_t i = 0; i < sum->parts.count; i++)
+            lk_program_free(&sum->moves.items[m].programs[i]);
         free(sum->moves.items[m].programs);
+    }
     for (size_t i = sum->common_slots; i < sum->slots.count; i++)
         lk_device_free(sum->device, LK_MEMORY_DEVICE, sum->slots.items[i]);
     free(sum->buckets.items);
+    free(sum->parts.items);
     free(sum->slots.items);
     free(sum->moves.items);
     free(sum->turns.items);
     free(sum);
 }
 
+static const move *move_of(const lk_sum *sum, int64_t turn)
+{
+    return &sum->moves.items[sum->turns.items[turn]];
+}
+
 void *lk_sum_slot(const lk_sum *sum, int64_t turn)
 {
-    return sum->slots.items[sum->moves.items[sum->turns.items[turn]].slot];
+    return sum->slots.items[move_of(sum, turn)->slot];
+}
+
+int lk_sum_addends(const lk_sum *sum, int64_t turn, size_t tensor, void *addends[LK_MAX_COVER])
+{
+    const move *m = move_of(sum, turn);
+    if (tensor >= sum->parts.count || !lk_range_size(sum->parts.items[tensor].range))
+        return 0;
+    for (int i = 0; i < m->merges; i++)
+        addends[i] = lk_element(sum->slots.items[m->slot - 1 - i], sum->dtype,
+                                sum->parts.items[tensor].range.first);
+    return m->merges;
+}
+
+void lk_sum_spare(lk_sum *sum, size_t tensor)
+{
+    sum->parts.items[tensor].is_spared = true;
 }
 
 lk_status lk_sum_ready(lk_sum *sum, int64_t turn, size_t index)
 {
     const bucket *b = &sum->buckets.items[index];
-    LK_TRY(lk_program_run(&sum->moves.items[sum->turns.items[turn]].programs[index]));
+    for (size_t i = b->first_part; i < b->end_part; i++) {
+        if (!sum->parts.items[i].is_spared)
+            LK_TRY(lk_program_run(&move_of(sum, turn)->programs[i]));
+        sum->parts.items[i].is_spared = false;
+    }
     if ((size_t)turn + 1 < sum->turns.count)
         return LK_OK;
     if (b->native)
@@ -199,14 +250,14 @@ lk_status lk_sum_ready(lk_sum *sum, int64_t turn, size_t index)
 
 lk_status lk_sum_finish(lk_sum *sum)
 {
-    const bucket *first = sum->buckets.items, *end = first + sum->buckets.count;
-    for (const bucket *b = first; b < end && b->native; b++)
-        LK_TRY(lk_exchange_finish(b->native));
+    for (size_t i = 0; i < sum->buckets.count && sum->buckets.items[i].native; i++)
+        LK_TRY(lk_exchange_finish(sum->buckets.items[i].native));
     for (size_t stage = 0; stage < sum->stages; stage++) {
-        for (const bucket *b = first; b < end; b++) {
-            LK_TRY(lk_climb_finish(b->climb, stage));
+        for (size_t i = 0; i < sum->buckets.count; i++) {
+            lk_climb *climb = sum->buckets.items[i].climb;
+            LK_TRY(lk_climb_finish(climb, stage));
             if (stage + 1 < sum->stages)
-                LK_TRY(lk_climb_start(b->climb, stage + 1));
+                LK_TRY(lk_climb_start(climb, stage + 1));
         }
     }
     return LK_OK;

@@ -24,6 +24,8 @@ typedef struct lk_sum_desc {
     void *replica;
     bool replica_is_common;
     const lk_commons *commons;
+    /* The vector's tensors, if a worker may add some of them to the tree itself; or NULL. */
+    const lk_flat *flat;
 } lk_sum_desc;
 
 /* The caller destroys `*out`, even after a failure. */
@@ -37,6 +39,12 @@ int lk_sum_copies(const lk_comm *comm, int64_t workers);
 int64_t lk_sum_common_bytes(const lk_comm *comm, int64_t workers, int64_t vector_bytes);
 
 void *lk_sum_slot(const lk_sum *sum, int64_t turn);
+
+/* A worker spares the sum a pass over a tensor if, as it makes it, it adds these arrays to it one
+ * by one, and stores it in the last, and not in its slot. It then says so, before the tensor's
+ * bucket is ready. The first returns their count, which is 0 if there is nothing to spare. */
+int lk_sum_addends(const lk_sum *sum, int64_t turn, size_t tensor, void *addends[LK_MAX_COVER]);
+void lk_sum_spare(lk_sum *sum, size_t tensor);
 
 /* Every rank calls this for each turn in order, and within it for each bucket in order. */
 lk_status lk_sum_ready(lk_sum *sum, int64_t turn, size_t index);

@@ -27,6 +27,10 @@ lk_status lk_runner_prepare(lk_runner *runner, const lk_value *const given[]);
 /* Queues steps [first, end), which start and end at some port's `steps_before`, or at an end. */
 lk_status lk_runner_run(lk_runner *runner, void *const ports[], size_t first, size_t end);
 
+/* Until the next binding, has the step that makes an output add these arrays to it, one by one,
+ * before it stores it. The port may then be any of them. Returns false if the step cannot. */
+bool lk_runner_add_to_output(lk_runner *runner, size_t port, void *const addends[], int count);
+
 /* Of the present binding. */
 const lk_sizes *lk_runner_sizes(const lk_runner *runner);
 

@@ -303,6 +303,19 @@ static lk_status attach_rows(lk_stepper *s, int64_t turn)
     return LK_OK;
 }
 
+/* Likewise, as it finds the kernels. */
+static void attach_tree(lk_stepper *s, int64_t turn, lk_sum *sum)
+{
+    for (size_t i = 0; sum && s->failure.status == LK_OK && i < s->gradient_count; i++) {
+        void *addends[LK_MAX_COVER];
+        int count = lk_sum_addends(sum, turn, i, addends);
+        if (count && lk_runner_add_to_output(s->runner, i, addends, count)) {
+            s->ports[i] = addends[count - 1];
+            lk_sum_spare(sum, i);
+        }
+    }
+}
+
 static lk_status run_turn(lk_stepper *s, int lane, int64_t turn)
 {
     const lk_backend *backend = s->device->backend;
@@ -317,6 +330,7 @@ static lk_status run_turn(lk_stepper *s, int lane, int64_t turn)
         lk_carried_attach(&s->carried, turn, s->ports);
         lk_stepper_fail(s, lk_runner_bind(s->runner, given, s->ports));
         lk_stepper_fail(s, attach_rows(s, turn));
+        attach_tree(s, turn, own.sum);
         if (accounts && accounts->counts_flops && s->failure.status == LK_OK)
             accounts->flops += lk_plan_flops(s->plan, lk_runner_sizes(s->runner), NULL);
     } else {

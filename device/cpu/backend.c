@@ -165,6 +165,11 @@ static lk_status launch(lk_device *device, const lk_call calls[], size_t count)
     return status;
 }
 
+static bool takes_addends(const lk_kernel *kernel)
+{
+    return kernel->takes_addends;
+}
+
 /* With nothing ever pending, one event that is always done serves for all. */
 static lk_status event_create(lk_device *device, lk_event **out)
 {
@@ -216,6 +221,7 @@ static const lk_backend backend = {
     .kernel_create = kernel_create,
     .kernel_destroy = kernel_destroy,
     .launch = launch,
+    .takes_addends = takes_addends,
     .event_create = event_create,
     .event_destroy = event_destroy,
     .event_record = event_record,

@@ -41,6 +41,26 @@ static lk_status search(const lk_launch *launch, int64_t task, void *scratch)
     return LK_OK;
 }
 
+static lk_status check_part(const lk_launch *launch, int64_t task, void *scratch)
+{
+    (void)scratch;
+    const search_kernel *k = launch->kernel;
+    int64_t first = task * VALUES_PER_TASK,
+            count = lk_min(VALUES_PER_TASK, k->reduce.length - first);
+    ((bool *)launch->shared)[task] = launch->loops->any_non_finite(
+        count, lk_element(launch->buffers[0], k->kernel.dtype, first), 1);
+    return LK_OK;
+}
+
+static lk_status join_checks(const lk_launch *launch, int64_t task, void *scratch)
+{
+    (void)task, (void)scratch;
+    const lk_kernel *kernel = launch->kernel;
+    *(double *)launch->buffers[1] =
+        memchr(launch->shared, true, (size_t)kernel->stages[0].tasks) != NULL;
+    return LK_OK;
+}
+
 lk_status lk_cpu_reduce(const lk_kernel_desc *desc, lk_kernel **out)
 {
     if (desc->reduce.op == LK_REDUCE_SUM)
@@ -50,6 +70,13 @@ lk_status lk_cpu_reduce(const lk_kernel_desc *desc, lk_kernel **out)
     *out = &k->kernel;
     k->reduce = desc->reduce;
     k->results = k->reduce.outer * k->reduce.inner;
+    if (k->reduce.op == LK_REDUCE_NON_FINITE &&
+        k->results == 1) { /* a gradient: threads share it */
+        int64_t parts = k->kernel.shared_bytes = lk_ceil_div(k->reduce.length, VALUES_PER_TASK);
+        k->kernel.stages[0] = (lk_stage){check_part, parts, k->reduce.length};
+        k->kernel.stages[1] = (lk_stage){join_checks, 1};
+        return LK_OK;
+    }
     k->results_per_task = lk_ceil_div(VALUES_PER_TASK, k->reduce.length);
     k->kernel.stages[0] = (lk_stage){search, lk_ceil_div(k->results, k->results_per_task),
                                      k->results * k->reduce.length};

@@ -3,12 +3,32 @@
 /* A loop is unrolled into calls, which leave in lists of this length: memory follows no length. */
 enum { CALLS_AT_ONCE = 1024 };
 
+static const lk_buffer *last_result(const lk_plan *plan, const lk_step *step)
+{
+    return &plan->buffers.items[plan->uses.items[step->first_use + step->use_count - 1]];
+}
+
+static void find_sole_users(lk_binding *b)
+{
+    const lk_plan *plan = b->plan;
+    for (size_t port = 0; port < plan->ports.count; port++)
+        b->addends[port].step = LK_NONE;
+    for (size_t s = 0; s < plan->steps.count; s++) {
+        const lk_step *step = &plan->steps.items[s];
+        const lk_buffer *result = last_result(plan, step);
+        if (result->port != LK_NONE && result->last_step == s && !lk_step_loop(plan, step))
+            b->addends[result->port].step = s;
+    }
+}
+
 lk_status lk_binding_create(lk_binding *b, const lk_plan *plan, lk_device *device,
                             const lk_packings *packings)
 {
     *b = (lk_binding){plan, device, packings, .tables.device = device};
     LK_TRY(LK_NEW(b->block_symbols, plan->graph->axes.count));
     LK_TRY(LK_NEW(b->present, plan->steps.count));
+    LK_TRY(LK_NEW(b->addends, plan->ports.count));
+    find_sole_users(b);
     return lk_kernels_create(&b->kernels, plan, device);
 }
 
@@ -22,6 +42,7 @@ void lk_binding_free(lk_binding *b)
     free(b->block_sizes.items);
     free(b->block_symbols);
     free(b->present);
+    free(b->addends);
     free(b->calls.items);
     lk_host_room_free(&b->host);
 }
@@ -90,6 +111,9 @@ static size_t fill_call(const lk_binding *b, moment at, const lk_step *step, boo
     }
     for (size_t i = 0; i < step->output_count; i++)
         call->buffers[next + i] = locate(b, at, uses[inputs + i], false);
+    size_t port = last_result(b->plan, step)->port;
+    for (int i = 0; port != LK_NONE && i < b->addends[port].count; i++)
+        call->buffers[next + step->output_count + (size_t)i] = b->addends[port].arrays[i];
     return next;
 }
 
@@ -136,6 +160,8 @@ lk_status lk_binding_walk(lk_binding *b, void *const ports[], size_t first, size
 
 lk_status lk_binding_prepare(lk_binding *b)
 {
+    for (size_t port = 0; port < b->plan->ports.count; port++)
+        b->addends[port].count = 0;
     LK_TRY(lk_binding_measure(b));
     lk_status status =
         lk_device_reserve(b->device, LK_MEMORY_DEVICE, b->arena.peak, &b->memory, &b->capacity);

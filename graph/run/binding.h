@@ -7,6 +7,13 @@
 #include "graph/run/kernels.h"
 #include "graph/run/tables.h"
 
+/* What is added to an output as it is made. */
+typedef struct lk_output_addends {
+    size_t step; /* the only one that uses the output, once; or LK_NONE */
+    int count;
+    void *arrays[LK_MAX_ADDENDS];
+} lk_output_addends;
+
 /* Starts zeroed. */
 typedef struct lk_binding {
     const lk_plan *plan;
@@ -19,7 +26,8 @@ typedef struct lk_binding {
     int64_t capacity;
     lk_tables tables;
     lk_kernels kernels;
-    lk_step_kernel *present; /* each step's, for the block that its loop is at */
+    lk_step_kernel *present;    /* each step's, for the block that its loop is at */
+    lk_output_addends *addends; /* by port */
     LK_LIST(lk_call) calls;
     lk_host_room host;
 } lk_binding;

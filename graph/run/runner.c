@@ -116,6 +116,19 @@ lk_status lk_runner_run(lk_runner *r, void *const ports[], size_t first, size_t 
     return lk_binding_run(&r->binding, ports, first, end);
 }
 
+bool lk_runner_add_to_output(lk_runner *r, size_t port, void *const addends[], int count)
+{
+    lk_binding *b = &r->binding;
+    lk_output_addends *output = &b->addends[port];
+    bool (*takes)(const lk_kernel *) = b->device->backend->takes_addends;
+    const lk_kernel *kernel = output->step == LK_NONE ? NULL : b->present[output->step].kernel;
+    if (count > LK_MAX_ADDENDS || !takes || !kernel || !takes(kernel))
+        return false;
+    memcpy(output->arrays, addends, (size_t)count * sizeof *addends);
+    output->count = count;
+    return true;
+}
+
 const lk_sizes *lk_runner_sizes(const lk_runner *r)
 {
     return &r->binding.sizes;

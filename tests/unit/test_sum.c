@@ -1,8 +1,10 @@
 /* The workers' sum against the tree's definition, bit for bit. CTest also runs it on several ranks.
  */
+#include "comm/world.h"
 #include "distributed/rows.h"
 #include "distributed/sum.h"
 #include "tests/unit/support/check.h"
+#include "train/ballot.h"
 
 enum { COUNT = 11 * LK_SPAN, BYTES = COUNT * sizeof(float) };
 
@@ -34,55 +36,90 @@ static float tree_sum(value_fn *value, int64_t first, int64_t count, int64_t ind
            tree_sum(value, first + left, count - left, index, step);
 }
 
-static void take_turns(lk_sum *sum, int64_t workers, int64_t step)
+/* Does for a tensor what a kernel that takes addends would. */
+static void add_as_it_is_made(lk_sum *sum, int64_t turn, size_t tensor, lk_range range,
+                              float values[])
 {
-    int64_t rank = lk_comm_rank(comm);
-    lk_range own = lk_hosted(workers, lk_comm_size(comm), (lk_range){rank, rank + 1});
+    void *addends[LK_MAX_COVER];
+    int count = lk_sum_addends(sum, turn, tensor, addends);
+    for (int64_t i = range.first; count && i < range.end; i++) {
+        for (int k = 0; k < count; k++)
+            values[i] += ((float *)addends[k])[i - range.first];
+        ((float *)addends[count - 1])[i - range.first] = values[i];
+        values[i] = NAN;
+    }
+    if (count)
+        lk_sum_spare(sum, tensor);
+}
+
+static void take_turns(lk_sum *sum, const lk_sum_desc *desc, int64_t step)
+{
+    lk_range own = lk_own_workers(comm, desc->workers);
     static float values[COUNT];
-    for (int64_t turn = 0; turn < lk_max(1, lk_range_size(own)); turn++) {
+    for (int64_t turn = 0; turn < lk_turns(comm, desc->workers); turn++) {
         for (int64_t i = 0; i < COUNT; i++)
             values[i] = lk_range_size(own) ? value_of(own.first + turn, i, step) : 0;
-        expect_ok(lk_device_write(device, lk_sum_slot(sum, turn), values, BYTES));
+        for (size_t i = (size_t)(turn + step) % 2; desc->flat && i < desc->flat->tensors.count;
+             i += 2)
+            add_as_it_is_made(sum, turn, i, desc->flat->tensors.items[i].range, values);
+        expect_ok(lk_device_write(desc->transport->device, lk_sum_slot(sum, turn), values, BYTES));
         for (size_t bucket = 0; bucket < LK_COUNT(buckets); bucket++)
             expect_ok(lk_sum_ready(sum, turn, bucket));
     }
     expect_ok(lk_sum_finish(sum));
 }
 
-static void check_sum(int64_t workers, int fan_in, bool striped)
+static lk_sum_desc describe(lk_transport *over, int64_t workers, int fan_in)
 {
-    set_row("%d workers, fan_in %d, %s", (int)workers, fan_in, striped ? "striped" : "whole");
-    float *replica;
+    return (lk_sum_desc){over,
+                         "a test",
+                         workers,
+                         fan_in,
+                         .dtype = LK_FLOAT32,
+                         .buckets = buckets,
+                         .bucket_count = LK_COUNT(buckets)};
+}
+
+/* Returns the bytes that this rank sent. */
+static int64_t check_steps(const lk_sum_desc *desc, float *replica)
+{
     static float got[COUNT];
+    lk_device *on = desc->transport->device;
+    int64_t sent_before = desc->transport->bytes_sent;
     lk_sum *sum;
-    expect_ok(lk_device_alloc(device, LK_MEMORY_DEVICE, BYTES, &replica));
-    lk_sum_desc desc = {transport,
-                        "a test",
-                        workers,
-                        fan_in,
-                        .dtype = LK_FLOAT32,
-                        .buckets = buckets,
-                        .bucket_count = LK_COUNT(buckets),
-                        .replica = striped ? replica : NULL};
-    expect_ok(lk_sum_create(&desc, &sum));
+    expect_ok(lk_sum_create(desc, &sum));
     for (int64_t step = 0; step < 2; step++) {
-        take_turns(sum, workers, step);
+        take_turns(sum, desc, step);
+        if (desc->replica_is_common) /* in place of the vote */
+            expect_ok(lk_comm_agree(comm, LK_OK));
         for (size_t bucket = 0; bucket < LK_COUNT(buckets); bucket++) {
             lk_stripe stripe = lk_sum_result(sum, bucket);
             if (lk_range_size(stripe.range))
-                expect_ok(device->backend->copy(
-                    device, LK_STREAM_COMPUTE, LK_ON_DEVICE, replica + stripe.range.first,
-                    stripe.sums, lk_range_size(stripe.range) * (int64_t)sizeof(float)));
+                expect_ok(on->backend->copy(on, LK_STREAM_COMPUTE, LK_ON_DEVICE,
+                                            replica + stripe.range.first, stripe.sums,
+                                            lk_range_size(stripe.range) * (int64_t)sizeof(float)));
         }
-        if (striped)
+        if (desc->replica)
             expect_ok(lk_sum_share(sum));
-        expect_ok(lk_device_read(device, got, replica, BYTES));
+        expect_ok(lk_device_read(on, got, replica, BYTES));
         for (int64_t i = 0; i < COUNT; i += 7)
-            expect(got[i] == tree_sum(value_of, 0, workers, i, step), "value %d is %a", (int)i,
-                   got[i]);
+            expect(got[i] == tree_sum(value_of, 0, desc->workers, i, step), "value %d is %a",
+                   (int)i, got[i]);
     }
     lk_sum_destroy(sum);
+    return desc->transport->bytes_sent - sent_before;
+}
+
+static int64_t check_sum(int64_t workers, int fan_in, bool striped)
+{
+    set_row("%d workers, fan_in %d, %s", (int)workers, fan_in, striped ? "striped" : "whole");
+    float *replica;
+    expect_ok(lk_device_alloc(device, LK_MEMORY_DEVICE, BYTES, &replica));
+    lk_sum_desc desc = describe(transport, workers, fan_in);
+    desc.replica = striped ? replica : NULL;
+    int64_t sent = check_steps(&desc, replica);
     lk_device_free(device, LK_MEMORY_DEVICE, replica);
+    return sent;
 }
 
 static void every_rank_gets_the_sum_of_the_tree(void **state)
@@ -96,6 +133,70 @@ static void every_rank_gets_the_sum_of_the_tree(void **state)
             check_sum(worker_counts[w], fan_ins[f], false);
         }
     }
+}
+
+/* Ranks pose as hosts of `host_size` each. With one host, they have one replica too. */
+static void check_common_sum(lk_transport *over, int64_t workers, int fan_in, int host_size)
+{
+    static float own_replica[COUNT];
+    int64_t sent_by_mpi = check_sum(workers, fan_in, true);
+    set_row("%d workers, fan_in %d, hosts of %d", (int)workers, fan_in, host_size);
+    for (int rank = 0; rank < comm->size; rank++)
+        comm->members[rank].host[0] = (char)('a' + rank / host_size);
+    lk_flat flat = {LK_FLOAT32};
+    static const int64_t spans[] = {1, 5, 3, 2};
+    for (size_t i = 0; i < LK_COUNT(spans); i++)
+        expect_ok(lk_flat_add(&flat, "tensor", &(lk_shape){1, {spans[i] * LK_SPAN}}));
+    lk_commons *slots, *replica = NULL;
+    expect_ok(lk_commons_open(over, lk_sum_common_bytes(comm, workers, BYTES), &slots));
+    if (host_size >= comm->size)
+        expect_ok(lk_commons_open(over, comm->rank ? 0 : BYTES, &replica));
+    for (int rank = 0; comm->size > 1 && rank < comm->size; rank++)
+        expect_true(!lk_commons_of(slots, rank) == (rank / host_size != comm->rank / host_size));
+    lk_sum_desc desc = describe(over, workers, fan_in);
+    desc.replica = replica ? (void *)lk_commons_of(replica, 0) : own_replica;
+    desc.replica_is_common = replica;
+    desc.commons = slots;
+    desc.flat = &flat;
+    expect_true(check_steps(&desc, desc.replica) == sent_by_mpi);
+    lk_commons_close(slots);
+    lk_commons_close(replica);
+    free(flat.tensors.items);
+}
+
+static void shared_memory_gives_the_same_sum_and_counts_the_same_bytes(void **state)
+{
+    (void)state;
+    static const struct {
+        int workers, fan_in, host_size;
+    } cases[] = {{1, 8, 16}, {2, 2, 16}, {7, 3, 16}, {45, 16, 16},
+                 {2, 8, 2},  {13, 3, 2}, {45, 8, 4}};
+    lk_device *cpu;
+    lk_transport *over;
+    expect_ok(lk_device_open(&(lk_device_request){.kind = "cpu", .threads = 1}, &cpu));
+    expect_ok(lk_transport_open(comm, cpu, &over));
+    for (size_t i = 0; i < LK_COUNT(cases); i++)
+        check_common_sum(over, cases[i].workers, cases[i].fan_in, cases[i].host_size);
+    lk_transport_close(over);
+    lk_device_close(cpu);
+}
+
+static void a_vote_outlasts_its_flags(void **state)
+{
+    (void)state;
+    lk_ballot *ballot;
+    double flag = comm->rank + 1 == comm->size, accepted;
+    expect_ok(lk_ballot_create(transport, 8, 1, false, &ballot));
+    expect_ok(lk_ballot_open(ballot, 0, (lk_votes){.checkpoint = comm->rank == 0}));
+    expect_ok(lk_device_write(device, lk_ballot_flags(ballot), &flag, sizeof flag));
+    expect_ok(lk_ballot_count(ballot));
+    expect_ok(lk_device_write(device, lk_ballot_flags(ballot), &(double){0}, sizeof flag));
+    expect_ok(lk_ballot_send(ballot, 0));
+    expect_ok(lk_device_read(device, &accepted, lk_ballot_accepted(ballot), sizeof accepted));
+    lk_votes votes = lk_ballot_outcome(ballot, 0);
+    expect_true(accepted == 0 && votes.non_finite && votes.checkpoint && !votes.stop &&
+                !votes.failed);
+    lk_ballot_destroy(ballot);
 }
 
 enum { TABLE_ROWS = 40, WIDTH = 131 };
@@ -187,9 +288,11 @@ static void the_lowest_failure_reaches_every_rank(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {UNIT_TEST(every_rank_gets_the_sum_of_the_tree),
-                                       UNIT_TEST(rows_add_up_as_if_they_were_dense),
-                                       UNIT_TEST(the_lowest_failure_reaches_every_rank)};
+    const struct CMUnitTest tests[] = {
+        UNIT_TEST(every_rank_gets_the_sum_of_the_tree),
+        UNIT_TEST(shared_memory_gives_the_same_sum_and_counts_the_same_bytes),
+        UNIT_TEST(a_vote_outlasts_its_flags), UNIT_TEST(rows_add_up_as_if_they_were_dense),
+        UNIT_TEST(the_lowest_failure_reaches_every_rank)};
     expect_ok(lk_comm_create("timeout: 60s", &comm));
     expect_ok(lk_device_open(&(lk_device_request){.kind = "strict", .threads = 1}, &device));
     expect_ok(lk_transport_open(comm, device, &transport));

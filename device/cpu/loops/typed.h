@@ -78,8 +78,13 @@ static bool TYPED(any_non_finite)(int64_t count, const void *x, int64_t stride)
 {
     const T *values = x;
     int found = 0;
-    for (int64_t i = 0; i < count; i++)
-        found |= values[i * stride] * 0 != 0; /* NaN unless it is finite */
+    if (stride == 1) {
+        for (int64_t i = 0; i < count; i++)
+            found |= values[i] * 0 != 0; /* NaN unless it is finite */
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            found |= values[i * stride] * 0 != 0;
+    }
     return found;
 }
 
