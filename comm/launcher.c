@@ -1,6 +1,12 @@
 #include "comm/launcher.h"
 
+#include "base/memory.h"
+
 #include <stdlib.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum { OPEN_MPI_SEGMENT = (4 << 20) + 4096 };
 
 static int number_in(const char *name, int fallback)
 {
@@ -33,4 +39,16 @@ lk_status lk_launcher_check(const lk_launcher *launcher, int size)
                    launcher->is_slurm
                        ? "use srun --mpi=pmix (srun --mpi=list shows the choices), or mpirun"
                        : "use the mpirun of the MPI that Lockstep was built with");
+}
+
+void lk_launcher_spare_dev_shm(const lk_launcher *launcher)
+{
+    int64_t ranks_here = number_in("OMPI_COMM_WORLD_LOCAL_SIZE",
+                                   (int)lk_min(launcher->size, sysconf(_SC_NPROCESSORS_ONLN)));
+    const char *folder = getenv("PMIX_SERVER_TMPDIR");
+    struct statvfs room;
+    /* A file system with no limit has no blocks. */
+    if (folder && statvfs("/dev/shm", &room) == 0 && room.f_blocks &&
+        (int64_t)(room.f_bavail * room.f_frsize) < ranks_here * OPEN_MPI_SEGMENT)
+        setenv("OMPI_MCA_btl_vader_backing_directory", folder, 0);
 }

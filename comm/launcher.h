@@ -18,4 +18,8 @@ lk_launcher lk_launcher_find(void);
 /* Fails unless MPI's world of `size` holds all the ranks that were started. */
 lk_status lk_launcher_check(const lk_launcher *launcher, int size);
 
+/* Before MPI starts. Open MPI keeps a file for each rank in /dev/shm, and does not reserve its
+ * pages. Where they may not fit, this sends them to the launcher's temporary folder. */
+void lk_launcher_spare_dev_shm(const lk_launcher *launcher);
+
 #endif

@@ -80,6 +80,8 @@ static lk_status join(lk_comm *comm, const MPI_Comm *adopted)
         LK_TRY(lk_placement_find(comm));
         return lk_watchdog_start(comm, false);
     }
+    if (!started)
+        lk_launcher_spare_dev_shm(&launcher);
     comm->rank = launcher.rank; /* for a message before MPI can tell */
     LK_TRY(lk_watchdog_start(comm, true));
     LK_TRY(start_mpi(comm, &launcher));

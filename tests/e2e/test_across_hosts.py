@@ -29,7 +29,7 @@ def test_same_model_as_one_process(tmp_path, hosts, count, minibatch):
     training = {"minibatch": minibatch, "epochs": 3}
     job = jobs.classifier(tmp_path, jobs.CONVNET, jobs.samples(count), training=training)
     run = train(job, tmp_path / "hosts", hosts=hosts)
-    assert run.summary["ranks"] == hosts
+    assert (run.summary["ranks"], run.summary["shared_memory"]) == (hosts, False)
     assert run.digest == train(job, tmp_path / "alone").digest
 
 
