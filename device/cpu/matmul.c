@@ -76,8 +76,20 @@ static int64_t spread_stride(lk_dtype dtype, int64_t rows, int64_t stride, int64
     return crowded && lk_size_mul(rows, bytes) <= MAX_SPREAD_BYTES ? bytes / size : 0;
 }
 
+/* With a vector on one side nothing is used twice, so packing cannot pay. */
+static bool suits_own_product(const lk_kernel_desc *desc)
+{
+    const lk_matmul *p = &desc->matmul;
+    return desc->dtype == LK_FLOAT32 &&
+           (p->packed_b || p->masked || p->transpose_a || (p->m > 1 && p->n > 1));
+}
+
 lk_status lk_cpu_matmul(const lk_kernel_desc *desc, lk_kernel **out)
 {
+    if (desc->matmul.only_packs)
+        return lk_cpu_pack_matrix(desc, out);
+    if (suits_own_product(desc))
+        return lk_cpu_product(desc, out);
     matmul_kernel *k;
     LK_TRY(LK_NEW(k, 1));
     *out = &k->kernel;

@@ -2,7 +2,6 @@
 #include "device/cpu/cpu.h"
 
 enum {
-    MAX_DEPTH = 320,      /* six such rows of a stay in L1 */
     BLOCK_VALUES = 40960, /* a block of b stays in L2, beside the next one */
     PART_ROWS = 8 * LK_PRODUCT_GROUP,
     PART_VALUES = 65536, /* so do a part's unfinished sums */
@@ -58,7 +57,7 @@ static void cut(product_kernel *k)
 {
     const lk_matmul *sizes = &k->sizes;
     int64_t units = lk_ceil_div(sizes->n, LK_PACKED_COLUMNS);
-    k->depth = lk_ceil_div(sizes->k, lk_ceil_div(sizes->k, MAX_DEPTH));
+    k->depth = lk_ceil_div(sizes->k, lk_ceil_div(sizes->k, LK_PRODUCT_MAX_DEPTH));
     k->depth = lk_min(sizes->k, lk_round_up(k->depth, 16));
     int64_t widest = BLOCK_VALUES / lk_max(k->depth, 32) / LK_PACKED_COLUMNS;
     k->parts_across = sizes->packed_b ? units : lk_ceil_div(units, widest);

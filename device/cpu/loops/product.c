@@ -10,11 +10,13 @@
 
 enum {
     STRIP = LK_PRODUCT_STRIP,
+    A_STRIDE = LK_PRODUCT_A_STRIDE,
     GROUP = LK_PRODUCT_GROUP,
     VECTORS = LK_REGISTERS / 8, /* across a tile, whose sums take three quarters of the registers */
     PANEL = VECTORS * LK_LANES,
+    NEAR_VALUES = 1 << 16,
     LINE = 16,   /* values in a cache line */
-    STRETCH = 16 /* steps along the inner dimension between two fetches */
+    STRETCH = 32 /* steps along the inner dimension between two fetches */
 };
 
 /* Rows of `width` values. */
@@ -33,6 +35,8 @@ static fetch fetch_within(region wanted, int64_t rows, int64_t columns, int64_t 
 {
     int64_t stretches =
         lk_ceil_div(rows, STRIP) * lk_ceil_div(columns, PANEL) * lk_ceil_div(depth, STRETCH);
+    if (wanted.stride % LINE || (uintptr_t)wanted.values % sizeof(float[LINE]))
+        wanted.width += LINE - 1; /* a row may end in one more line */
     return (fetch){wanted, 0,
                    lk_ceil_div(wanted.rows * lk_ceil_div(wanted.width, LINE), stretches)};
 }
@@ -79,8 +83,8 @@ static void pack_rows(region b, float *panels)
     }
 }
 
-/* Four values of each of eight rows become four rows of a panel. */
-LK_INLINE void turn_eight_by_four(const float *from, int64_t stride, float *to)
+/* Four values of each of eight rows become four rows of eight. */
+LK_INLINE void turn_eight_by_four(const float *from, int64_t stride, float *to, int64_t to_stride)
 {
 #ifdef __AVX__
     __m256 rows[4];
@@ -91,41 +95,44 @@ LK_INLINE void turn_eight_by_four(const float *from, int64_t stride, float *to)
     __m256 lower_left = _mm256_unpacklo_ps(rows[2], rows[3]);
     __m256 lower_right = _mm256_unpackhi_ps(rows[2], rows[3]);
     _mm256_storeu_ps(to, _mm256_shuffle_ps(upper_left, lower_left, 0x44));
-    _mm256_storeu_ps(to += PANEL, _mm256_shuffle_ps(upper_left, lower_left, 0xEE));
-    _mm256_storeu_ps(to += PANEL, _mm256_shuffle_ps(upper_right, lower_right, 0x44));
-    _mm256_storeu_ps(to + PANEL, _mm256_shuffle_ps(upper_right, lower_right, 0xEE));
+    _mm256_storeu_ps(to + to_stride, _mm256_shuffle_ps(upper_left, lower_left, 0xEE));
+    _mm256_storeu_ps(to + 2 * to_stride, _mm256_shuffle_ps(upper_right, lower_right, 0x44));
+    _mm256_storeu_ps(to + 3 * to_stride, _mm256_shuffle_ps(upper_right, lower_right, 0xEE));
 #else
-    for (int64_t p = 0; p < 4; p++)
-        for (int64_t j = 0; j < 8; j++)
-            to[p * PANEL + j] = from[j * stride + p];
+    for (int64_t j = 0; j < 4; j++)
+        for (int64_t i = 0; i < 8; i++)
+            to[j * to_stride + i] = from[i * stride + j];
 #endif
+}
+
+/* Sixteen rows at a time, so that each line that is written is written whole. */
+LK_INLINE void transpose(region from, float *to, int64_t to_stride)
+{
+    for (int64_t first = 0; first < from.rows; first += LINE) {
+        int64_t rows = lk_min(LINE, from.rows - first), turned = from.width / 4 * 4;
+        const float *values = from.values + first * from.stride;
+        for (int64_t j = 0; rows >= 8 && j < turned; j += 4) {
+            float *at = to + j * to_stride + first;
+            turn_eight_by_four(values + j, from.stride, at, to_stride);
+            if (rows > 8) /* it may overlap the first eight */
+                turn_eight_by_four(values + (rows - 8) * from.stride + j, from.stride,
+                                   at + rows - 8, to_stride);
+        }
+        for (int64_t j = rows >= 8 ? turned : 0; j < from.width; j++)
+#pragma GCC unroll 1
+            for (int64_t i = 0; i < rows; i++)
+                to[j * to_stride + first + i] = values[i * from.stride + j];
+    }
 }
 
 /* The region's rows are b's columns. */
 static void pack_columns(region b, float *panels)
 {
-    for (int64_t j = 0; j < lk_round_up(b.rows, LK_LANES); j += 8) {
-        float *to = panels + j / PANEL * PANEL * b.width + j % PANEL;
-        int64_t p = 0;
-        for (; j + 8 <= b.rows && p + 4 <= b.width; p += 4)
-            turn_eight_by_four(b.values + j * b.stride + p, b.stride, to + p * PANEL);
-        for (; p < b.width; p++)
-            for (int64_t i = 0; i < 8; i++)
-                to[p * PANEL + i] = j + i < b.rows ? b.values[(j + i) * b.stride + p] : 0;
-    }
-}
-
-/* The region's columns are a's rows. Each strip of them is stored step by step. */
-static void pack_strips(region a, float *strips)
-{
-    int64_t whole = a.width % STRIP ? lk_max(0, a.width / STRIP - 1) * STRIP : a.width;
-    for (int64_t p = 0; p < a.rows; p++) {
-        const float *row = a.values + p * a.stride;
-        for (int64_t i = 0; i < whole; i += STRIP)
-            memcpy(strips + i * a.rows + p * STRIP, row + i, sizeof(float[STRIP]));
-#pragma GCC unroll 1
-        for (int64_t i = whole; i < a.width; i++)
-            strips[whole * a.rows + p * (a.width - whole) + i - whole] = row[i];
+    for (int64_t j = 0; j < b.rows; j += PANEL, panels += PANEL * b.width) {
+        region columns = {b.values + j * b.stride, lk_min(PANEL, b.rows - j), b.width, b.stride};
+        if (columns.rows % LK_LANES)
+            memset(panels, 0, (size_t)b.width * sizeof(float[PANEL]));
+        transpose(columns, panels, PANEL);
     }
 }
 
@@ -153,7 +160,6 @@ typedef struct block {
 
 typedef struct tile {
     const float *a, *panel;
-    int64_t a_row_stride, a_step;
     float *unfinished;
     int64_t at, column, columns; /* in the result */
 } tile;
@@ -206,22 +212,35 @@ __attribute__((noinline)) static void finish_edge(int rows, const lk_product *pr
     }
 }
 
+LK_INLINE void add_step(int rows, int vectors, lk_vector sums[][VECTORS], const float *a,
+                        const float *panel)
+{
+    EACH_SUM sums[i][v] =
+        lk_vector_fma(lk_splat(a[i * A_STRIDE]), lk_load(panel + v * LK_LANES), sums[i][v]);
+}
+
 LK_INLINE void multiply_tile(int rows, int vectors, block *b, const tile *t)
 {
     lk_vector sums[STRIP][VECTORS];
     EACH_SUM sums[i][v] = lk_splat(0);
     const float *a = t->a, *panel = t->panel;
-    int64_t row_stride = t->a_row_stride, step = t->a_step;
-    for (int64_t left = b->depth; left > 0; left -= STRETCH) {
-        fetch_some(&b->next_a);
-        fetch_some(&b->next_b);
-#pragma GCC unroll 1
-        for (const float *end = panel + lk_min(left, STRETCH) * PANEL; panel < end;
-             panel += PANEL, a += step) {
-            EACH_SUM sums[i][v] = lk_vector_fma(lk_splat(a[i * row_stride]),
-                                                lk_load(panel + v * LK_LANES), sums[i][v]);
+    for (const float *last = a + b->depth / 4 * 4; a != last;) {
+        const float *end = last;
+        if (b->next_a.left.rows | b->next_b.left.rows) {
+            fetch_some(&b->next_a);
+            fetch_some(&b->next_b);
+            end = a + lk_min(last - a, STRETCH);
         }
+#pragma GCC unroll 1
+        do {
+#pragma GCC unroll 4
+            for (int step = 0; step < 4; step++, a++, panel += PANEL)
+                add_step(rows, vectors, sums, a, panel);
+        } while (a != end);
     }
+#pragma GCC unroll 1
+    for (; a < t->a + b->depth; a++, panel += PANEL)
+        add_step(rows, vectors, sums, a, panel);
     if (!b->is_first) {
         EACH_SUM sums[i][v] += lk_load(t->unfinished + i * PANEL + v * LK_LANES);
     }
@@ -274,25 +293,23 @@ static void fetch_addends(const lk_product *product, int64_t at, int64_t rows)
                 __builtin_prefetch((const float *)*addend + at + i * product->sizes.n + j, 0, 2);
 }
 
-/* Some rows of the part. `a` is packed if it is transposed. */
-static void multiply_group(block *b, lk_product_part group, const float *a, region panels,
-                           float *unfinished)
+/* Some rows of the part. Those of a are copied to `rows_of_a`, at a stride that the tiles have as a
+ * constant: it makes them a tenth faster. */
+static void multiply_group(block *b, lk_product_part group, region a, region panels,
+                           float *rows_of_a, float *unfinished)
 {
     const lk_matmul *sizes = &b->product->sizes;
-    tile t = {.a_row_stride = sizes->transpose_a ? 1 : sizes->k, .unfinished = unfinished};
+    if (sizes->transpose_a)
+        transpose(a, rows_of_a, A_STRIDE);
+    tile t = {.unfinished = unfinished};
     for (int64_t done = 0, rows; done < group.rows; done += rows) {
         /* The last two strips share their rows: a thin one would leave the multipliers waiting. */
         int64_t left = group.rows - done;
-        rows = left > STRIP && left < 2 * STRIP ? (left + 1) / 2 : lk_min(left, STRIP);
-        if (!sizes->transpose_a) {
-            t.a = a + done * sizes->k;
-            t.a_step = 1;
-        } else if (done % STRIP == 0) {
-            t.a = a + done * b->depth;
-            t.a_step = left < 2 * STRIP ? left : STRIP;
-        } else {
-            t.a += t.a_step - left;
-        }
+        rows = left > STRIP && left < STRIP + STRIP ? (left + 1) / 2 : lk_min(left, STRIP);
+        t.a = rows_of_a + (sizes->transpose_a ? done * A_STRIDE : 0);
+        for (int64_t i = 0; !sizes->transpose_a && i < rows; i++)
+            memcpy(rows_of_a + i * A_STRIDE, a.values + (done + i) * a.stride,
+                   (size_t)a.width * sizeof(float));
         for (int64_t j = 0; j < group.columns; j += PANEL, t.unfinished += rows * PANEL) {
             t.panel = panels.values + j / PANEL * panels.stride;
             t.column = group.column + j;
@@ -350,8 +367,11 @@ static void multiply(const lk_product *p, lk_product_part part, lk_product_part 
                      float *scratch)
 {
     int64_t k = p->sizes.k, width = lk_round_up(part.columns, PANEL);
-    float *strips = scratch, *own_panels = strips + GROUP * p->depth;
+    float *rows_of_a = scratch, *own_panels = rows_of_a + (int64_t)GROUP * A_STRIDE;
     float *unfinished = own_panels + width * p->depth;
+    /* The processor foresees long rows by itself, and a small matrix is near already. */
+    bool fetches_a = p->sizes.transpose_a && p->sizes.m * k > NEAR_VALUES;
+    bool fetches_b = !p->sizes.packed_b && p->sizes.n * k > NEAR_VALUES;
     for (int64_t first = 0; first < k; first += p->depth) {
         block b = {p, lk_min(p->depth, k - first), first == 0, first + p->depth >= k};
         lk_product_part later = b.is_last ? next : part;
@@ -359,21 +379,20 @@ static void multiply(const lk_product *p, lk_product_part part, lk_product_part 
         region panels = block_of_b(p, part, first);
         if (!p->sizes.packed_b)
             panels = pack_block(&p->sizes, panels, own_panels);
-        b.next_b =
-            fetch_within(block_of_b(p, later, later_first), part.rows, part.columns, b.depth);
+        if (fetches_b)
+            b.next_b =
+                fetch_within(block_of_b(p, later, later_first), part.rows, part.columns, b.depth);
         for (int64_t done = 0; done < part.rows; done += GROUP) {
             int64_t left = part.rows - done, row = part.row + done;
             lk_product_part group = {row, lk_min(GROUP, left), part.column, part.columns};
             region a = group_of_a(p, row, left, first);
-            if (p->sizes.transpose_a)
-                pack_strips(a, strips);
             if (p->row_sums && !part.column)
                 sum_columns(a, b.is_first, p->row_sums + row);
             region next_a = left > GROUP ? group_of_a(p, row + GROUP, left - GROUP, first)
                                          : group_of_a(p, later.row, later.rows, later_first);
-            b.next_a = fetch_within(next_a.values == a.values ? (region){0} : next_a, group.rows,
-                                    part.columns, b.depth);
-            multiply_group(&b, group, p->sizes.transpose_a ? strips : a.values, panels,
+            if (fetches_a)
+                b.next_a = fetch_within(next_a, group.rows, part.columns, b.depth);
+            multiply_group(&b, group, a, panels, rows_of_a,
                            unfinished + (k > p->depth ? done * width : 0));
         }
     }

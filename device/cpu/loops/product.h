@@ -10,8 +10,10 @@
 #include "device/kernel.h"
 
 enum {
-    LK_PRODUCT_STRIP = 6,                    /* rows of a tile */
-    LK_PRODUCT_GROUP = 8 * LK_PRODUCT_STRIP, /* rows of a that are fetched together */
+    LK_PRODUCT_STRIP = 6,                            /* rows of a tile */
+    LK_PRODUCT_GROUP = 8 * LK_PRODUCT_STRIP,         /* rows of a that are fetched together */
+    LK_PRODUCT_MAX_DEPTH = 320,                      /* a strip of a stays in L1 */
+    LK_PRODUCT_A_STRIDE = LK_PRODUCT_MAX_DEPTH + 16, /* an odd number of cache lines */
 };
 
 /* `depth` is that of a block of the inner dimension. */
@@ -42,7 +44,7 @@ typedef struct lk_product_loops {
 /* The scratch holds a group of a, a block of b, and the part's unfinished sums. */
 static inline int64_t lk_product_scratch(int64_t rows, int64_t padded_columns, int64_t depth)
 {
-    return (LK_PRODUCT_GROUP + padded_columns) * depth + rows * padded_columns;
+    return (int64_t)LK_PRODUCT_GROUP * LK_PRODUCT_A_STRIDE + (depth + rows) * padded_columns;
 }
 
 extern const lk_product_loops lk_product_baseline, lk_product_avx2, lk_product_avx512;
