@@ -1,10 +1,11 @@
 """Times jobs under Lockstep and under PyTorch DDP with gloo, in turns, and compares the medians.
 
 On the CPU each side has two ranks, each pinned to one core; on a GPU, one rank. PyTorch's figure
-is that of its fastest mode. Only Lockstep's includes its first steps.
+is that of its fastest mode, after a warm-up. On the CPU, Lockstep's includes its first steps.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import platform
@@ -14,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -113,31 +114,87 @@ def run_lockstep(
     return summary
 
 
-def run_peer(
+def bench_lockstep(job: Path, run: Path, arguments: argparse.Namespace) -> Record:
+    """For a GPU, whose first steps load the libraries' kernels and can outlast all the others."""
+    command = [arguments.program, "bench", str(job), "--json", "--repeats", "3", "--seconds", "0.2"]
+    for setting in ("device=gpu", *arguments.set):
+        command += ["--set", setting]
+    report: Record = json.loads(run_together([command], run.parent))
+    run.mkdir()
+    (run / "job.yaml").write_text(report["job"])
+    return report | {
+        "samples_per_second": report["samples_per_second"]["median"],
+        "steps": max(10, round(0.2 / report["step_seconds"]["median"])),
+    }
+
+
+@contextlib.contextmanager
+def warm_peer(
     run: Path, steps: int, mode: str, cores: Sequence[int | None], arguments: argparse.Namespace
-) -> Record:
-    """It reads the job as Lockstep ran it, with the overrides in place."""
+) -> Iterator[Callable[[], Record]]:
+    """Gives a function that times it. It reads the job as Lockstep ran it, with the overrides."""
     command = [sys.executable, BENCH / "peer.py", run / "job.yaml", "--steps", steps]
-    command += ["--mode", mode, "--device", arguments.device, "--model", run / "model.safetensors"]
+    command += ["--mode", mode, "--device", arguments.device, "--on-request"]
     command += ["--ranks", len(cores), "--rendezvous", run.parent / f"rendezvous-{mode}"]
-    ranks = [pinned(core, [*command, "--rank", rank]) for rank, core in enumerate(cores)]
-    output = run_together(ranks, run.parent, OMP_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
-    result: Record = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
-    return result
+    if (run / "model.safetensors").exists():
+        command += ["--model", run / "model.safetensors"]
+    log = run.parent / f"stderr-{mode}"
+    with log.open("w") as stderr:
+        ranks = [
+            subprocess.Popen(
+                pinned(core, [*command, "--rank", rank]),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                text=True,
+                env=os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"},
+            )
+            for rank, core in enumerate(cores)
+        ]
+
+    def answer() -> Record:
+        for line in ranks[0].stdout or ():
+            if line.startswith("{"):
+                return dict(json.loads(line))
+        sys.exit(f"{log.read_text()}failed: PyTorch's {mode} mode")
+
+    def timed() -> Record:
+        for rank in ranks:
+            print(file=rank.stdin, flush=True)
+        return answer()
+
+    try:
+        answer()
+        yield timed
+    finally:
+        for rank in ranks:
+            rank.terminate()
+            rank.communicate()
 
 
 def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespace) -> Record:
     speeds: dict[str, list[float]] = {side: [] for side in ("lockstep", *arguments.modes)}
-    for turn in range(1, arguments.runs + 1):
-        with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder:
+    memory: dict[str, int] = {}
+    peers: dict[str, Callable[[], Record]] = {}
+    with contextlib.ExitStack() as stack:
+        for turn in range(1, arguments.runs + 1):
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="lockstep-bench-"))
             run = Path(folder, "run")
-            summary = run_lockstep(job, run, cores, arguments)
+            if arguments.device == "gpu":
+                summary = bench_lockstep(job, run, arguments)
+            else:
+                summary = run_lockstep(job, run, cores, arguments)
             speeds["lockstep"].append(summary["samples_per_second"])
+            memory["lockstep"] = max(rank["peak_memory"] for rank in summary["by_rank"])
             for mode in arguments.modes:
-                peer = run_peer(run, summary["steps"], mode, cores, arguments)
+                if mode not in peers:
+                    started = warm_peer(run, summary["steps"], mode, cores, arguments)
+                    peers[mode] = stack.enter_context(started)
+                peer = peers[mode]()
                 speeds[mode].append(peer["samples_per_second"])
-        latest = ", ".join(f"{side} {values[-1]:,.0f}" for side, values in speeds.items())
-        print(f"{job.stem}, run {turn} of {arguments.runs}: {latest}", file=sys.stderr)
+                memory[mode] = peer["peak_memory"]
+            latest = ", ".join(f"{side} {values[-1]:,.0f}" for side, values in speeds.items())
+            print(f"{job.stem}, run {turn} of {arguments.runs}: {latest}", file=sys.stderr)
     medians = {side: statistics.median(values) for side, values in speeds.items()}
     best = max(arguments.modes, key=lambda mode: medians[mode])
     return {
@@ -149,16 +206,20 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
         "medians": medians,
         "best_mode": best,
         "ratio": medians["lockstep"] / medians[best],
+        "peak_memory": memory,
+        "memory_share": memory["lockstep"] / min(memory[mode] for mode in arguments.modes),
     }
 
 
 def table(results: list[Record], modes: list[str]) -> str:
     rows = [["Job", "Parameters", "Lockstep", *(f"PyTorch {mode}" for mode in modes), "Ratio"]]
+    rows[0].append("Host memory")
     for result in results:
         medians = [f"{median:,.0f}" for median in result["medians"].values()]
         rows.append(
             [result["job"], f"{result['parameters']:,}", *medians, f"{result['ratio']:.2f}"]
         )
+        rows[-1].append(f"{result['memory_share']:.0%}")
     return markdown(rows)
 
 

@@ -8,32 +8,23 @@ from pathlib import Path
 
 import compare
 
-# Each job's target, and so many steps that the first, which Lockstep's figure has, count little.
-JOBS = {
-    "bench-mlp": (2.0, ["training.steps=20000"]),
-    "bench-convnet": (2.0, ["training.steps=10000"]),
-    "bench-resnet20": (2.0, ["training.steps=3000"]),
-    "bench-lstm": (2.0, ["training.steps=3000"]),
-    "bench-lstmp": (2.0, ["training.steps=3000"]),
-    "speech": (1.3, ["training.steps=2000"]),
-    "resnet50": (1.0, ["training.steps=200", "training.minibatch=128"]),
-}
+TARGETS = dict.fromkeys(compare.DEFAULT_JOBS, 2.0) | {"speech": 1.3, "resnet50": 1.0}
 
 
 def main() -> None:
     parser = compare.make_parser("bench/run h100", __doc__)
-    parser.set_defaults(device="gpu", runs=3, json=compare.ROOT / "runs" / "h100.json")
-    arguments = compare.parse_arguments(parser, list(JOBS))
-    if unknown := [job.stem for job in arguments.jobs if job.stem not in JOBS]:
-        parser.error(f"{unknown[0]} has no target; choose from {', '.join(JOBS)}")
+    parser.set_defaults(device="gpu", runs=1, json=compare.ROOT / "runs" / "h100.json")
+    arguments = compare.parse_arguments(parser, list(TARGETS))
+    if unknown := [job.stem for job in arguments.jobs if job.stem not in TARGETS]:
+        parser.error(f"{unknown[0]} has no target; choose from {', '.join(TARGETS)}")
 
     def settings(job: Path) -> list[str]:
-        return JOBS[job.stem][1]
+        return ["training.minibatch=128"] if job.stem == "resnet50" else []
 
     results = compare.compare(arguments, settings)
     rows = [["Job", "Ratio", "Target", "Verdict"]]
     for result in results:
-        target = JOBS[result["job"]][0]
+        target = TARGETS[result["job"]]
         verdict = "met" if result["ratio"] >= target else "missed"
         rows.append([result["job"], f"{result['ratio']:.2f}", f"{target:.1f}", verdict])
     print(f"\n{compare.markdown(rows)}")

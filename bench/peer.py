@@ -1,9 +1,11 @@
 """One rank of PyTorch training a job's model on random data. Rank 0 prints its speed as JSON."""
 
 import argparse
+import contextlib
 import inspect
 import itertools
 import json
+import resource
 import struct
 import sys
 import time
@@ -27,6 +29,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", type=Path)
     parser.add_argument("--steps", type=int, required=True, help="how many to time")
+    parser.add_argument(
+        "--on-request", action="store_true", help="time them for each line of input"
+    )
     parser.add_argument("--mode", choices=("eager", "compiled", "graphed"), default="eager")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
     parser.add_argument("--model", type=Path, help="Lockstep's model of the job, to check against")
@@ -68,7 +73,7 @@ def parts_of_minibatches(
 
 def set_up(job: torch_job.Job, arguments: argparse.Namespace) -> torch.device:
     precision = job.get("precision", "float32")
-    if precision not in ("float32", "float64", "tf32"):
+    if precision not in ("float32", "float64", "tf32", "bfloat16"):
         sys.exit(f"the peer has no counterpart to the precision {precision}")
     torch.set_default_dtype(torch.float64 if precision == "float64" else torch.float32)
     torch.manual_seed(0)
@@ -114,11 +119,13 @@ def main() -> None:
     forward = tuned(model, arguments)
     optimizer = torch_job.build_optimizer(job, model.parameters(), fused=True)
     parts = parts_of_minibatches(job, device, arguments.rank, arguments.ranks)
+    mixed = job.get("precision") == "bfloat16"
 
     def train(steps: int) -> float:
         for part in itertools.islice(parts, steps):
             optimizer.zero_grad()
-            loss = forward(part)
+            with torch.autocast(device.type, torch.bfloat16) if mixed else contextlib.nullcontext():
+                loss = forward(part)
             loss.backward()
             optimizer.step()
         last_loss = float(loss.detach())  # waits for a GPU
@@ -127,18 +134,22 @@ def main() -> None:
         return last_loss
 
     train(WARM_UP_STEPS)
-    start = time.perf_counter()
-    loss = train(arguments.steps)
-    seconds = time.perf_counter() - start
-    if arguments.rank == 0:
+    if arguments.on_request and arguments.rank == 0:
+        print("{}", flush=True)
+    for _ in sys.stdin if arguments.on_request else [""]:
+        start = time.perf_counter()
+        loss = train(arguments.steps)
+        seconds = time.perf_counter() - start
         result = {
             "samples_per_second": arguments.steps * job["training"]["minibatch"] / seconds,
             "loss": loss,
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
+            "peak_memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
             "torch": torch.__version__,
             "gpu": torch.cuda.get_device_name() if device.type == "cuda" else None,
         }
-        print(json.dumps(result))
+        if arguments.rank == 0:
+            print(json.dumps(result), flush=True)
     if arguments.ranks > 1:
         distributed.destroy_process_group()
 
