@@ -37,7 +37,7 @@ target_link_libraries(lockstep_plugin_entry PRIVATE lockstep_flags)
 
 # clang-tidy already sees these among the rooms, and misreads va_list in a file that it sees twice.
 add_library(lockstep_plugin_base OBJECT
-  base/file.c base/hash.c base/memory.c base/text.c base/wait.c device/map.c device/value.c)
+  base/file.c base/hash.c base/memory.c base/text.c base/wait.c device/arrays.c device/map.c device/value.c)
 set_target_properties(lockstep_plugin_base PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 target_link_libraries(lockstep_plugin_base PUBLIC lockstep_flags PkgConfig::xxhash Threads::Threads m)

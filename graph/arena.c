@@ -69,8 +69,17 @@ static void place_results(lk_arena *a, const lk_plan *plan, const lk_step *step,
     }
 }
 
-static lk_status release_dead(lk_arena *a, const lk_plan *plan, const lk_step *step, size_t now)
+/* The steps of a loop count as one. */
+static size_t end_of(const lk_plan *plan, size_t step)
 {
+    const lk_loop *loop = lk_step_loop(plan, &plan->steps.items[step]);
+    return loop ? loop->end_step : step + 1;
+}
+
+static lk_status release_dead(lk_arena *a, const lk_plan *plan, size_t index)
+{
+    const lk_step *step = &plan->steps.items[index];
+    size_t now = end_of(plan, index) - 1;
     for (size_t i = 0; i < step->use_count; i++) {
         size_t buffer = plan->uses.items[step->first_use + i];
         if (a->held.items[buffer].bytes && plan->buffers.items[buffer].last_step == now) {
@@ -81,7 +90,6 @@ static lk_status release_dead(lk_arena *a, const lk_plan *plan, const lk_step *s
     return LK_OK;
 }
 
-/* The steps of a loop count as one. */
 lk_status lk_arena_lay_out(lk_arena *a, const lk_plan *plan, const lk_sizes *sizes,
                            const lk_sizes *block_sizes)
 {
@@ -90,13 +98,13 @@ lk_status lk_arena_lay_out(lk_arena *a, const lk_plan *plan, const lk_sizes *siz
     a->top = a->peak = 0;
     for (size_t i = 0; i < plan->buffers.count; i++)
         LK_TRY(LK_PUSH(a->held, (lk_extent){0}));
+    size_t released = 0;
     for (size_t first = 0, end; first < plan->steps.count && a->peak < LK_TOO_LARGE; first = end) {
-        const lk_loop *loop = lk_step_loop(plan, &steps[first]);
-        end = loop ? loop->end_step : first + 1;
+        end = end_of(plan, first);
         for (size_t i = first; i < end; i++)
             place_results(a, plan, &steps[i], sizes, block_sizes);
-        for (size_t i = first; i < end; i++)
-            LK_TRY(release_dead(a, plan, &steps[i], end - 1));
+        for (; released + a->delay < end; released++)
+            LK_TRY(release_dead(a, plan, released));
     }
     return LK_OK;
 }

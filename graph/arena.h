@@ -13,6 +13,9 @@ typedef struct lk_arena {
     LK_LIST(lk_extent) held; /* by buffer: its offset is the result */
     LK_LIST(lk_extent) gaps; /* by offset; no two touch, and none touches `top` */
     int64_t top, peak;
+    /* So many steps pass before memory is used again. That lets a device run a step beside the next
+     * ones, which would otherwise wait to overwrite what it reads. */
+    size_t delay;
 } lk_arena;
 
 /* In `block_sizes`, each sequence axis has the rows of its largest step. */

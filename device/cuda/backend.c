@@ -25,13 +25,24 @@ static void release(lk_device *device, lk_memory_kind kind, void *memory)
         cudaFree(memory);
 }
 
+/* What is asked of the compute stream next must follow the calls that have gathered for it. */
+static lk_status catch_up(lk_cuda *cuda, lk_stream stream)
+{
+    if (stream != LK_STREAM_COMPUTE)
+        return LK_OK;
+    if (cuda->lost_calls)
+        return lk_fail(LK_ERR_DEVICE, "GPU %d failed to launch earlier work", cuda->gpu.number);
+    return lk_cuda_flush(cuda);
+}
+
 static lk_status copy(lk_device *device, lk_stream stream, lk_direction direction, void *to,
                       const void *from, int64_t bytes)
 {
     static const enum cudaMemcpyKind kinds[] = {[LK_TO_DEVICE] = cudaMemcpyHostToDevice,
                                                 [LK_TO_HOST] = cudaMemcpyDeviceToHost,
                                                 [LK_ON_DEVICE] = cudaMemcpyDeviceToDevice};
-    const lk_cuda *cuda = lk_cuda_enter(device);
+    lk_cuda *cuda = lk_cuda_enter(device);
+    LK_TRY(catch_up(cuda, stream));
     return lk_cuda_check(
         cuda, cudaMemcpyAsync(to, from, (size_t)bytes, kinds[direction], cuda->streams[stream]),
         "copying");
@@ -39,7 +50,8 @@ static lk_status copy(lk_device *device, lk_stream stream, lk_direction directio
 
 static lk_status zero(lk_device *device, lk_stream stream, void *memory, int64_t bytes)
 {
-    const lk_cuda *cuda = lk_cuda_enter(device);
+    lk_cuda *cuda = lk_cuda_enter(device);
+    LK_TRY(catch_up(cuda, stream));
     return lk_cuda_check(cuda, cudaMemsetAsync(memory, 0, (size_t)bytes, cuda->streams[stream]),
                          "clearing memory");
 }
@@ -82,7 +94,8 @@ static void event_destroy(lk_device *device, lk_event *event)
 
 static lk_status event_record(lk_device *device, lk_event *event, lk_stream stream)
 {
-    const lk_cuda *cuda = lk_cuda_enter(device);
+    lk_cuda *cuda = lk_cuda_enter(device);
+    LK_TRY(catch_up(cuda, stream));
     return lk_cuda_check(cuda, cudaEventRecord((cudaEvent_t)event, cuda->streams[stream]),
                          "recording an event");
 }
@@ -97,14 +110,18 @@ static lk_status event_query(lk_device *device, lk_event *event, bool *done)
 
 static lk_status stream_wait(lk_device *device, lk_stream stream, lk_event *event)
 {
-    const lk_cuda *cuda = lk_cuda_enter(device);
+    lk_cuda *cuda = lk_cuda_enter(device);
+    LK_TRY(catch_up(cuda, stream));
     return lk_cuda_check(cuda, cudaStreamWaitEvent(cuda->streams[stream], (cudaEvent_t)event, 0),
                          "ordering its streams");
 }
 
 static void *native_stream(lk_device *device, lk_stream stream)
 {
-    return lk_cuda_enter(device)->streams[stream];
+    lk_cuda *cuda = lk_cuda_enter(device);
+    if (catch_up(cuda, stream) != LK_OK)
+        cuda->lost_calls = true;
+    return cuda->streams[stream];
 }
 
 static void close_gpu(lk_device *device)
@@ -127,6 +144,7 @@ static void close_gpu(lk_device *device)
             cudaStreamDestroy(cuda->streams[i]);
     if (cuda->capture_stream)
         cudaStreamDestroy(cuda->capture_stream);
+    free(cuda->pending.items);
     free(cuda->lists.items);
     free(cuda);
 }
@@ -205,6 +223,8 @@ static lk_status open_gpu(const lk_gpu *gpu, bool allow_tf32, lk_device **out)
     cuda->gpu = *gpu;
     cuda->allow_tf32 = allow_tf32;
     cuda->replays = !graphs || strcmp(graphs, "off") != 0;
+    cuda->serial = graphs && strcmp(graphs, "serial") == 0;
+    cuda->starts_early = gpu->architecture >= 90 && !getenv("LK_LATE");
     lk_status status = start(cuda);
     if (status == LK_OK)
         *out = &cuda->device;

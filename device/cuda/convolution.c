@@ -115,7 +115,9 @@ static int64_t get(builder *b, descriptor from, cudnnBackendAttributeName_t name
 
 static cudnnDataType_t data_type(lk_dtype dtype)
 {
-    return dtype == LK_FLOAT64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+    return dtype == LK_FLOAT64    ? CUDNN_DATA_DOUBLE
+           : dtype == LK_BFLOAT16 ? CUDNN_DATA_BFLOAT16
+                                  : CUDNN_DATA_FLOAT;
 }
 
 /* The sizes are listed channels first. Only the strides say that channels lie last. */
@@ -142,7 +144,7 @@ static descriptor make_tensor(builder *b, role which, const lk_kernel_desc *desc
 
 static descriptor make_window(builder *b, lk_dtype dtype, const lk_window *window, int first)
 {
-    cudnnDataType_t type = data_type(dtype);
+    cudnnDataType_t type = data_type(lk_cuda_sum_type(dtype));
     cudnnConvolutionMode_t mode = CUDNN_CROSS_CORRELATION;
     int64_t axes = LK_WINDOW_AXES - first;
     return MAKE(
@@ -295,7 +297,7 @@ void lk_cuda_convolution_destroy(lk_cuda_convolution *convolution)
 }
 
 lk_status lk_cuda_convolution_enqueue(lk_cuda *cuda, const lk_cuda_convolution *convolution,
-                                      void *const buffers[], cudaStream_t stream)
+                                      void *const buffers[], void *workspace, cudaStream_t stream)
 {
     int64_t ids[ROLE_COUNT];
     void *pointers[ROLE_COUNT];
@@ -309,7 +311,7 @@ lk_status lk_cuda_convolution_enqueue(lk_cuda *cuda, const lk_cuda_convolution *
         MAKE(&b, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
              {CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ROLE_COUNT, ids},
              {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, ROLE_COUNT, pointers},
-             {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &cuda->workspace});
+             {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &workspace});
     if (b.result == CUDNN_STATUS_SUCCESS)
         b.result = cudnnBackendExecute(cuda->cudnn, convolution->plan, pack);
     lk_status status = check(b.result, "running a convolution");

@@ -13,6 +13,6 @@ lk_status lk_cuda_convolution_create(lk_cuda *cuda, const lk_kernel_desc *desc,
 void lk_cuda_convolution_destroy(lk_cuda_convolution *convolution);
 
 lk_status lk_cuda_convolution_enqueue(lk_cuda *cuda, const lk_cuda_convolution *convolution,
-                                      void *const buffers[], cudaStream_t stream);
+                                      void *const buffers[], void *workspace, cudaStream_t stream);
 
 #endif

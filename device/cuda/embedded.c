@@ -5,12 +5,18 @@
     __asm__(".pushsection .rodata\n.balign 16\n.globl " #symbol "\n.hidden " #symbol "\n" #symbol \
             ":\n.incbin \"" path "\"\n.byte 0\n.popsection");
 
-#define HEADERS(X)                                          \
-    X(lk_cuda_philox_h, "base/philox.h")                    \
-    X(lk_cuda_formulas_h, "device/formulas.h")              \
-    X(lk_cuda_args_h, "device/cuda/kernels/args.h")         \
-    X(lk_cuda_kernel_cuh, "device/cuda/kernels/kernel.cuh") \
-    X(lk_cuda_map_cuh, "device/cuda/kernels/map.cuh")
+#define HEADERS(X)                                              \
+    X(lk_cuda_philox_h, "base/philox.h")                        \
+    X(lk_cuda_formulas_h, "device/formulas.h")                  \
+    X(lk_cuda_args_h, "device/cuda/kernels/args.h")             \
+    X(lk_cuda_kernel_cuh, "device/cuda/kernels/kernel.cuh")     \
+    X(lk_cuda_values_cuh, "device/cuda/kernels/values.cuh")     \
+    X(lk_cuda_map_cuh, "device/cuda/kernels/map.cuh")           \
+    X(lk_cuda_fold_cuh, "device/cuda/kernels/fold.cuh")         \
+    X(lk_cuda_epilogue_cuh, "device/cuda/kernels/epilogue.cuh") \
+    X(lk_cuda_window_cuh, "device/cuda/kernels/window.cuh")     \
+    X(lk_cuda_pool_cuh, "device/cuda/kernels/pool.cuh")         \
+    X(lk_cuda_tiles_cuh, "device/cuda/kernels/tiles.cuh")
 
 #define EMBED_HEADER(symbol, name) \
     extern const char(symbol)[];   \

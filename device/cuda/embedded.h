@@ -5,8 +5,8 @@
 /* kernels/fixed.cu, as nvcc built it. */
 extern const char lk_cuda_fatbin[];
 
-/* All that a generated map includes. */
-enum { LK_CUDA_HEADER_COUNT = 5 };
+/* All that a generated kernel includes. */
+enum { LK_CUDA_HEADER_COUNT = 11 };
 extern const char *const lk_cuda_header_names[LK_CUDA_HEADER_COUNT];
 extern const char *const lk_cuda_headers[LK_CUDA_HEADER_COUNT];
 

@@ -1,196 +1,49 @@
 #include "device/cuda/kernel.h"
 
-#include "device/cuda/convolution.h"
-#include "device/cuda/modules.h"
-#include "device/cuda/product.h"
+#include "device/cuda/map_source.h"
 #include "device/cuda/replay.h"
+#include "device/cuda/sliding.h"
+#include "device/cuda/weighted.h"
 
 _Static_assert((int)LK_CUDA_BUFFERS == (int)LK_MAX_BUFFERS, "a launch takes a call's buffers");
 _Static_assert((int)LK_CUDA_PARTS == (int)LK_MAX_PARTS, "a launch takes a join's parts");
 
-enum {
-    MAX_STAGES = 4,      /* the moments: two folds, of two launches each */
-    WARP = 32,           /* threads that read memory together */
-    ENOUGH_BLOCKS = 512, /* to fill a GPU; fixed, since the order of a sum follows from it */
-    FOLD_STATE_BYTES = 16,
-};
-
-/* A launch of one of our own kernels. */
-typedef struct stage {
-    cudaKernel_t function;
-    unsigned blocks;
-    lk_cuda_args args;
-} stage;
-
-struct lk_kernel {
-    lk_cuda_product *product;
-    lk_cuda_convolution *convolution;
-    int stage_count;
-    stage stages[MAX_STAGES]; /* these follow the library's call */
-};
-
-typedef struct builder {
-    lk_cuda *cuda;
-    const lk_kernel_desc *desc;
-    lk_kernel *kernel;
-    lk_cuda_args args; /* of the next stage */
-    int64_t workspace_bytes;
-} builder;
-
-static lk_status add_stage(builder *b, cudaKernel_t function, int64_t blocks)
+static lk_status add_map(lk_cuda_builder *b)
 {
-    if (blocks > INT32_MAX)
-        return lk_fail(LK_ERR_NOMEM, "a value is too large for any GPU; check the model's sizes");
-    b->kernel->stages[b->kernel->stage_count++] = (stage){function, (unsigned)blocks, b->args};
-    return LK_OK;
+    lk_bytes source = {0};
+    int64_t blocks;
+    lk_status status = lk_cuda_map_source(b->desc, &source, &b->args.map, &blocks);
+    if (status == LK_OK)
+        status = lk_cuda_add_generated(b, source.items, blocks);
+    free(source.items);
+    return status;
 }
 
-static lk_status add_fixed(builder *b, const char *name, int64_t threads)
-{
-    cudaKernel_t function;
-    LK_TRY(lk_cuda_fixed_function(b->cuda, name, b->desc->dtype, &function));
-    return add_stage(b, function, lk_ceil_div(threads, LK_CUDA_THREADS));
-}
-
-static lk_status add_map(builder *b)
-{
-    cudaKernel_t function;
-    LK_TRY(lk_cuda_map_function(b->cuda, &b->desc->map, &b->args.map, &function));
-    return add_stage(b, function,
-                     lk_ceil_div(b->args.map.count, (int64_t)LK_CUDA_THREADS * LK_CUDA_UNROLL));
-}
-
-static int power_of_two_for(int64_t count, int limit)
-{
-    int power = 1;
-    while (power < count && power < limit)
-        power *= 2;
-    return power;
-}
-
-/* Few outputs leave most of a GPU idle, so then a long fold is cut into parts. */
-static lk_status add_fold_launch(builder *b, const char *name)
-{
-    lk_cuda_fold_args *fold = &b->args.fixed.fold;
-    int most_lanes = LK_CUDA_THREADS / power_of_two_for(fold->inner, WARP);
-    fold->lanes = power_of_two_for(lk_ceil_div(fold->length, 4), most_lanes);
-    int64_t outputs = lk_size_mul(fold->outer, fold->inner);
-    int64_t blocks = lk_ceil_div(outputs, LK_CUDA_THREADS / fold->lanes);
-    int64_t parts = lk_min(fold->length / fold->lanes / 16, lk_ceil_div(ENOUGH_BLOCKS, blocks));
-    fold->part_length = lk_ceil_div(fold->length, fold->merging ? 1 : lk_max(parts, 1));
-    fold->parts = lk_ceil_div(fold->length, fold->part_length);
-    if (fold->parts > 1)
-        b->workspace_bytes = outputs * fold->parts * FOLD_STATE_BYTES;
-    return add_fixed(b, name, lk_size_mul(blocks * fold->parts, LK_CUDA_THREADS));
-}
-
-static lk_status add_fold(builder *b, const char *name, int64_t outer, int64_t length,
-                          int64_t inner)
-{
-    lk_cuda_fold_args *fold = &b->args.fixed.fold;
-    *fold = (lk_cuda_fold_args){outer, length, inner, .divisor = length};
-    LK_TRY(add_fold_launch(b, name));
-    if (fold->parts == 1)
-        return LK_OK;
-    fold->length = fold->parts;
-    fold->merging = true;
-    return add_fold_launch(b, name);
-}
-
-static lk_cuda_epilogue_args *set_epilogue(builder *b, int64_t count, int64_t columns)
-{
-    lk_epilogue wanted = b->desc->epilogue;
-    b->args.fixed.epilogue =
-        (lk_cuda_epilogue_args){count, columns, wanted.bias ? 3 : 2, wanted.bias, wanted.relu};
-    return &b->args.fixed.epilogue;
-}
-
-static lk_status add_epilogue(builder *b)
-{
-    const lk_cuda_epilogue_args *epilogue = &b->args.fixed.epilogue;
-    return epilogue->bias || epilogue->relu ? add_fixed(b, "epilogue", epilogue->count) : LK_OK;
-}
-
-static lk_status add_product(builder *b)
-{
-    const lk_matmul *matmul = &b->desc->matmul;
-    LK_TRY(lk_cuda_product_create(b->cuda, b->desc, &b->kernel->product, &b->workspace_bytes));
-    lk_cuda_epilogue_args *epilogue = set_epilogue(b, lk_size_mul(matmul->m, matmul->n), matmul->n);
-    if (lk_cuda_product_adds_bias(b->kernel->product))
-        epilogue->bias = false;
-    return add_epilogue(b);
-}
-
-static lk_sliding_counts set_sliding(builder *b)
-{
-    const lk_sliding *s = &b->desc->sliding;
-    lk_cuda_sliding_args *args = &b->args.fixed.sliding;
-    *args = (lk_cuda_sliding_args){s->batch, s->channels, s->filters, s->channels / s->groups,
-                                   s->filters / s->groups};
-    for (int axis = 0; axis < LK_WINDOW_AXES; axis++) {
-        args->in[axis] = s->in[axis];
-        args->out[axis] = s->out[axis];
-        args->size[axis] = s->window.size[axis];
-        args->stride[axis] = s->window.stride[axis];
-        args->dilation[axis] = s->window.dilation[axis];
-        args->pad[axis] = s->window.pad_before[axis];
-    }
-    return lk_sliding_count(s);
-}
-
-static lk_status add_pooling(builder *b)
-{
-    static const char *const names[LK_KERNEL_KIND_COUNT] = {
-        [LK_KERNEL_MAX_POOL] = "max_pool", [LK_KERNEL_MAX_POOL_GRAD] = "max_pool_grad",
-        [LK_KERNEL_SUM_POOL] = "sum_pool", [LK_KERNEL_SUM_POOL_GRAD] = "sum_pool_grad",
-        [LK_KERNEL_UNPOOL] = "unpool",     [LK_KERNEL_UNPOOL_GRAD] = "unpool_grad"};
-    lk_sliding_counts count = set_sliding(b);
-    lk_pool_buffers at = lk_pool_buffers_of(b->desc->kind);
-    return add_fixed(b, names[b->desc->kind], at.x > at.y ? count.x : count.y);
-}
-
-static lk_status add_convolution(builder *b)
-{
-    const lk_sliding *s = &b->desc->sliding;
-    lk_sliding_counts count = set_sliding(b);
-    LK_TRY(
-        lk_cuda_convolution_create(b->cuda, b->desc, &b->kernel->convolution, &b->workspace_bytes));
-    bool planned = b->kernel->convolution != NULL;
-    if (b->desc->kind == LK_KERNEL_CONV_INPUT_GRAD)
-        return planned ? LK_OK : add_fixed(b, "conv_input_grad", count.x);
-    if (b->desc->kind == LK_KERNEL_CONV_WEIGHT_GRAD)
-        return planned ? LK_OK
-                       : add_fold(b, "conv_weight_grad", 1, count.y / s->filters, count.weight);
-    set_epilogue(b, count.y, s->filters);
-    if (!planned)
-        LK_TRY(add_fixed(b, "conv", count.y));
-    return add_epilogue(b);
-}
-
-static lk_status add_random(builder *b)
+static lk_status add_random(lk_cuda_builder *b)
 {
     const lk_random *random = &b->desc->random;
     b->args.fixed.random = (lk_cuda_random_args){random->key, random->samples, random->width,
                                                  random->batched, random->has_table};
-    return add_fixed(b, "random", lk_size_mul(random->samples, lk_ceil_div(random->width, 4)));
+    return lk_cuda_add_fixed(b, "random",
+                             lk_size_mul(random->samples, lk_ceil_div(random->width, 4)));
 }
 
-static lk_status add_codec(builder *b, const char *name, int64_t threads_per_span)
+static lk_status add_codec(lk_cuda_builder *b, const char *name, int64_t threads_per_span)
 {
     const lk_codec *codec = &b->desc->codec;
     b->args.fixed.codec = (lk_cuda_codec_args){codec->spans, codec->bytes, codec->sources};
-    return add_fixed(b, name, lk_size_mul(codec->spans, threads_per_span));
+    return lk_cuda_add_fixed(b, name, lk_size_mul(codec->spans, threads_per_span));
 }
 
-static lk_status add_gather(builder *b)
+static lk_status add_gather(lk_cuda_builder *b)
 {
     const lk_gather *gather = &b->desc->gather;
     b->args.fixed.rows = (lk_cuda_rows_args){gather->rows, gather->width, gather->greatest};
-    return add_fixed(b, b->desc->kind == LK_KERNEL_GATHER ? "gather" : "expand",
-                     lk_size_mul(gather->rows, gather->width));
+    return lk_cuda_add_fixed(b, b->desc->kind == LK_KERNEL_GATHER ? "gather" : "expand",
+                             lk_size_mul(gather->rows, gather->width));
 }
 
-static lk_status add_join(builder *b)
+static lk_status add_join(lk_cuda_builder *b)
 {
     const lk_join *join = &b->desc->join;
     lk_cuda_rows_args *args = &b->args.fixed.rows;
@@ -199,25 +52,25 @@ static lk_status add_join(builder *b)
         args->firsts[i] = join->firsts[i];
         args->widths[i] = join->widths[i];
     }
-    return add_fixed(b, "join", lk_size_mul(join->rows, join->width));
+    return lk_cuda_add_fixed(b, "join", lk_size_mul(join->rows, join->width));
 }
 
-static lk_status add_along(builder *b)
+static lk_status add_along(lk_cuda_builder *b)
 {
     const lk_along *a = &b->desc->along;
     b->args.fixed.along = (lk_cuda_along_args){a->outer, a->length, a->inner, a->count, a->reverse};
     int64_t lines = lk_size_mul(a->outer, a->inner);
     if (b->desc->kind == LK_KERNEL_TAKE)
-        return add_fixed(b, "take", lk_size_mul(lines, a->count));
+        return lk_cuda_add_fixed(b, "take", lk_size_mul(lines, a->count));
     if (b->desc->kind == LK_KERNEL_TOP_K)
-        return add_fixed(b, "top_k", lk_size_mul(lines, a->length));
+        return lk_cuda_add_fixed(b, "top_k", lk_size_mul(lines, a->length));
     if (b->desc->kind == LK_KERNEL_SCAN)
-        return add_fixed(b, "scan", lines);
-    LK_TRY(add_fixed(b, "clear_for_put", lk_size_mul(lines, a->length)));
-    return add_fixed(b, "put", lines);
+        return lk_cuda_add_fixed(b, "scan", lines);
+    LK_TRY(lk_cuda_add_fixed(b, "clear_for_put", lk_size_mul(lines, a->length)));
+    return lk_cuda_add_fixed(b, "put", lines);
 }
 
-static lk_status add_stages(builder *b)
+static lk_status add_stages(lk_cuda_builder *b)
 {
     static const char *const folds[] = {[LK_REDUCE_SUM] = "sum",
                                         [LK_REDUCE_MAX] = "max",
@@ -230,25 +83,25 @@ static lk_status add_stages(builder *b)
     case LK_KERNEL_MAP:
         return add_map(b);
     case LK_KERNEL_REDUCE:
-        return add_fold(b, folds[reduce->op], reduce->outer, reduce->length, reduce->inner);
+        return (reduce->op == LK_REDUCE_SUM ? lk_cuda_add_column_fold : lk_cuda_add_fold)(
+            b, folds[reduce->op], reduce->outer, reduce->length, reduce->inner);
     case LK_KERNEL_MATMUL:
-        return add_product(b);
+        return lk_cuda_add_product(b);
     case LK_KERNEL_CONV:
     case LK_KERNEL_CONV_INPUT_GRAD:
     case LK_KERNEL_CONV_WEIGHT_GRAD:
-        return add_convolution(b);
+        return lk_cuda_add_convolution(b);
     case LK_KERNEL_MAX_POOL:
     case LK_KERNEL_MAX_POOL_GRAD:
     case LK_KERNEL_SUM_POOL:
     case LK_KERNEL_SUM_POOL_GRAD:
     case LK_KERNEL_UNPOOL:
     case LK_KERNEL_UNPOOL_GRAD:
-        return add_pooling(b);
+        return lk_cuda_add_pooling(b);
     case LK_KERNEL_MOMENTS:
-        LK_TRY(add_fold(b, "mean", 1, columns->rows, columns->columns));
-        return add_fold(b, "variance", 1, columns->rows, columns->columns);
+        return lk_cuda_add_column_fold(b, "moments", 1, columns->rows, columns->columns);
     case LK_KERNEL_CENTERED_SUMS:
-        return add_fold(b, "centered_sums", 1, columns->rows, columns->columns);
+        return lk_cuda_add_column_fold(b, "centered_sums", 1, columns->rows, columns->columns);
     case LK_KERNEL_RANDOM:
         return add_random(b);
     case LK_KERNEL_GATHER:
@@ -267,19 +120,23 @@ static lk_status add_stages(builder *b)
         return add_codec(b, "decode", LK_CODEC_SPAN);
     case LK_KERNEL_ADD_ROWS:
         b->args.fixed.row_width = b->desc->row_sums.width;
-        return add_fixed(b, "add_rows",
-                         lk_size_mul(b->desc->row_sums.most_terms, b->desc->row_sums.width));
+        return lk_cuda_add_fixed(
+            b, "add_rows", lk_size_mul(b->desc->row_sums.most_terms, b->desc->row_sums.width));
     case LK_KERNEL_KIND_COUNT:
         break; /* there is no default, so that the compiler names a kind that is missing */
     }
     return lk_fail(LK_ERR_ARGUMENT, "there is no kernel of kind %d", (int)b->desc->kind);
 }
 
-/* The old one goes only once the new one is there: a failure leaves the other kernels working. */
+/* It has room to spare, so that calls which run at once can each have their own. The old one goes
+ * only once the new one is there: a failure leaves the other kernels working. */
 static lk_status reserve_workspace(lk_cuda *cuda, int64_t bytes)
 {
+    enum { LEAST = 32 << 20, MOST_SPARE = 256 << 20 };
+    bytes += lk_min(bytes, MOST_SPARE);
     if (bytes <= cuda->workspace_bytes)
         return LK_OK;
+    bytes = lk_max(bytes, LEAST);
     if (!lk_cuda_drain(cuda))
         return lk_fail(LK_ERR_TIMEOUT, "GPU %d does not finish its work", cuda->gpu.number);
     void *larger;
@@ -300,11 +157,12 @@ static void free_kernel(lk_kernel *kernel)
 
 lk_status lk_cuda_kernel_create(lk_device *device, const lk_kernel_desc *desc, lk_kernel **out)
 {
-    builder b = {.cuda = lk_cuda_enter(device), .desc = desc};
+    lk_cuda_builder b = {.cuda = lk_cuda_enter(device), .desc = desc, .dtype = desc->dtype};
     LK_TRY(LK_NEW(b.kernel, 1));
+    b.kernel->footprint = lk_cuda_footprint_of(desc);
     lk_status status = add_stages(&b);
     if (status == LK_OK)
-        status = reserve_workspace(b.cuda, b.workspace_bytes);
+        status = reserve_workspace(b.cuda, b.kernel->workspace_bytes);
     if (status == LK_OK)
         *out = b.kernel;
     else
@@ -323,22 +181,35 @@ void lk_cuda_kernel_destroy(lk_device *device, lk_kernel *kernel)
     free_kernel(kernel);
 }
 
-lk_status lk_cuda_enqueue(lk_cuda *cuda, const lk_call *call, cudaStream_t stream)
+static lk_status launch_stage(const lk_cuda *cuda, const lk_cuda_stage *stage, const lk_call *call,
+                              void *workspace, cudaStream_t stream)
+{
+    lk_cuda_args args = stage->args;
+    memcpy(args.buffers, call->buffers, sizeof args.buffers);
+    args.workspace = workspace;
+    /* See lk_take_turn(). */
+    cudaLaunchAttribute early = {.id = cudaLaunchAttributeProgrammaticStreamSerialization,
+                                 .val.programmaticStreamSerializationAllowed = 1};
+    cudaLaunchConfig_t launch = {.gridDim = {stage->blocks, 1, 1},
+                                 .blockDim = {LK_CUDA_THREADS, 1, 1},
+                                 .stream = stream,
+                                 .attrs = &early,
+                                 .numAttrs = cuda->starts_early};
+    return lk_cuda_check(cuda, cudaLaunchKernelExC(&launch, stage->function, (void *[]){&args}),
+                         "launching a kernel");
+}
+
+lk_status lk_cuda_enqueue(lk_cuda *cuda, const lk_call *call, int64_t workspace_offset,
+                          cudaStream_t stream)
 {
     const lk_kernel *kernel = call->kernel;
+    void *workspace = kernel->workspace_bytes ? cuda->workspace + workspace_offset : NULL;
     if (kernel->product)
-        LK_TRY(lk_cuda_product_enqueue(cuda, kernel->product, call->buffers, stream));
+        LK_TRY(lk_cuda_product_enqueue(cuda, kernel->product, call->buffers, workspace, stream));
     if (kernel->convolution)
-        LK_TRY(lk_cuda_convolution_enqueue(cuda, kernel->convolution, call->buffers, stream));
-    for (int i = 0; i < kernel->stage_count; i++) {
-        const stage *next = &kernel->stages[i];
-        lk_cuda_args args = next->args;
-        memcpy(args.buffers, call->buffers, sizeof args.buffers);
-        args.workspace = cuda->workspace;
-        dim3 grid = {next->blocks, 1, 1}, block = {LK_CUDA_THREADS, 1, 1};
-        LK_TRY(lk_cuda_check(
-            cuda, cudaLaunchKernel(next->function, grid, block, (void *[]){&args}, 0, stream),
-            "launching a kernel"));
-    }
+        LK_TRY(lk_cuda_convolution_enqueue(cuda, kernel->convolution, call->buffers, workspace,
+                                           stream));
+    for (int i = 0; i < kernel->stage_count; i++)
+        LK_TRY(launch_stage(cuda, &kernel->stages[i], call, workspace, stream));
     return LK_OK;
 }

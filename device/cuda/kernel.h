@@ -1,4 +1,4 @@
-/* The kernel set on a GPU: each kernel is a library's call, some launches of our own, or both. */
+/* The kernel set on a GPU. */
 #ifndef LK_DEVICE_CUDA_KERNEL_H
 #define LK_DEVICE_CUDA_KERNEL_H
 
@@ -8,6 +8,7 @@ lk_status lk_cuda_kernel_create(lk_device *device, const lk_kernel_desc *desc, l
 void lk_cuda_kernel_destroy(lk_device *device, lk_kernel *kernel);
 
 /* It neither allocates nor waits, so the stream may be capturing. */
-lk_status lk_cuda_enqueue(lk_cuda *cuda, const lk_call *call, cudaStream_t stream);
+lk_status lk_cuda_enqueue(lk_cuda *cuda, const lk_call *call, int64_t workspace_offset,
+                          cudaStream_t stream);
 
 #endif

@@ -1,10 +1,9 @@
 #include "device/cuda/modules.h"
 
 #include "device/cuda/compile.h"
-#include "device/cuda/map_source.h"
 
 typedef struct lk_cuda_module {
-    lk_bytes source;
+    char *source;
     cudaLibrary_t library;
     cudaKernel_t function;
 } module;
@@ -27,51 +26,41 @@ lk_status lk_cuda_fixed_function(lk_cuda *cuda, const char *name, lk_dtype dtype
                 lk_phrase_of("lk_%s_%s", name, lk_dtype_name(dtype)).text, out);
 }
 
-static lk_status load(const lk_cuda *cuda, module *map)
+static lk_status load(const lk_cuda *cuda, module *m)
 {
     lk_bytes image = {0};
-    lk_status status = lk_cuda_compile(map->source.items, cuda->gpu.architecture, &image);
+    lk_status status = lk_cuda_compile(m->source, cuda->gpu.architecture, &image);
     if (status == LK_OK)
         status = lk_cuda_check(
-            cuda, cudaLibraryLoadData(&map->library, image.items, NULL, NULL, 0, NULL, NULL, 0),
-            "loading a fused map");
+            cuda, cudaLibraryLoadData(&m->library, image.items, NULL, NULL, 0, NULL, NULL, 0),
+            "loading a generated kernel");
     free(image.items);
-    return status == LK_OK ? find(cuda, map->library, LK_CUDA_MAP_KERNEL, &map->function) : status;
+    return status == LK_OK ? find(cuda, m->library, LK_CUDA_GENERATED, &m->function) : status;
 }
 
-static void free_module(const lk_cuda *cuda, module *map)
+static void free_module(const lk_cuda *cuda, module *m)
 {
-    if (map->library && !cuda->stuck)
-        cudaLibraryUnload(map->library);
-    free(map->source.items);
+    if (m->library && !cuda->stuck)
+        cudaLibraryUnload(m->library);
+    free(m->source);
 }
 
-static cudaKernel_t already_loaded(const lk_cuda *cuda, const lk_bytes *source)
+lk_status lk_cuda_generated_function(lk_cuda *cuda, const char *source, cudaKernel_t *out)
 {
     for (size_t i = 0; i < cuda->modules.count; i++) {
-        const module *map = &cuda->modules.items[i];
-        if (map->source.count == source->count && strcmp(map->source.items, source->items) == 0)
-            return map->function;
-    }
-    return NULL;
-}
-
-lk_status lk_cuda_map_function(lk_cuda *cuda, const lk_map *map, lk_cuda_map_args *args,
-                               cudaKernel_t *out)
-{
-    module fresh = {0};
-    lk_status status = lk_cuda_map_source(map, &fresh.source, args);
-    *out = status == LK_OK ? already_loaded(cuda, &fresh.source) : NULL;
-    if (status == LK_OK && !*out) {
-        status = load(cuda, &fresh);
-        if (status == LK_OK)
-            status = LK_PUSH(cuda->modules, fresh);
-        if (status == LK_OK) {
-            *out = fresh.function;
+        if (strcmp(cuda->modules.items[i].source, source) == 0) {
+            *out = cuda->modules.items[i].function;
             return LK_OK;
         }
     }
-    free_module(cuda, &fresh);
+    module fresh = {lk_format("%s", source)};
+    lk_status status = fresh.source ? load(cuda, &fresh) : LK_ERR_NOMEM;
+    if (status == LK_OK)
+        status = LK_PUSH(cuda->modules, fresh);
+    if (status == LK_OK)
+        *out = fresh.function;
+    else
+        free_module(cuda, &fresh);
     return status;
 }
 

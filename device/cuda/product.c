@@ -8,7 +8,7 @@
 enum { WORKSPACE_LIMIT = 32 << 20 };
 
 struct lk_cuda_product {
-    lk_dtype dtype;
+    lk_dtype dtype, result;
     lk_matmul shape;
     int64_t alignment;
     int output; /* among the buffers */
@@ -54,17 +54,17 @@ static lk_status prefer(const lk_cuda_product *product, cublasLtMatmulPreference
 
 static cudaDataType_t data_type(lk_dtype dtype)
 {
-    return dtype == LK_FLOAT64 ? CUDA_R_64F : CUDA_R_32F;
+    return dtype == LK_FLOAT64 ? CUDA_R_64F : dtype == LK_BFLOAT16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
 /* Each matrix starts where the one before it ends, which limits their `alignment`. */
 static lk_status lay_out_batch(const lk_cuda_product *product, cublasLtMatrixLayout_t layout,
-                               int64_t stride, uint32_t *alignment)
+                               lk_dtype dtype, int64_t stride, uint32_t *alignment)
 {
     if (product->shape.batch > INT32_MAX)
         return check(product, CUBLAS_STATUS_NOT_SUPPORTED);
     int32_t count = (int32_t)product->shape.batch;
-    int64_t bytes = lk_size_mul(stride, lk_dtype_size(product->dtype));
+    int64_t bytes = lk_size_mul(stride, lk_dtype_size(dtype));
     *alignment = (uint32_t)lk_min(*alignment, bytes & -bytes);
     LK_TRY(check(product, cublasLtMatrixLayoutSetAttribute(
                               layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count)));
@@ -79,12 +79,13 @@ static lk_status lay_out(const lk_cuda_product *product, cublasLtMatrixLayout_t 
                          cublasLtMatmulPreferenceAttributes_t alignment_name)
 {
     int64_t line = transposed ? rows : columns, lines = transposed ? columns : rows;
-    LK_TRY(check(product, cublasLtMatrixLayoutCreate(layout, data_type(product->dtype),
-                                                     (uint64_t)line, (uint64_t)lines, line)));
-    uint32_t alignment = (uint32_t)lk_buffer_alignment(product->dtype, lk_size_mul(rows, columns),
-                                                       product->alignment);
+    lk_dtype dtype = layout == &product->c ? product->result : product->dtype;
+    LK_TRY(check(product, cublasLtMatrixLayoutCreate(layout, data_type(dtype), (uint64_t)line,
+                                                     (uint64_t)lines, line)));
+    uint32_t alignment =
+        (uint32_t)lk_buffer_alignment(dtype, lk_size_mul(rows, columns), product->alignment);
     if (product->shape.batch > 1)
-        LK_TRY(lay_out_batch(product, *layout, lk_size_mul(rows, columns), &alignment));
+        LK_TRY(lay_out_batch(product, *layout, dtype, lk_size_mul(rows, columns), &alignment));
     LK_TRY(prefer(product, alignment_name, &alignment, sizeof alignment));
     if (layout != &product->c)
         return LK_OK;
@@ -96,10 +97,11 @@ static lk_status describe(lk_cuda_product *product, bool allow_tf32)
 {
     const lk_matmul *shape = &product->shape;
     cublasComputeType_t compute = product->dtype == LK_FLOAT64 ? CUBLAS_COMPUTE_64F
-                                  : allow_tf32                 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                               : CUBLAS_COMPUTE_32F;
+                                  : allow_tf32 && product->dtype == LK_FLOAT32
+                                      ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                      : CUBLAS_COMPUTE_32F;
     LK_TRY(check(product, cublasLtMatmulDescCreate(&product->operation, compute,
-                                                   data_type(product->dtype))));
+                                                   data_type(lk_cuda_sum_type(product->dtype)))));
     LK_TRY(
         set(product, CUBLASLT_MATMUL_DESC_TRANSA, shape->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N));
     LK_TRY(
@@ -135,7 +137,7 @@ static cublasStatus_t choose(const lk_cuda *cuda, lk_cuda_product *product)
 static lk_status choose_with_bias(const lk_cuda *cuda, lk_cuda_product *product)
 {
     LK_TRY(set(product, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS));
-    LK_TRY(set_bias(product, (uintptr_t)lk_buffer_alignment(product->dtype, product->shape.n,
+    LK_TRY(set_bias(product, (uintptr_t)lk_buffer_alignment(product->result, product->shape.n,
                                                             product->alignment)));
     cublasStatus_t result = choose(cuda, product);
     product->adds_bias = result == CUBLAS_STATUS_SUCCESS;
@@ -151,8 +153,8 @@ lk_status lk_cuda_product_create(lk_cuda *cuda, const lk_kernel_desc *desc, lk_c
 {
     LK_TRY(LK_NEW(*out, 1));
     lk_cuda_product *product = *out;
-    *product =
-        (lk_cuda_product){desc->dtype, desc->matmul, desc->alignment, desc->epilogue.bias ? 3 : 2};
+    *product = (lk_cuda_product){desc->dtype, desc->wide_result ? LK_FLOAT32 : desc->dtype,
+                                 desc->matmul, desc->alignment, desc->epilogue.bias ? 3 : 2};
     LK_TRY(describe(product, cuda->allow_tf32));
     if (desc->epilogue.bias)
         LK_TRY(choose_with_bias(cuda, product));
@@ -183,7 +185,7 @@ bool lk_cuda_product_adds_bias(const lk_cuda_product *product)
 }
 
 lk_status lk_cuda_product_enqueue(lk_cuda *cuda, const lk_cuda_product *product,
-                                  void *const buffers[], cudaStream_t stream)
+                                  void *const buffers[], void *workspace, cudaStream_t stream)
 {
     const void *one = lk_cuda_scalar(product->dtype, true);
     const void *zero = lk_cuda_scalar(product->dtype, false);
@@ -192,6 +194,6 @@ lk_status lk_cuda_product_enqueue(lk_cuda *cuda, const lk_cuda_product *product,
     void *c = buffers[product->output];
     return check(product, cublasLtMatmul(cuda->cublas, product->operation, one, buffers[1],
                                          product->b, buffers[0], product->a, zero, c, product->c, c,
-                                         product->c, &product->choice.algo, cuda->workspace,
+                                         product->c, &product->choice.algo, workspace,
                                          product->choice.workspaceSize, stream));
 }

@@ -16,6 +16,6 @@ void lk_cuda_product_destroy(lk_cuda_product *product);
 bool lk_cuda_product_adds_bias(const lk_cuda_product *product);
 
 lk_status lk_cuda_product_enqueue(lk_cuda *cuda, const lk_cuda_product *product,
-                                  void *const buffers[], cudaStream_t stream);
+                                  void *const buffers[], void *workspace, cudaStream_t stream);
 
 #endif

@@ -1,10 +1,13 @@
 #include "device/cuda/replay.h"
 
 #include "base/hash.h"
+#include "device/cuda/capture.h"
 #include "device/cuda/kernel.h"
 
-/* Beyond so many, the one that has gone unused the longest makes room. */
-enum { MAX_LISTS = 1024 };
+enum {
+    MAX_LISTS = 1024, /* beyond so many, the one that has gone unused the longest makes room */
+    MAX_CALLS = 2048, /* of a list */
+};
 
 /* A list is known by its contents: the caller's array may move, or be reused for another. */
 typedef struct lk_cuda_replay {
@@ -65,51 +68,46 @@ static lk_status remember(lk_cuda *cuda, uint64_t hash, const lk_call calls[], s
     return LK_OK;
 }
 
-static lk_status enqueue_all(lk_cuda *cuda, const lk_call calls[], size_t count,
-                             cudaStream_t stream)
+static lk_status enqueue_all(lk_cuda *cuda, const lk_call calls[], size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        LK_TRY(lk_cuda_enqueue(cuda, &calls[i], stream));
+        LK_TRY(lk_cuda_enqueue(cuda, &calls[i], 0, cuda->streams[LK_STREAM_COMPUTE]));
     return LK_OK;
 }
 
-/* Thread-local mode leaves the communication thread free to copy and to query meanwhile. */
-static lk_status capture(lk_cuda *cuda, replay *list)
+lk_status lk_cuda_flush(lk_cuda *cuda)
 {
-    cudaStream_t stream = cuda->capture_stream;
-    LK_TRY(lk_cuda_check(cuda, cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal),
-                         "starting a capture"));
-    lk_status status = enqueue_all(cuda, list->calls, list->count, stream);
-    cudaGraph_t graph = NULL;
-    cudaError_t ended = cudaStreamEndCapture(stream, &graph);
-    if (status == LK_OK)
-        status = lk_cuda_check(cuda, ended, "ending a capture");
-    if (status == LK_OK)
-        status =
-            lk_cuda_check(cuda, cudaGraphInstantiate(&list->graph, graph, 0), "building a graph");
-    if (graph)
-        cudaGraphDestroy(graph);
-    return status;
-}
-
-lk_status lk_cuda_launch(lk_device *device, const lk_call calls[], size_t count)
-{
-    lk_cuda *cuda = lk_cuda_enter(device);
-    cudaStream_t compute = cuda->streams[LK_STREAM_COMPUTE];
-    if (!count || !cuda->replays)
-        return enqueue_all(cuda, calls, count, compute);
+    const lk_call *calls = cuda->pending.items;
+    size_t count = cuda->pending.count;
+    cuda->pending.count = 0;
+    if (!count)
+        return LK_OK;
 
     cuda->launches++;
     uint64_t hash = lk_hash(0, calls, count * sizeof *calls);
     replay *list = find(cuda, hash, calls, count);
     if (!list) {
         LK_TRY(remember(cuda, hash, calls, count));
-        return enqueue_all(cuda, calls, count, compute);
+        return enqueue_all(cuda, calls, count);
     }
     list->last_launch = cuda->launches;
-    lk_status status = list->graph ? LK_OK : capture(cuda, list);
+    lk_status status = list->graph ? LK_OK : lk_cuda_capture(cuda, calls, count, &list->graph);
     if (status != LK_OK)
         return lk_fail_context(status,
                                "capturing a CUDA graph (LOCKSTEP_CUDA_GRAPHS=off avoids it)");
-    return lk_cuda_check(cuda, cudaGraphLaunch(list->graph, compute), "replaying a graph");
+    return lk_cuda_check(cuda, cudaGraphLaunch(list->graph, cuda->streams[LK_STREAM_COMPUTE]),
+                         "replaying a graph");
+}
+
+lk_status lk_cuda_launch(lk_device *device, const lk_call calls[], size_t count)
+{
+    lk_cuda *cuda = lk_cuda_enter(device);
+    if (!cuda->replays)
+        return enqueue_all(cuda, calls, count);
+    for (size_t i = 0; i < count; i++) {
+        LK_TRY(LK_PUSH(cuda->pending, calls[i]));
+        if (cuda->pending.count == MAX_CALLS)
+            LK_TRY(lk_cuda_flush(cuda));
+    }
+    return LK_OK;
 }

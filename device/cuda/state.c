@@ -1,6 +1,7 @@
 #include "device/cuda/state.h"
 
 #include "base/wait.h"
+#include "device/cuda/replay.h"
 
 lk_cuda *lk_cuda_enter(lk_device *device)
 {
@@ -33,6 +34,9 @@ static lk_status poll_streams(void *context, bool *done)
 bool lk_cuda_drain(lk_cuda *cuda)
 {
     cuda->stuck |= cuda->device.abandoned;
+    if (!cuda->stuck && lk_cuda_flush(cuda) != LK_OK)
+        cuda->lost_calls = true;
+    cuda->pending.count = 0;
     if (!cuda->stuck)
         cuda->stuck = lk_wait(cuda->device.timeout, "the GPU to finish its work", poll_streams,
                               cuda) != LK_OK;

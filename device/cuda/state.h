@@ -13,8 +13,10 @@ typedef struct lk_cuda {
     lk_device device;
     lk_gpu gpu;
     bool allow_tf32;
-    bool replays; /* whether launch() uses CUDA graphs */
-    bool stuck;   /* work missed its deadline, so whatever would wait for it is skipped */
+    bool replays;      /* whether launch() uses CUDA graphs */
+    bool serial;       /* whether each call of a graph follows the one before */
+    bool starts_early; /* see lk_take_turn() */
+    bool stuck;        /* work missed its deadline, so whatever would wait for it is skipped */
 
     cudaStream_t streams[LK_STREAM_COUNT];
     cudaStream_t capture_stream; /* apart from those, whose events other threads may query */
@@ -22,11 +24,12 @@ typedef struct lk_cuda {
     cudnnHandle_t cudnn; /* made for the first convolution */
     cudaLibrary_t fixed_kernels;
 
-    /* Kernels run one at a time, so they share it. */
-    void *workspace;
+    char *workspace; /* all kernels share it */
     int64_t workspace_bytes;
 
     LK_LIST(struct lk_cuda_module) modules;
+    LK_LIST(lk_call) pending; /* see replay.h */
+    bool lost_calls;          /* some failed to launch where nothing could be reported */
     LK_LIST(struct lk_cuda_replay) lists;
     uint64_t launches;
 } lk_cuda;
@@ -42,6 +45,11 @@ lk_status lk_cuda_check(const lk_cuda *cuda, cudaError_t result, const char *doi
 bool lk_cuda_drain(lk_cuda *cuda);
 
 lk_status lk_cuda_allocate(lk_device *device, lk_memory_kind kind, int64_t bytes, void **out);
+
+static inline lk_dtype lk_cuda_sum_type(lk_dtype dtype)
+{
+    return dtype == LK_BFLOAT16 ? LK_FLOAT32 : dtype;
+}
 
 /* A one or a zero in host memory, to scale a library's result by. */
 static inline const void *lk_cuda_scalar(lk_dtype dtype, bool one)

@@ -21,10 +21,16 @@ static void find_sole_users(lk_binding *b)
     }
 }
 
+/* About so many may overlap on a GPU: a weight's gradient, and the next layer's steps. */
+enum { STEPS_AT_ONCE = 6 };
+
 lk_status lk_binding_create(lk_binding *b, const lk_plan *plan, lk_device *device,
                             const lk_packings *packings)
 {
     *b = (lk_binding){plan, device, packings, .tables.device = device};
+    b->arena.delay = device->backend->is_host ? 0
+                     : getenv("LK_DELAY")     ? (size_t)atoi(getenv("LK_DELAY"))
+                                              : STEPS_AT_ONCE;
     LK_TRY(LK_NEW(b->block_symbols, plan->graph->axes.count));
     LK_TRY(LK_NEW(b->present, plan->steps.count));
     LK_TRY(LK_NEW(b->addends, plan->ports.count));

@@ -39,6 +39,16 @@ void compare_both_types(lk_comparison comparison)
     compare(&comparison);
 }
 
+void compare_all_types(lk_comparison comparison)
+{
+    compare_both_types(comparison);
+    comparison.desc.dtype = LK_BFLOAT16;
+    lk_arrays arrays = lk_arrays_of(&comparison.desc);
+    if (comparison.tolerance > 0 && arrays.items[arrays.count - 1].dtype == LK_BFLOAT16)
+        comparison.tolerance = comparison.desc.epilogue.bias ? 0x1p-6 : 0x1p-7;
+    compare(&comparison);
+}
+
 void expect_all_agreed(void)
 {
     int count = disagreements;

@@ -15,6 +15,9 @@ void compare(const lk_comparison *comparison);
 /* In float32, then in float64, whose tolerance is finer by the ratio of their precisions. */
 void compare_both_types(lk_comparison comparison);
 
+/* Those two, and then bfloat16, whose results may be off by their own rounding besides. */
+void compare_all_types(lk_comparison comparison);
+
 /* Ends each test. */
 void expect_all_agreed(void);
 

@@ -12,6 +12,7 @@ typedef struct rig {
     lk_device *gpu;
     float *x, *y, *z;
     lk_program program;
+    lk_event *event;
 } rig;
 
 static int set_up(void **state)
@@ -21,6 +22,7 @@ static int set_up(void **state)
     r.x = ramp(r.gpu, COUNT, 0, 1);
     r.y = ramp(r.gpu, COUNT, 0, 0);
     r.z = ramp(r.gpu, COUNT, 0, 0);
+    expect_ok(r.gpu->backend->event_create(r.gpu, &r.event));
     r.program = (lk_program){r.gpu};
     lk_kernel_desc twice = scaled_add(COUNT, 2), once = scaled_add(COUNT, 1);
     expect_ok(lk_program_add(&r.program, &twice, (void *[]){r.x, r.y}, 2));
@@ -33,6 +35,7 @@ static int tear_down(void **state)
 {
     rig *r = *state;
     lk_program_free(&r->program);
+    lk_event_destroy(r->gpu, r->event);
     lk_device_free(r->gpu, LK_MEMORY_DEVICE, r->x);
     lk_device_free(r->gpu, LK_MEMORY_DEVICE, r->y);
     lk_device_free(r->gpu, LK_MEMORY_DEVICE, r->z);
@@ -47,10 +50,17 @@ static int set_up_without_graphs(void **state)
     return set_up(state);
 }
 
+/* Anything else that is asked of the stream ends a list. */
+static lk_status run_list(const rig *r, const lk_call calls[], size_t count)
+{
+    LK_TRY(r->gpu->backend->launch(r->gpu, calls, count));
+    return r->gpu->backend->event_record(r->gpu, r->event, LK_STREAM_COMPUTE);
+}
+
 static void run(const rig *r, int times)
 {
     for (int i = 0; i < times; i++)
-        expect_ok(lk_program_run(&r->program));
+        expect_ok(run_list(r, r->program.calls.items, r->program.calls.count));
 }
 
 static void a_list_that_comes_again_is_replayed_with_no_wait(void **state)
@@ -92,10 +102,55 @@ static void a_list_is_known_by_its_contents(void **state)
     lk_call call = r->program.calls.items[0];
     for (int i = 0; i < 9; i++) {
         call.buffers[1] = i % 3 ? r->y : r->z;
-        expect_ok(r->gpu->backend->launch(r->gpu, &call, 1));
+        expect_ok(run_list(r, (lk_call[]){call, call}, 2));
     }
-    expect_ramp(r->gpu, r->y, COUNT, 0, 12);
-    expect_ramp(r->gpu, r->z, COUNT, 0, 6);
+    expect_ramp(r->gpu, r->y, COUNT, 0, 24);
+    expect_ramp(r->gpu, r->z, COUNT, 0, 12);
+}
+
+static void lists_that_follow_each_other_become_one_graph(void **state)
+{
+    rig *r = *state;
+    long launches = counted()->graph_launches;
+    for (int i = 0; i < 5; i++) {
+        expect_ok(lk_program_run(&r->program));
+        run(r, 1);
+    }
+    assert_int_equal(counted()->graph_launches - launches, 4);
+    expect_ramp(r->gpu, r->z, COUNT, 0, 110);
+}
+
+/* Each case is two calls of `to += 2 from`, within one buffer. */
+static void calls_run_at_once_only_if_their_memory_is_apart(void **state)
+{
+    static const struct {
+        const char *name;
+        int from[2], to[2]; /* in halves of a call's length */
+        bool apart;
+    } cases[] = {
+        {"both read one buffer", {0, 0}, {2, 4}, true},
+        {"neighbours", {0, 6}, {4, 2}, true},
+        {"a read of half of a write", {0, 3}, {2, 6}, false},
+        {"a write over half of a read", {1, 6}, {4, 0}, false},
+        {"two writes", {0, 0}, {3, 2}, false},
+    };
+    enum { HALF = 64 };
+    rig *r = *state;
+    lk_kernel *kernel;
+    lk_kernel_desc desc = scaled_add(2 * (int64_t)HALF, 2);
+    counted();
+    expect_ok(r->gpu->backend->kernel_create(r->gpu, &desc, &kernel));
+    for (size_t i = 0; i < LK_COUNT(cases); i++) {
+        float(*halves)[HALF] = (float(*)[HALF])r->x;
+        lk_call calls[] = {{kernel, {halves[cases[i].from[0]], halves[cases[i].to[0]]}},
+                           {kernel, {halves[cases[i].from[1]], halves[cases[i].to[1]]}}};
+        long before = counted()->overtaking_nodes;
+        expect_ok(run_list(r, calls, 2));
+        expect_ok(run_list(r, calls, 2));
+        if (counted()->overtaking_nodes - before != cases[i].apart)
+            fail_msg("%s", cases[i].name);
+    }
+    r->gpu->backend->kernel_destroy(r->gpu, kernel);
 }
 
 /* The allocator is likely to give each kernel the address of the one before. */
@@ -107,10 +162,10 @@ static void a_graph_does_not_outlive_its_kernel(void **state)
         lk_kernel_desc desc = scaled_add(COUNT, factor);
         expect_ok(lk_program_add(&program, &desc, (void *[]){r->x, r->y}, 2));
         for (int i = 0; i < 3; i++)
-            expect_ok(lk_program_run(&program));
+            expect_ok(run_list(r, (lk_call[]){*program.calls.items, *program.calls.items}, 2));
         lk_program_free(&program);
     }
-    expect_ramp(r->gpu, r->y, COUNT, 0, 3 * (1 + 2 + 3 + 4));
+    expect_ramp(r->gpu, r->y, COUNT, 0, 6 * (1 + 2 + 3 + 4));
 }
 
 static void a_graph_does_not_outlive_the_workspace(void **state)
@@ -118,7 +173,7 @@ static void a_graph_does_not_outlive_the_workspace(void **state)
     rig *r = *state;
     lk_kernel *hungry[2];
     for (int i = 0; i < 2; i++) {
-        lk_kernel_desc desc = {LK_KERNEL_REDUCE, .reduce = {LK_REDUCE_SUM, 1, 100000 << i, 1}};
+        lk_kernel_desc desc = {LK_KERNEL_MATMUL, LK_FLOAT64, .matmul = {1, 1, i ? 1 << 19 : 1}};
         expect_ok(r->gpu->backend->kernel_create(r->gpu, &desc, &hungry[i]));
         run(r, 3);
     }
@@ -136,9 +191,9 @@ static void lists_beyond_those_that_are_kept_still_run(void **state)
     for (int i = 0; i < 2 * 1100; i++) {
         call.buffers[0] = r->x + i / 2;
         call.buffers[1] = r->y + i / 2;
-        expect_ok(r->gpu->backend->launch(r->gpu, &call, 1));
+        expect_ok(run_list(r, (lk_call[]){call, call}, 2));
     }
-    expect_ramp(r->gpu, r->y, 1100, 0, 2);
+    expect_ramp(r->gpu, r->y, 1100, 0, 4);
     r->gpu->backend->kernel_destroy(r->gpu, call.kernel);
 }
 
@@ -185,7 +240,8 @@ static void a_failed_capture_is_reported(void **state)
     counted();
     setenv("LK_DOUBLE_FAULT", "capture", 1);
     run(r, 1);
-    expect_failure(lk_program_run(&r->program), LK_ERR_DEVICE, "LOCKSTEP_CUDA_GRAPHS=off");
+    expect_failure(run_list(r, r->program.calls.items, 2), LK_ERR_DEVICE,
+                   "LOCKSTEP_CUDA_GRAPHS=off");
 }
 
 static void expect_fault(rig *r, const char *fault, lk_status status, const char *says)
@@ -265,6 +321,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(graphs_can_be_turned_off, set_up_without_graphs, tear_down),
         RIGGED(reads_and_writes_neither_pin_memory_nor_drain),
         RIGGED(a_list_is_known_by_its_contents),
+        RIGGED(lists_that_follow_each_other_become_one_graph),
+        RIGGED(calls_run_at_once_only_if_their_memory_is_apart),
         RIGGED(a_graph_does_not_outlive_its_kernel),
         RIGGED(a_graph_does_not_outlive_the_workspace),
         RIGGED(lists_beyond_those_that_are_kept_still_run),

@@ -16,6 +16,8 @@ static const struct {
     {"narrow columns in parts", 1, 9000, 3},
     {"wide columns", 1, 37, 530},
     {"a middle axis in parts", 3, 700, 45},
+    {"runs of columns", 2, 300, 44},
+    {"runs of columns in parts", 1, 9001, 8},
     {"a middle axis of one", 7, 1, 5},
 };
 
@@ -24,7 +26,7 @@ static void compare_folds(lk_reduce_op op, double tolerance,
 {
     for (size_t i = 0; i < LK_COUNT(folds); i++) {
         lk_reduce reduce = {op, folds[i].outer, folds[i].length, folds[i].inner};
-        compare_both_types((lk_comparison){
+        (op == LK_REDUCE_SUM ? compare_all_types : compare_both_types)((lk_comparison){
             folds[i].name, {LK_KERNEL_REDUCE, .reduce = reduce}, tolerance, prepare});
     }
 }
@@ -103,13 +105,14 @@ static void move_far_from_zero(const lk_kernel_desc *desc, lk_array buffers[])
 
 static void column_statistics_agree(void **state)
 {
-    static const lk_columns cases[] = {{1, 1}, {2, 300}, {5000, 16}, {777, 1}, {1300, 35}};
+    static const lk_columns cases[] = {{1, 1},     {2, 300},  {5000, 16}, {777, 1},
+                                       {1300, 35}, {4500, 3}, {4200, 132}};
     (void)state;
     for (size_t i = 0; i < LK_COUNT(cases); i++) {
         lk_phrase name = lk_phrase_of("case %zu", i);
-        compare_both_types((lk_comparison){
+        compare_all_types((lk_comparison){
             name.text, {LK_KERNEL_MOMENTS, .columns = cases[i]}, SUMS, move_far_from_zero});
-        compare_both_types(
+        compare_all_types(
             (lk_comparison){name.text, {LK_KERNEL_CENTERED_SUMS, .columns = cases[i]}, SUMS});
     }
     expect_all_agreed();
@@ -173,14 +176,31 @@ static void pooling_gives_the_same_bits(void **state)
     (void)state;
     for (size_t i = 0; i < LK_COUNT(cases); i++) {
         lk_kernel_desc desc = {LK_KERNEL_MAX_POOL, .sliding = cases[i].sliding};
-        compare_both_types((lk_comparison){cases[i].name, desc, 0, make_coarse});
-        compare_both_types((lk_comparison){cases[i].name, desc, 0, sprinkle_nans});
-        compare_both_types((lk_comparison){cases[i].name, desc, 0, make_all_lowest});
+        compare_all_types((lk_comparison){cases[i].name, desc, 0, make_coarse});
+        compare_all_types((lk_comparison){cases[i].name, desc, 0, sprinkle_nans});
+        compare_all_types((lk_comparison){cases[i].name, desc, 0, make_all_lowest});
         for (desc.kind = LK_KERNEL_MAX_POOL_GRAD; desc.kind <= LK_KERNEL_UNPOOL_GRAD; desc.kind++)
-            compare_both_types(
+            (desc.kind == LK_KERNEL_MAX_POOL_GRAD ? compare_all_types : compare_both_types)(
                 (lk_comparison){cases[i].name, desc, 0,
                                 lk_pool_has_winners(desc.kind) ? choose_winners : make_coarse});
     }
+    expect_all_agreed();
+}
+
+/* Each of these is compiled for its window. */
+static void large_pooling_gives_the_same_bits(void **state)
+{
+    (void)state;
+    const lk_window window = {{1, 3, 3}, {1, 2, 2}, {1, 1, 1}, {0, 1, 1}, {0, 1, 1}};
+    lk_kernel_desc desc = {.sliding = {window, 9, 20, 20, 1, {1, 21, 18}, {1, 11, 9}}};
+    for (desc.kind = LK_KERNEL_MAX_POOL; desc.kind <= LK_KERNEL_UNPOOL_GRAD; desc.kind++) {
+        bool given_winners = desc.kind != LK_KERNEL_MAX_POOL && lk_pool_has_winners(desc.kind);
+        desc.dtype = desc.kind == LK_KERNEL_MAX_POOL_GRAD ? LK_BFLOAT16 : LK_FLOAT32;
+        compare(&(lk_comparison){"in runs", desc, 0, given_winners ? choose_winners : make_coarse});
+    }
+    desc = (lk_kernel_desc){LK_KERNEL_MAX_POOL, LK_BFLOAT16,
+                            .sliding = {window, 9, 21, 21, 1, {1, 21, 18}, {1, 11, 9}}};
+    compare(&(lk_comparison){"odd channels", desc, 0, sprinkle_nans});
     expect_all_agreed();
 }
 
@@ -269,6 +289,7 @@ int main(void)
         cmocka_unit_test(non_finite_values_are_found),
         cmocka_unit_test(column_statistics_agree),
         cmocka_unit_test(pooling_gives_the_same_bits),
+        cmocka_unit_test(large_pooling_gives_the_same_bits),
         cmocka_unit_test(random_numbers_are_the_same),
         cmocka_unit_test(rows_move_with_the_same_bits),
         cmocka_unit_test(products_of_values_agree),

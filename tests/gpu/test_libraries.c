@@ -39,7 +39,10 @@ static void products_agree_in_every_layout_and_epilogue(void **state)
                 LK_KERNEL_MATMUL, .epilogue = {variant & 4, variant & 8},
                 .matmul = {shapes[i][0], shapes[i][1], shapes[i][2], variant & 1, variant & 2}};
             lk_phrase name = lk_phrase_of("shape %zu, variant %d", i, variant);
-            compare_both_types((lk_comparison){name.text, desc, PRODUCTS});
+            compare_all_types((lk_comparison){name.text, desc, PRODUCTS});
+            desc.dtype = LK_BFLOAT16;
+            desc.wide_result = true;
+            compare(&(lk_comparison){name.text, desc, PRODUCTS});
         }
     }
     expect_all_agreed();
@@ -50,9 +53,9 @@ static void batched_products_agree(void **state)
     (void)state;
     for (int variant = 0; variant < 4; variant++) {
         lk_matmul batched = {33, 19, 21, variant & 1, variant & 2, .batch = 5};
-        compare_both_types((lk_comparison){lk_phrase_of("variant %d", variant).text,
-                                           {LK_KERNEL_MATMUL, .matmul = batched},
-                                           PRODUCTS});
+        compare_all_types((lk_comparison){lk_phrase_of("variant %d", variant).text,
+                                          {LK_KERNEL_MATMUL, .matmul = batched},
+                                          PRODUCTS});
     }
     expect_all_agreed();
 }
@@ -87,10 +90,10 @@ static void start_with_nan(const lk_kernel_desc *desc, lk_array buffers[])
 static void relu_keeps_a_nan(void **state)
 {
     (void)state;
-    compare_both_types((lk_comparison){"a NaN",
-                                       {LK_KERNEL_MATMUL, 0, {true, true}, .matmul = {8, 9, 10}},
-                                       PRODUCTS,
-                                       start_with_nan});
+    compare_all_types((lk_comparison){"a NaN",
+                                      {LK_KERNEL_MATMUL, 0, {true, true}, .matmul = {8, 9, 10}},
+                                      PRODUCTS,
+                                      start_with_nan});
     expect_all_agreed();
 }
 
@@ -100,7 +103,7 @@ static void compare_directions(const char *name, lk_sliding sliding, size_t vari
         lk_kernel_desc desc = {directions[d], .sliding = sliding};
         if (desc.kind == LK_KERNEL_CONV)
             desc.epilogue = (lk_epilogue){variant % 2 == 0, variant % 4 < 2};
-        compare_both_types((lk_comparison){name, desc, CONVOLUTIONS});
+        compare_all_types((lk_comparison){name, desc, CONVOLUTIONS});
     }
 }
 
@@ -184,24 +187,26 @@ static void tf32_is_used_when_it_is_allowed(void **state)
     lk_device_close(fast);
 }
 
-static void expect_plans(const char *name, lk_sliding sliding)
+static void expect_plans(lk_device *device, const char *name, lk_sliding sliding)
 {
+    static const lk_dtype dtypes[] = {LK_FLOAT32, LK_FLOAT64, LK_BFLOAT16};
     for (size_t d = 0; d < LK_COUNT(directions); d++) {
-        for (lk_dtype dtype = LK_FLOAT32; dtype <= LK_FLOAT64; dtype++) {
+        for (size_t t = 0; t < LK_COUNT(dtypes); t++) {
             long plans = counted()->live_plans;
             lk_kernel *kernel;
-            expect_ok(gpu->backend->kernel_create(
-                gpu, &(lk_kernel_desc){directions[d], dtype, .sliding = sliding}, &kernel));
+            expect_ok(device->backend->kernel_create(
+                device, &(lk_kernel_desc){directions[d], dtypes[t], .sliding = sliding}, &kernel));
             if (counted()->live_plans != plans + 1)
                 fail_msg("%s, batch %d, direction %zu, %s: no plan", name, (int)sliding.batch, d,
-                         lk_dtype_name(dtype));
-            gpu->backend->kernel_destroy(gpu, kernel);
+                         lk_dtype_name(dtypes[t]));
+            device->backend->kernel_destroy(device, kernel);
             assert_int_equal(counted()->live_plans, plans);
         }
     }
 }
 
-/* The batches are a worker's part on one and on two workers, with an epoch's short last ones. */
+/* The batches are a worker's part on one and on two workers, with an epoch's short last ones. In
+ * true float32, Lockstep's own tiles take most of them. */
 static void cudnn_plans_every_convolution_of_the_example_jobs(void **state)
 {
     static const struct {
@@ -226,26 +231,31 @@ static void cudnn_plans_every_convolution_of_the_example_jobs(void **state)
         {"ResNet-50, last shortcut", 1024, 2048, 14, 1, 2, {8}},
     };
     (void)state;
+    counted();
+    lk_device *fast;
+    expect_ok(lk_device_open(&(lk_device_request){"gpu", 1, .allow_tf32 = true}, &fast));
     for (size_t i = 0; i < LK_COUNT(cases); i++) {
         int64_t size = cases[i].size, stride = cases[i].stride, pad = size / 2, in = cases[i].in;
         lk_window window = {
             {1, size, size}, {1, stride, stride}, {1, 1, 1}, {0, pad, pad}, {0, pad, pad}};
         for (size_t b = 0; b < LK_COUNT(cases[i].batches) && cases[i].batches[b]; b++)
-            expect_plans(cases[i].name, (lk_sliding){window,
-                                                     cases[i].batches[b],
-                                                     cases[i].channels,
-                                                     cases[i].filters,
-                                                     1,
-                                                     {1, in, in},
-                                                     {1, in / stride, in / stride}});
+            expect_plans(fast, cases[i].name,
+                         (lk_sliding){window,
+                                      cases[i].batches[b],
+                                      cases[i].channels,
+                                      cases[i].filters,
+                                      1,
+                                      {1, in, in},
+                                      {1, in / stride, in / stride}});
     }
+    lk_device_close(fast);
 }
 
 static void cudnn_plans_the_other_forms(void **state)
 {
     (void)state;
     for (size_t i = 0; i < LK_COUNT(other_forms); i++)
-        expect_plans(other_forms[i].name, other_forms[i].sliding);
+        expect_plans(gpu, other_forms[i].name, other_forms[i].sliding);
 }
 
 int main(void)

@@ -178,6 +178,28 @@ static void an_update_in_place_obeys_its_guard_at_any_size(void **state)
     expect_all_agreed();
 }
 
+/* Only a large map moves runs of elements, and several for each thread. */
+static void large_maps_read_runs_of_every_kind(void **state)
+{
+    static const int64_t shapes[][2] = {{3301, 40}, {53001, 40}, {13001, 41}};
+    (void)state;
+    for (size_t i = 0; i < LK_COUNT(shapes); i++) {
+        int64_t rows = shapes[i][0], columns = shapes[i][1];
+        lk_map map;
+        lk_map_init(&map, LK_FLOAT32, 2, shapes[i]);
+        const int64_t strides[][2] = {
+            {0, 1}, {1, 0}, {1, rows}, {columns + 1, 1}, {columns + 4, 1}};
+        int sum = load_dense(&map, LK_BFLOAT16);
+        for (size_t k = 0; k < (i ? 1 : LK_COUNT(strides)); k++)
+            sum = LK_MAP(&map, ADD, sum,
+                         lk_map_load(&map, lk_map_strided(&map, LK_FLOAT32, strides[k])));
+        store_dense(&map, LK_BOOL, LK_MAP(&map, RELU, sum));
+        lk_map_store(&map, 0, sum);
+        compare_map(lk_phrase_of("shape %zu", i).text, &map, 0, NULL);
+    }
+    expect_all_agreed();
+}
+
 /* Its indices are wider. It is too large to run here. */
 static void a_map_beyond_32_bits_compiles(void **state)
 {
@@ -199,6 +221,7 @@ int main(void)
         cmocka_unit_test(every_type_is_loaded_and_stored),
         cmocka_unit_test(operands_broadcast_and_transpose),
         cmocka_unit_test(an_update_in_place_obeys_its_guard_at_any_size),
+        cmocka_unit_test(large_maps_read_runs_of_every_kind),
         cmocka_unit_test(a_map_beyond_32_bits_compiles),
     };
     return cmocka_run_group_tests(tests, open_both, close_both);

@@ -5,7 +5,7 @@
 
 enum {
     LK_CUDA_THREADS = 256, /* of every block */
-    LK_CUDA_UNROLL = 4,    /* a map's elements per thread, so that several loads are in flight */
+    LK_CUDA_RUN = 4,       /* neighbouring values that a thread moves at once, where it can */
     LK_CUDA_BUFFERS = 17,
     LK_CUDA_CONSTANTS = 64,
     LK_CUDA_PARTS = 8,
@@ -33,9 +33,13 @@ typedef struct lk_cuda_fold_args {
 } lk_cuda_fold_args;
 
 /* As lk_sliding. */
+#define LK_CUDA_SLIDING_FIELDS(Index)                       \
+    Index channels, filters, group_channels, group_filters; \
+    Index in[3], out[3], size[3], stride[3], dilation[3], pad[3]
+
 typedef struct lk_cuda_sliding_args {
-    long long batch, channels, filters, group_channels, group_filters;
-    long long in[3], out[3], size[3], stride[3], dilation[3], pad[3];
+    long long batch;
+    LK_CUDA_SLIDING_FIELDS(long long);
 } lk_cuda_sliding_args;
 
 /* As lk_random. */
@@ -63,6 +67,12 @@ typedef struct lk_cuda_codec_args {
     long long spans, bytes, sources;
 } lk_cuda_codec_args;
 
+/* c [m, n], as a sum over k. Each of the `parts` sums `part_length` of those. */
+typedef struct lk_cuda_tile_args {
+    int m, n, k;
+    int parts, part_length;
+} lk_cuda_tile_args;
+
 typedef struct lk_cuda_epilogue_args {
     long long count, columns;
     int output; /* the buffer to change; a bias is the one before it */
@@ -82,6 +92,7 @@ typedef struct lk_cuda_args {
             lk_cuda_along_args along;
             lk_cuda_codec_args codec;
             long long row_width; /* of lk_row_sums */
+            lk_cuda_tile_args tiles;
             lk_cuda_epilogue_args epilogue;
         } fixed;
     };

@@ -1,10 +1,11 @@
-/* The kernels that nvcc builds. Each is lk_NAME_float32 and lk_NAME_float64. */
+/* The kernels that nvcc builds. Each is lk_NAME_TYPE, for the types that it serves. */
 #include "device/cuda/kernels/add_rows.cuh"
 #include "device/cuda/kernels/along.cuh"
 #include "device/cuda/kernels/codec.cuh"
-#include "device/cuda/kernels/fold.cuh"
+#include "device/cuda/kernels/epilogue.cuh"
+#include "device/cuda/kernels/plain_conv.cuh"
+#include "device/cuda/kernels/pool.cuh"
 #include "device/cuda/kernels/rows.cuh"
-#include "device/cuda/kernels/sliding.cuh"
 
 /* clock, [table] -> y. A thread makes the four numbers of one Philox block. */
 template <class T> LK_DEVICE void random_uniform(const lk_cuda_args &args)
@@ -27,53 +28,52 @@ template <class T> LK_DEVICE void random_uniform(const lk_cuda_args &args)
             y[4 * block + word] = lk_uniform(bits.word[word]);
 }
 
-/* In place, after a product or a convolution. */
-template <class T> LK_DEVICE void epilogue(const lk_cuda_args &args)
-{
-    const lk_cuda_epilogue_args &steps = args.fixed.epilogue;
-    long long index = lk_thread_index();
-    if (index >= steps.count)
-        return;
-    T *y = lk_buffer<T>(args, steps.output), value = y[index];
-    if (steps.bias)
-        value += lk_buffer<T>(args, steps.output - 1)[index % steps.columns];
-    y[index] = steps.relu ? lk_formula_RELU(value) : value;
-}
-
-#define LK_FIXED(name, ...)        \
-    LK_KERNEL(lk_##name##_float32) \
-    {                              \
-        typedef float T;           \
-        __VA_ARGS__(args);         \
-    }                              \
-    LK_KERNEL(lk_##name##_float64) \
-    {                              \
-        typedef double T;          \
-        __VA_ARGS__(args);         \
+#define LK_TYPED(name, type, ...)             \
+    LK_KERNEL(lk_##name##_##type)             \
+    {                                         \
+        [[maybe_unused]] typedef lk_##type T; \
+        __VA_ARGS__(args);                    \
     }
 
-LK_FIXED(sum, fold<Sum<T>>)
-LK_FIXED(product, fold<Product<T>>)
-LK_FIXED(max, fold<Max<T>>)
-LK_FIXED(argmax, fold<Argmax<T>>)
+#define LK_FIXED(name, ...) \
+    LK_TYPED(name, float32, __VA_ARGS__) LK_TYPED(name, float64, __VA_ARGS__)
+
+#define LK_MIXED(name, ...) LK_FIXED(name, __VA_ARGS__) LK_TYPED(name, bfloat16, __VA_ARGS__)
+
+/* The same for whole runs of columns, which float64 does without. */
+#define LK_IN_RUNS(name, ...) \
+    LK_TYPED(name##_in_runs, float32, __VA_ARGS__) LK_TYPED(name##_in_runs, bfloat16, __VA_ARGS__)
+
+#define LK_POOLING(name) \
+    [](const lk_cuda_args &a) { Pool<T, 1, lk_cuda_sliding_args>{a, a.fixed.sliding}.name(); }
+
+LK_MIXED(sum, fold<Sum<T, 1>>)
+LK_IN_RUNS(sum, fold<Sum<T, LK_CUDA_RUN>>)
+LK_MIXED(moments, fold<Moments<T, 1>>)
+LK_IN_RUNS(moments, fold<Moments<T, LK_CUDA_RUN>>)
+LK_MIXED(centered_sums, fold<CenteredSums<T, 1>, 4>)
+LK_IN_RUNS(centered_sums, fold<CenteredSums<T, LK_CUDA_RUN>, 4>)
+LK_MIXED(epilogue, epilogue<T, 1>)
+LK_IN_RUNS(epilogue, epilogue<T, LK_CUDA_RUN>)
+LK_TYPED(parts, float32, fold<Parts<1>, 1>)
+LK_TYPED(parts_in_runs, float32, fold<Parts<LK_CUDA_RUN>, 1>)
+LK_FIXED(product, fold<Product<T>, 4>)
+LK_FIXED(max, fold<Max<T>, 4>)
+LK_FIXED(argmax, fold<Argmax<T>, 4>)
 LK_FIXED(non_finite, fold<NonFinite<T>>)
-LK_FIXED(mean, fold<Mean<T>>)
-LK_FIXED(variance, fold<Variance<T>>)
-LK_FIXED(centered_sums, fold<CenteredSums<T>>)
-LK_FIXED(max_pool, max_pool<T>)
-LK_FIXED(max_pool_grad, spread<T, WON>)
-LK_FIXED(sum_pool, sum_pool<T>)
-LK_FIXED(sum_pool_grad, spread<T, ALL>)
-LK_FIXED(unpool, spread<T, LAST_WON>)
-LK_FIXED(unpool_grad, unpool_grad<T>)
-LK_FIXED(conv, conv<T>)
-LK_FIXED(conv_input_grad, conv_input_grad<T>)
-LK_FIXED(conv_weight_grad, fold<ConvWeightGrad<T>>)
+LK_MIXED(max_pool, LK_POOLING(max_pool))
+LK_MIXED(max_pool_grad, LK_POOLING(max_pool_grad))
+LK_FIXED(sum_pool, LK_POOLING(sum_pool))
+LK_FIXED(sum_pool_grad, LK_POOLING(sum_pool_grad))
+LK_FIXED(unpool, LK_POOLING(unpool))
+LK_FIXED(unpool_grad, LK_POOLING(unpool_grad))
+LK_MIXED(conv, conv<T>)
+LK_MIXED(conv_input_grad, conv_input_grad<T>)
+LK_MIXED(conv_weight_grad, fold<ConvWeightGrad<T>, 1>)
 LK_FIXED(random, random_uniform<T>)
 LK_FIXED(encode, Codec<T>::encode)
 LK_FIXED(decode, Codec<T>::decode)
 LK_FIXED(add_rows, add_rows<T>)
-LK_FIXED(epilogue, epilogue<T>)
 LK_FIXED(gather, gather<T>)
 LK_FIXED(expand, expand<T>)
 LK_FIXED(join, join<T>)

@@ -1,11 +1,11 @@
 /* Reductions. The order of the additions follows from the shape alone: there are no atomics.
  *
  * A fold has a State, and four functions: empty(), read() of one element, merge(), and write() of
- * one output. */
+ * one output. Where a fold has an N, an element is a run of N columns, and `inner` counts runs. */
 #ifndef LK_DEVICE_CUDA_KERNELS_FOLD_CUH
 #define LK_DEVICE_CUDA_KERNELS_FOLD_CUH
 
-#include "device/cuda/kernels/kernel.cuh"
+#include "device/cuda/kernels/values.cuh"
 
 struct Element {
     long long offset; /* in [outer, length, inner] */
@@ -13,27 +13,52 @@ struct Element {
     long long output; /* in [outer, inner] */
 };
 
+/* A second launch reads the states that the first one left. */
+template <class Fold> struct Merging : Fold {
+    LK_DEVICE typename Fold::State read(const lk_cuda_args &args, Element at)
+    {
+        return static_cast<typename Fold::State *>(args.workspace)[at.offset];
+    }
+};
+
+/* Reads COUNT elements before it merges any, so that the loads overlap. */
+template <class Fold, int COUNT, bool whole>
+LK_DEVICE typename Fold::State fold_batch(const lk_cuda_args &args, Element at, long long end)
+{
+    const lk_cuda_fold_args &shape = args.fixed.fold;
+    typename Fold::State states[2 * COUNT - 1]; /* a tree, from its leaves to its root */
+    LK_FOR(i, COUNT) {
+        states[i] = whole || at.along < end ? Fold::read(args, at) : Fold::empty();
+        at.along += shape.lanes;
+        at.offset += shape.lanes * shape.inner;
+    }
+    LK_FOR(i, COUNT - 1)
+        states[COUNT + i] = Fold::merge(states[2 * i], states[2 * i + 1]);
+    return states[2 * COUNT - 2];
+}
+
 /* One thread's share: every `lanes`-th element of a part. */
-template <class Fold>
+template <class Fold, int BATCH>
 LK_DEVICE typename Fold::State fold_lane(const lk_cuda_args &args, long long output, long long part,
                                          int lane)
 {
-    typedef typename Fold::State State;
+    constexpr int REST = BATCH < 4 ? BATCH : 4;
     const lk_cuda_fold_args &shape = args.fixed.fold;
-    long long origin = output / shape.inner * shape.length * shape.inner + output % shape.inner;
-    long long first = part * shape.part_length, end = first + shape.part_length;
+    long long origin = output + output / shape.inner * (shape.length - 1) * shape.inner;
+    long long along = part * shape.part_length, end = along + shape.part_length;
     end = end < shape.length ? end : shape.length;
-    State state = Fold::empty();
-#pragma unroll 4
-    for (long long along = first + lane; along < end; along += shape.lanes) {
-        Element at = {origin + along * shape.inner, along, output};
-        state = Fold::merge(state, shape.merging ? static_cast<State *>(args.workspace)[at.offset]
-                                                 : Fold::read(args, at));
-    }
+    typename Fold::State state = Fold::empty();
+    auto here = [&] { return Element{origin + along * shape.inner, along, output}; };
+#pragma unroll 1
+    for (along += lane; along + (BATCH - 1) * shape.lanes < end; along += BATCH * shape.lanes)
+        state = Fold::merge(state, fold_batch<Fold, BATCH, true>(args, here(), end));
+#pragma unroll 1
+    for (; BATCH > 1 && along < end; along += REST * shape.lanes)
+        state = Fold::merge(state, fold_batch<Fold, REST, false>(args, here(), end));
     return state;
 }
 
-template <class Fold> LK_DEVICE void fold(const lk_cuda_args &args)
+template <class Fold, int BATCH = 8> LK_DEVICE void fold(const lk_cuda_args &args)
 {
     typedef typename Fold::State State;
     __shared__ State states[LK_CUDA_THREADS];
@@ -44,12 +69,14 @@ template <class Fold> LK_DEVICE void fold(const lk_cuda_args &args)
     bool by_rows = shape.inner == 1;
     int lane = by_rows ? thread % shape.lanes : thread / across;
     int lane_stride = by_rows ? 1 : across;
-    long long part = blockIdx.x % shape.parts;
-    long long output =
-        blockIdx.x / shape.parts * across + (by_rows ? thread / shape.lanes : thread % across);
+    long long part = blockIdx.x % (unsigned)shape.parts;
+    long long output = (long long)(blockIdx.x / (unsigned)shape.parts) * across +
+                       (by_rows ? thread / shape.lanes : thread % across);
     bool live = output < shape.outer * shape.inner;
 
-    State state = live ? fold_lane<Fold>(args, output, part, lane) : Fold::empty();
+    State state = !live           ? Fold::empty()
+                  : shape.merging ? fold_lane<Merging<Fold>, 4>(args, output, part, lane)
+                                  : fold_lane<Fold, BATCH>(args, output, part, lane);
     for (int half = shape.lanes / 2; half > 0; half /= 2) {
         if (lane >= half && lane < 2 * half)
             states[thread] = state;
@@ -88,73 +115,97 @@ template <class T> struct Product {
     }
 };
 
+template <class Stored, int N>
+LK_DEVICE Run<Real<Stored>, N> run_of(const lk_cuda_args &args, int buffer, long long offset)
+{
+    return lk_load<Real<Stored>, N>(lk_buffer<Stored>(args, buffer) + offset * N);
+}
+
+/* A value for each column may be too short a buffer to be aligned. */
+template <class T, int N>
+LK_DEVICE void put_columns(const lk_cuda_args &args, int buffer, long long output, Run<T, N> run)
+{
+    lk_store_apart(lk_buffer<T>(args, buffer) + output * N, run);
+}
+
 /* x -> y */
-template <class T> struct Sum {
-    typedef T State;
-    LK_DEVICE T empty()
+template <class Stored, int N = 1> struct Sum {
+    typedef Run<Real<Stored>, N> State;
+    LK_DEVICE State empty()
     {
-        return 0;
+        return {};
     }
-    LK_DEVICE T read(const lk_cuda_args &args, Element at)
+    LK_DEVICE State read(const lk_cuda_args &args, Element at)
     {
-        return lk_buffer<T>(args, 0)[at.offset];
+        return run_of<Stored, N>(args, 0, at.offset);
     }
-    LK_DEVICE T merge(T a, T b)
+    LK_DEVICE State merge(State a, State b)
     {
         return a + b;
     }
-    LK_DEVICE void write(const lk_cuda_args &args, long long output, T sum)
+    LK_DEVICE void write(const lk_cuda_args &args, long long output, State sum)
     {
-        lk_buffer<T>(args, 1)[output] = sum;
+        put_columns(args, 1, output, sum);
     }
 };
 
-/* x -> mean */
-template <class T> struct Mean : Sum<T> {
-    LK_DEVICE void write(const lk_cuda_args &args, long long output, T sum)
+/* x -> mean, variance, in one pass. The mean of the squares would cancel, so each state has its own
+ * mean, and two merge by Chan's formula. */
+template <class Stored, int N> struct Moments {
+    typedef Real<Stored> T;
+    struct State {
+        Run<T, N> mean, squares; /* the sum of those, about the mean */
+        T count;
+    };
+    LK_DEVICE State empty()
     {
-        lk_buffer<T>(args, 1)[output] = sum / (T)args.fixed.fold.divisor;
+        return {};
     }
-};
-
-/* x, mean -> variance. A pass of its own, because the mean of the squares would cancel. */
-template <class T> struct Variance : Sum<T> {
-    LK_DEVICE T read(const lk_cuda_args &args, Element at)
+    LK_DEVICE State read(const lk_cuda_args &args, Element at)
     {
-        T centered = lk_buffer<T>(args, 0)[at.offset] - lk_buffer<T>(args, 1)[at.output];
-        return centered * centered;
+        return {run_of<Stored, N>(args, 0, at.offset), {}, 1};
     }
-    LK_DEVICE void write(const lk_cuda_args &args, long long output, T sum)
+    LK_DEVICE State merge(State a, State b)
     {
-        lk_buffer<T>(args, 2)[output] = sum / (T)args.fixed.fold.divisor;
+        T count = a.count + b.count, share = count > 0 ? b.count / count : 0;
+        Run<T, N> apart = b.mean - a.mean;
+        return {a.mean + apart * share, a.squares + b.squares + apart * (a.count * share) * apart,
+                count};
+    }
+    LK_DEVICE void write(const lk_cuda_args &args, long long output, State all)
+    {
+        put_columns(args, 1, output, all.mean);
+        put_columns(args, 2, output, all.squares / (T)args.fixed.fold.divisor);
     }
 };
 
 /* x -> y, float64 */
 template <class T> struct NonFinite : Sum<T> {
-    LK_DEVICE T read(const lk_cuda_args &args, Element at)
+    LK_DEVICE Run<T, 1> read(const lk_cuda_args &args, Element at)
     {
-        return lk_buffer<T>(args, 0)[at.offset] * 0; /* NaN, unless it is finite */
+        return {lk_buffer<T>(args, 0)[at.offset] * 0}; /* NaN, unless it is finite */
     }
-    LK_DEVICE void write(const lk_cuda_args &args, long long output, T sum)
+    LK_DEVICE void write(const lk_cuda_args &args, long long output, Run<T, 1> sum)
     {
-        lk_buffer<double>(args, 1)[output] = sum == 0 ? 0 : 1;
+        lk_buffer<double>(args, 1)[output] = sum.at[0] == 0 ? 0 : 1;
     }
 };
 
 /* g, x, mean -> sum of g, sum of g * (x - mean) */
-template <class T> struct CenteredSums {
+template <class Stored, int N> struct CenteredSums {
+    typedef Real<Stored> T;
     struct State {
-        T plain, centered;
+        Run<T, N> plain, centered;
     };
     LK_DEVICE State empty()
     {
-        return {0, 0};
+        return {};
     }
     LK_DEVICE State read(const lk_cuda_args &args, Element at)
     {
-        T g = lk_buffer<T>(args, 0)[at.offset];
-        return {g, g * (lk_buffer<T>(args, 1)[at.offset] - lk_buffer<T>(args, 2)[at.output])};
+        Run<T, N> g = run_of<Stored, N>(args, 0, at.offset);
+        Run<T, N> mean = lk_load_apart<T, N>(lk_buffer<T>(args, 2) + at.output * N);
+        return {g, g * (run_of<Stored, N>(args, 1, at.offset) - mean)};
     }
     LK_DEVICE State merge(State a, State b)
     {
@@ -162,8 +213,8 @@ template <class T> struct CenteredSums {
     }
     LK_DEVICE void write(const lk_cuda_args &args, long long output, State sums)
     {
-        lk_buffer<T>(args, 3)[output] = sums.plain;
-        lk_buffer<T>(args, 4)[output] = sums.centered;
+        put_columns(args, 3, output, sums.plain);
+        put_columns(args, 4, output, sums.centered);
     }
 };
 

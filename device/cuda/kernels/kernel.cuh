@@ -6,11 +6,29 @@
 #include "device/cuda/kernels/args.h"
 #include "device/formulas.h"
 
-#define LK_KERNEL(name)                                           \
-    extern "C" __global__ void __launch_bounds__(LK_CUDA_THREADS) \
-        name(const __grid_constant__ lk_cuda_args args)
-
 #define LK_DEVICE static __device__ __forceinline__
+
+/* From sm_90, a kernel is started while the one before it still runs, which hides the launch. So
+ * each first waits for that one's results, and then lets the next one start. */
+LK_DEVICE void lk_take_turn()
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/* So many `blocks` share a multiprocessor at least, which limits a thread's registers. */
+#define LK_CROWDED_KERNEL(name, blocks)                                   \
+    LK_DEVICE void name##_body(const lk_cuda_args &args);                 \
+    extern "C" __global__ void __launch_bounds__(LK_CUDA_THREADS, blocks) \
+        name(const __grid_constant__ lk_cuda_args args)                   \
+    {                                                                     \
+        lk_take_turn();                                                   \
+        name##_body(args);                                                \
+    }                                                                     \
+    LK_DEVICE void name##_body(const lk_cuda_args &args)
+
+#define LK_KERNEL(name) LK_CROWDED_KERNEL(name, 0)
 
 #define LK_DEFINE_FORMULA(name, arity, formula)                                            \
     template <class T>                                                                     \

@@ -65,7 +65,7 @@ static void read_operation(cublasLtMatmulDesc_t desc, product *p)
 
 static size_t size_of(const matrix *m)
 {
-    return m->type == CUDA_R_64F ? sizeof(double) : sizeof(float);
+    return m->type == CUDA_R_64F ? 8 : m->type == CUDA_R_32F ? 4 : 2;
 }
 
 static size_t span_of(const matrix *m)
@@ -87,22 +87,26 @@ static enum CBLAS_TRANSPOSE transposition(const matrix *m)
 static float *as_read(const matrix *m, bool tf32)
 {
     float *copy = double_alloc(span_of(m) * sizeof *copy);
-    for (size_t i = 0; i < span_of(m); i++)
-        copy[i] = tf32 ? double_tf32(((float *)m->values)[i]) : ((float *)m->values)[i];
+    for (size_t i = 0; i < span_of(m); i++) {
+        float value = double_get(m->values, m->type == CUDA_R_16BF, i);
+        copy[i] = tf32 ? double_tf32(value) : value;
+    }
     return copy;
 }
 
 static void run_float32(const product *p)
 {
     bool tf32 = p->compute == CUBLAS_COMPUTE_32F_FAST_TF32 || double_fault("forced-tf32");
-    float *a = as_read(&p->a, tf32), *b = as_read(&p->b, tf32), *d = p->d.values;
+    float *a = as_read(&p->a, tf32), *b = as_read(&p->b, tf32), *d = as_read(&p->d, false);
     cblas_sgemm(CblasColMajor, transposition(&p->a), transposition(&p->b), extent(&p->d, 0),
                 extent(&p->d, 1), extent(&p->a, 1), (float)p->alpha, a, (int)p->a.leading, b,
                 (int)p->b.leading, (float)p->beta, d, (int)p->d.leading);
-    for (size_t column = 0; p->epilogue == CUBLASLT_EPILOGUE_BIAS && column < p->d.columns;
-         column++)
-        for (size_t row = 0; row < p->d.rows; row++)
-            d[column * (size_t)p->d.leading + row] += ((const float *)p->bias)[row];
+    bool narrow = p->d.type == CUDA_R_16BF, biased = p->epilogue == CUBLASLT_EPILOGUE_BIAS;
+    for (size_t column = 0; column < p->d.columns; column++)
+        for (size_t row = 0, at = column * (size_t)p->d.leading; row < p->d.rows; row++, at++)
+            double_set(p->d.values, narrow, at,
+                       biased ? d[at] + double_get(p->bias, narrow, row) : d[at]);
+    free(d);
     free(a);
     free(b);
 }
@@ -115,7 +119,7 @@ static matrix in_batch(matrix m, int32_t index)
 
 static void run_one(const product *p)
 {
-    if (p->d.type == CUDA_R_32F)
+    if (p->d.type != CUDA_R_64F)
         run_float32(p);
     else
         cblas_dgemm(CblasColMajor, transposition(&p->a), transposition(&p->b), extent(&p->d, 0),
@@ -175,7 +179,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     chosen.workspace_bytes = wanted <= limit ? wanted : 0;
 
     *returnAlgoCount = p.epilogue == CUBLASLT_EPILOGUE_DEFAULT ||
-                       (p.epilogue == CUBLASLT_EPILOGUE_BIAS && p.d.type == CUDA_R_32F);
+                       (p.epilogue == CUBLASLT_EPILOGUE_BIAS && p.d.type != CUDA_R_64F);
     *heuristicResultsArray =
         (cublasLtMatmulHeuristicResult_t){.workspaceSize = chosen.workspace_bytes};
     memcpy(&heuristicResultsArray->algo, &chosen, sizeof chosen);
@@ -198,7 +202,9 @@ static void require_sound(const product *p, const algorithm *chosen)
                        extent(&p->b, 1) == extent(&p->d, 1) && p->a.count == p->d.count &&
                        p->b.count == p->d.count,
                    "a product's shapes agree");
-    double_require(p->a.type == p->d.type && p->b.type == p->d.type && p->scale_type == p->d.type &&
+    uint32_t sums = p->a.type == CUDA_R_16BF ? CUDA_R_32F : p->a.type;
+    double_require(p->a.type == p->b.type && (p->d.type == p->a.type || p->d.type == sums) &&
+                       p->scale_type == sums &&
                        (p->compute == CUBLAS_COMPUTE_64F) == (p->d.type == CUDA_R_64F),
                    "a product's types agree");
     require_placed(&p->a, chosen->alignments[0]);

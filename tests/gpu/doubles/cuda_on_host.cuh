@@ -12,7 +12,7 @@ extern "C" {
 #define __device__
 #define __forceinline__ inline
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, blocks)
 #define __shared__ static /* blocks run one at a time */
 #define __syncthreads double_barrier
 #define blockIdx double_block

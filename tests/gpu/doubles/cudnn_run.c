@@ -12,6 +12,7 @@ struct cudnnContext {
 /* As cuDNN lists it: images or filters, channels, and the axes. Those that it lacks have size 1. */
 typedef struct tensor {
     void *values;
+    bool narrow; /* bfloat16 */
     int64_t dims[RANK], strides[RANK];
 } tensor;
 
@@ -72,12 +73,11 @@ static void add_window(const convolution *c, double *values[ROLES], int64_t imag
 static double *widen(const convolution *c, int role)
 {
     const tensor *t = &c->tensors[role];
-    const float *singles = t->values;
     double *values = double_alloc((size_t)span_of(t) * sizeof *values);
-    for (int64_t i = 0; role != c->result && i < span_of(t); i++)
+    for (size_t i = 0; role != c->result && i < (size_t)span_of(t); i++)
         values[i] = c->float64 ? ((double *)t->values)[i]
-                    : c->tf32  ? double_tf32(singles[i])
-                               : singles[i];
+                    : c->tf32  ? double_tf32(double_get(t->values, t->narrow, i))
+                               : double_get(t->values, t->narrow, i);
     return values;
 }
 
@@ -96,7 +96,8 @@ static cudaError_t run_convolution(void *payload)
         if (c->float64)
             ((double *)result->values)[i] = c->alpha * values[c->result][i];
         else
-            ((float *)result->values)[i] = (float)(c->alpha * values[c->result][i]);
+            double_set(result->values, result->narrow, (size_t)i,
+                       (float)(c->alpha * values[c->result][i]));
     }
     for (int role = 0; role < ROLES; role++)
         free(values[role]);
@@ -106,7 +107,8 @@ static cudaError_t run_convolution(void *payload)
 static tensor read_tensor(cudnnBackendDescriptor_t from, cudnnBackendDescriptor_t pack,
                           bool float64, int64_t axes)
 {
-    tensor t = {0};
+    tensor t = {.narrow = double_recall(from, CUDNN_ATTR_TENSOR_DATA_TYPE)->choice ==
+                          CUDNN_DATA_BFLOAT16};
     memcpy(t.dims, double_recall(from, CUDNN_ATTR_TENSOR_DIMENSIONS), sizeof t.dims);
     memcpy(t.strides, double_recall(from, CUDNN_ATTR_TENSOR_STRIDES), sizeof t.strides);
     for (int64_t i = 2 + axes; i < RANK; i++)
@@ -119,7 +121,9 @@ static tensor read_tensor(cudnnBackendDescriptor_t from, cudnnBackendDescriptor_
     double_require(
         float64 == (double_recall(from, CUDNN_ATTR_TENSOR_DATA_TYPE)->choice == CUDNN_DATA_DOUBLE),
         "a convolution computes in its tensors' type");
-    double_require(double_on_device(t.values, (size_t)span_of(&t) * (float64 ? 8 : 4)) &&
+    double_require(double_on_device(t.values, (size_t)span_of(&t) * (float64    ? 8
+                                                                     : t.narrow ? 2
+                                                                                : 4)) &&
                        (intptr_t)t.values % alignment == 0,
                    "a tensor fits its buffer, and is aligned as was said");
     return t;

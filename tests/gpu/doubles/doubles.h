@@ -25,6 +25,7 @@
     X(kernel_launches) /* outside graphs */                                        \
     X(captures)                                                                    \
     X(graph_launches)                                                              \
+    X(overtaking_nodes)                                                            \
     X(fused_biases)                                                                \
     X(live_plans)                                                                  \
     X(nccl_groups)                                                                 \

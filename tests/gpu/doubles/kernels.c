@@ -113,15 +113,18 @@ static cudaError_t run_launch(void *payload)
     return cudaSuccess;
 }
 
-cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args,
-                             size_t sharedMem, cudaStream_t stream)
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *func, void **args)
 {
-    double_require(gridDim.x > 0 && gridDim.x <= INT32_MAX && gridDim.y * gridDim.z == 1 &&
-                       blockDim.x == LK_CUDA_THREADS && blockDim.y * blockDim.z == 1 && !sharedMem,
+    dim3 grid = config->gridDim, block = config->blockDim;
+    double_require(grid.x > 0 && grid.x <= INT32_MAX && grid.y * grid.z == 1 &&
+                       block.x == LK_CUDA_THREADS && block.y * block.z == 1 &&
+                       !config->dynamicSmemBytes,
                    "a grid is one row of whole blocks");
-    launch l = {.blocks = gridDim.x, .backwards = double_is_capturing()};
+    double_require(!config->numAttrs || double_architecture(double_current_card()) >= 90,
+                   "only sm_90 and later start a kernel early");
+    launch l = {.blocks = grid.x, .backwards = double_is_capturing()};
     memcpy(&l.kernel, &func, sizeof func);
     memcpy(&l.args, args[0], sizeof l.args);
     double_counted.kernel_launches += !double_is_capturing();
-    return double_enqueue(stream, run_launch, &l, sizeof l);
+    return double_enqueue(config->stream, run_launch, &l, sizeof l);
 }

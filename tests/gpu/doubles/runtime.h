@@ -2,6 +2,7 @@
 #ifndef LK_TESTS_GPU_DOUBLES_RUNTIME_H
 #define LK_TESTS_GPU_DOUBLES_RUNTIME_H
 
+#include "device/formulas.h"
 #include "tests/gpu/doubles/doubles.h"
 
 #include <cuda_runtime_api.h>
@@ -55,6 +56,21 @@ static inline float double_tf32(float value)
     bits = (bits + 0x1000U) & ~0x1FFFU;
     memcpy(&value, &bits, sizeof bits);
     return value;
+}
+
+/* One of an array of float32, or of bfloat16 if it is `narrow`. */
+static inline float double_get(const void *values, bool narrow, size_t index)
+{
+    return narrow ? lk_from_bfloat16(((const uint16_t *)values)[index])
+                  : ((const float *)values)[index];
+}
+
+static inline void double_set(void *values, bool narrow, size_t index, float value)
+{
+    if (narrow)
+        ((uint16_t *)values)[index] = lk_to_bfloat16(value);
+    else
+        ((float *)values)[index] = value;
 }
 
 /* What the double of NVRTC gives for a cubin: this, and then a shared library for the host. */

@@ -41,8 +41,18 @@ struct CUevent_st {
     struct reading *reading; /* of the clock; NULL if the event keeps no time */
 };
 
-struct CUgraph_st {
+struct CUgraphNode_st {
+    cudaGraphNode_t earlier;
     queue work;
+    cudaGraphNode_t *awaited;
+    size_t awaited_count;
+    bool placed;
+};
+
+struct CUgraph_st {
+    cudaGraphNode_t latest;
+    cudaGraphNode_t *ends; /* what the next node will wait for */
+    size_t end_count;
 };
 
 struct CUgraphExec_st {
@@ -130,12 +140,29 @@ static void require_usable(cudaStream_t stream)
     double_require(stream->card == double_current_card(), "a stream's card is the current one");
 }
 
+static void set_ends(cudaGraph_t graph, const cudaGraphNode_t ends[], size_t count)
+{
+    graph->ends = double_alloc((count + 1) * sizeof(cudaGraphNode_t));
+    graph->end_count = count;
+    for (size_t i = 0; i < count; i++)
+        graph->ends[i] = ends[i];
+}
+
+static queue *add_node(cudaGraph_t graph)
+{
+    cudaGraphNode_t node = double_alloc(sizeof *node);
+    *node = (struct CUgraphNode_st){graph->latest, {0}, graph->ends, graph->end_count};
+    graph->latest = node;
+    set_ends(graph, &node, 1);
+    return &node->work;
+}
+
 cudaError_t double_enqueue(cudaStream_t stream, double_work *run, const void *payload, size_t size)
 {
     require_usable(stream);
     pthread_mutex_lock(&lock);
     cudaError_t result = failure;
-    push(stream->capture ? &stream->capture->work : &stream->work, run, payload, size);
+    push(stream->capture ? add_node(stream->capture) : &stream->work, run, payload, size);
     pthread_mutex_unlock(&lock);
     return result;
 }
@@ -270,6 +297,34 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMo
     return cudaSuccess;
 }
 
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t *dependencies,
+                                                const cudaGraphEdgeData *dependencyData,
+                                                size_t numDependencies, unsigned flags)
+{
+    double_require(stream->capture && !dependencyData && flags == cudaStreamSetCaptureDependencies,
+                   "a capture's plain dependencies are replaced");
+    free(stream->capture->ends);
+    set_ends(stream->capture, dependencies, numDependencies);
+    return cudaSuccess;
+}
+
+/* NOLINTBEGIN(readability-non-const-parameter): the signature is the runtime's */
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream,
+                                     enum cudaStreamCaptureStatus *captureStatus_out,
+                                     unsigned long long *id_out, cudaGraph_t *graph_out,
+                                     const cudaGraphNode_t **dependencies_out,
+                                     const cudaGraphEdgeData **edgeData_out,
+                                     size_t *numDependencies_out)
+{
+    double_require(stream->capture && !id_out && !graph_out, "a capture is asked for its ends");
+    *captureStatus_out = cudaStreamCaptureStatusActive;
+    *dependencies_out = stream->capture->ends;
+    *edgeData_out = NULL;
+    *numDependencies_out = stream->capture->end_count;
+    return cudaSuccess;
+}
+/* NOLINTEND(readability-non-const-parameter) */
+
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
 {
     *pGraph = stream->capture;
@@ -284,9 +339,31 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph)
 {
-    clear(&graph->work);
+    while (graph->latest) {
+        cudaGraphNode_t node = graph->latest;
+        graph->latest = node->earlier;
+        clear(&node->work);
+        free(node->awaited);
+        free(node);
+    }
+    free(graph->ends);
     free(graph);
     return cudaSuccess;
+}
+
+/* The latest that may run, so that a missing dependency shows as a wrong result. */
+static cudaGraphNode_t next_node(cudaGraph_t graph)
+{
+    for (cudaGraphNode_t node = graph->latest; node; node = node->earlier) {
+        bool ready = !node->placed;
+        for (size_t i = 0; ready && i < node->awaited_count; i++)
+            ready = node->awaited[i]->placed;
+        if (!ready)
+            continue;
+        double_counted.overtaking_nodes += node->earlier && !node->earlier->placed;
+        return node;
+    }
+    return NULL;
 }
 
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
@@ -294,7 +371,8 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
 {
     (void)flags;
     *pGraphExec = double_alloc(sizeof **pGraphExec);
-    push_all(&(*pGraphExec)->work, &graph->work);
+    for (cudaGraphNode_t node; (node = next_node(graph)); node->placed = true)
+        push_all(&(*pGraphExec)->work, &node->work);
     return cudaSuccess;
 }
 
