@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,6 +27,12 @@ char *lk_path_join(const char *folder, const char *path)
     if (strcmp(path, ".") == 0)
         return lk_format("%s", folder);
     return lk_format("%s%s%s", folder, folder[length - 1] == '/' ? "" : "/", path);
+}
+
+bool lk_ends_in(const char *name, const char *suffix)
+{
+    size_t length = strlen(name), wanted = strlen(suffix);
+    return length >= wanted && strcasecmp(name + length - wanted, suffix) == 0;
 }
 
 char *lk_cache_path(const char *below)

@@ -36,6 +36,9 @@ lk_status lk_folder_create(const char *path);
 
 bool lk_is_folder(const char *path);
 
+/* In any letter case. */
+bool lk_ends_in(const char *name, const char *suffix);
+
 /* These return a string for free(), or NULL with the failure recorded. */
 char *lk_path_folder(const char *path);
 char *lk_path_join(const char *folder, const char *path); /* `path` itself if it is absolute */

@@ -1,7 +1,7 @@
 /* The program: signals, messages and the exit status, around the public API. */
 #include "base/clock.h"
 #include "launch/batch_script.h"
-#include "launch/model_commands.h"
+#include "launch/call_options.h"
 #include "launch/slurm.h"
 #include "launch/terminal.h"
 #include "lockstep/lockstep.h"
@@ -149,7 +149,7 @@ static lk_status train(lk_job *job, const arguments *args, double end_time, int 
 
 static lk_status predict(lk_job *job, const arguments *args)
 {
-    char *options = model_options(args);
+    char *options = call_options(args);
     lk_status status =
         options ? lk_job_predict(job, args->model, args->out, options) : LK_ERR_NOMEM;
     free(options);
@@ -179,7 +179,7 @@ static void yield_to_signals(void)
 static int use_data(lk_comm *comm, lk_job *job, const arguments *args)
 {
     yield_to_signals();
-    char *options = model_options(args);
+    char *options = call_options(args);
     if (!options)
         return lack_memory();
     int exit_status = EXIT_SUCCESS;
@@ -220,7 +220,7 @@ static int rehearse(lk_comm *comm, const arguments *args)
     if (status != LK_OK)
         return conclude(comm, NULL, status);
     lk_job_set_log(job, terminal_log, NULL);
-    char *options = model_options(args);
+    char *options = call_options(args);
     int exit_status = !options                          ? lack_memory()
                       : args->command == COMMAND_VERIFY ? verify(comm, job, args, options)
                                                         : bench(comm, job, args, options);
@@ -277,7 +277,7 @@ static int describe(lk_comm *comm, const arguments *args)
 static int use_model(lk_comm *comm, const arguments *args)
 {
     yield_to_signals();
-    char *options = model_options(args);
+    char *options = call_options(args);
     if (!options)
         return lack_memory();
     int exit_status = EXIT_SUCCESS;
@@ -297,7 +297,7 @@ static int write_report(lk_comm *comm, const arguments *args)
     yield_to_signals();
     if (lk_comm_rank(comm) != 0)
         return EXIT_SUCCESS;
-    char *options = model_options(args);
+    char *options = call_options(args);
     if (!options)
         return lack_memory();
     const char *path = args->out ? args->out : "report.html";

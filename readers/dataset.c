@@ -154,7 +154,7 @@ static lk_status open_source(lk_dataset *dataset, const lk_dataset_desc *desc, l
     return LK_OK;
 }
 
-static int threads_for(const lk_dataset *dataset, const lk_dataset_desc *desc)
+static int threads_for(const lk_dataset *dataset, int cores)
 {
     bool is_worth_it = false;
     for (size_t i = 0; i < dataset->index_count; i++) {
@@ -164,9 +164,14 @@ static int threads_for(const lk_dataset *dataset, const lk_dataset_desc *desc)
         is_worth_it = is_worth_it || source->is_costly ||
                       (source->blob && !lk_blob_is_in_memory(source->blob));
     }
-    if (lk_attr_get(desc->settings, "threads"))
-        return (int)lk_get_int(desc->settings, "threads");
-    return is_worth_it ? desc->cores : 0;
+    if (lk_attr_get(dataset->settings, "threads"))
+        return (int)lk_get_int(dataset->settings, "threads");
+    return is_worth_it ? cores : 0;
+}
+
+void lk_dataset_use_cores(lk_dataset *dataset, int cores)
+{
+    dataset->facts.threads = threads_for(dataset, cores);
 }
 
 static lk_status in_split(lk_status status, const lk_dataset_desc *desc, const lk_attr *source)
@@ -195,7 +200,7 @@ lk_status lk_dataset_open(const lk_dataset_desc *desc, lk_dataset **out)
     lk_index *end = dataset->indexes + dataset->index_count;
     for (lk_index *index = dataset->indexes; index < end; index++)
         LK_TRY(in_split(open_source(dataset, desc, index), desc, index->source.options));
-    dataset->facts.threads = threads_for(dataset, desc);
+    lk_dataset_use_cores(dataset, desc->cores);
     LK_TRY(in_split(lk_dataset_join(dataset, desc->log), desc, end[-1].source.options));
     if (dataset->facts.skipped)
         lk_say(desc->log, "warning: data.%s: %s bad %s skipped", desc->split,

@@ -40,6 +40,9 @@ lk_status lk_dataset_of_values(const lk_field fields[], const lk_value *const va
 lk_status lk_dataset_hold_out(lk_dataset *dataset, double share, lk_dataset **out);
 void lk_dataset_close(lk_dataset *dataset);
 
+/* In place of the description's `cores`, for loaders that are made from now on. */
+void lk_dataset_use_cores(lk_dataset *dataset, int cores);
+
 /* Has training take each sequence in pieces of up to `steps`, or with 0 whole: see
  * readers/dealer.h. */
 lk_status lk_dataset_truncate(lk_dataset *dataset, int64_t steps);

@@ -20,7 +20,8 @@ lk_status lk_check_label(const lk_field *field, double label)
                                                    : "correct the data");
 }
 
-lk_status lk_check_exact(const lk_field *field, double value)
+/* Whether a field of integers or booleans holds the value exactly. The others take any. */
+static lk_status check_exact(const lk_field *field, double value)
 {
     double most = field->dtype == LK_BOOL ? 1 : field->dtype == LK_INT32 ? INT32_MAX : 0x1p63;
     double least = field->dtype == LK_BOOL ? 0 : -most - 1;
@@ -67,7 +68,7 @@ lk_status lk_put_dense(const lk_field *field, lk_dtype dtype, const void *values
 {
     int64_t width = lk_shape_count(&field->shape);
     for (int64_t i = 0; !lk_dtype_is_real(field->dtype) && i < rows * width; i++)
-        LK_TRY(lk_check_exact(field, lk_value_get(values, dtype, i)));
+        LK_TRY(check_exact(field, lk_value_get(values, dtype, i)));
     if (!out->sparse) {
         void *room;
         LK_TRY(lk_samples_add_unset(out, rows, &room));
@@ -108,7 +109,7 @@ lk_status lk_put_entries(const lk_field *field, const lk_link entries[], size_t 
     for (size_t k = 0; k < count; k++) {
         lk_link entry = entries[k];
         LK_TRY(check_index(field, entry.index));
-        LK_TRY(lk_check_exact(field, entry.weight));
+        LK_TRY(check_exact(field, entry.weight));
         if (row)
             lk_value_set(row, out->dtype, entry.index,
                          lk_value_get(row, out->dtype, entry.index) + entry.weight);

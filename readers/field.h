@@ -29,9 +29,6 @@ lk_status lk_put_dense(const lk_field *field, lk_dtype dtype, const void *values
 lk_status lk_put_entries(const lk_field *field, const lk_link entries[], size_t count,
                          lk_value *out);
 
-/* Whether a field of integers or booleans holds the value exactly. The others take any. */
-lk_status lk_check_exact(const lk_field *field, double value);
-
 /* Whether lk_put_label() would take it. */
 lk_status lk_check_label(const lk_field *field, double label);
 

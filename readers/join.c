@@ -223,16 +223,26 @@ static lk_status join_record(joiner *j, int64_t number)
     return LK_OK;
 }
 
-static bool takes_all_in_order(const joiner *j)
+static bool has_shared_axis(const lk_dataset *dataset)
+{
+    for (size_t b = 1; b < dataset->facts.field_count; b++)
+        for (size_t a = 0; a < b; a++)
+            if (share_an_axis(dataset, a, b))
+                return true;
+    return false;
+}
+
+/* Then no table is needed. Making the table deals with any record that fails here. */
+static bool takes_all_in_order(joiner *j)
 {
     const lk_dataset *dataset = j->dataset;
     for (size_t i = 0; i < dataset->index_count; i++)
         if (j->keys[i].count || dataset->indexes[i].bad_count)
             return false;
-    for (size_t b = 1; b < dataset->facts.field_count; b++)
-        for (size_t a = 0; a < b; a++)
-            if (share_an_axis(dataset, a, b))
-                return false;
+    int64_t to_check = has_shared_axis(dataset) ? dataset->records : 0;
+    for (int64_t number = 0; number < to_check; number++, lk_pulse())
+        if (gather(j, number, &(bool){false}) != LK_OK)
+            return false;
     return true;
 }
 

@@ -29,9 +29,9 @@ struct lk_walk {
 };
 
 /* One thread's. Starts zeroed. */
-typedef struct lk_fetcher {
+typedef struct lk_album_buffers {
     lk_bytes file, text, path;
-} lk_fetcher;
+} lk_album_buffers;
 
 typedef struct lk_album_def {
     bool labels_are_names; /* even those that look like numbers */
@@ -41,10 +41,12 @@ typedef struct lk_album_def {
     void (*close)(void *album);
     lk_status (*walk)(void *album, lk_walk *walk);
 
-    /* These two serve any thread. `*bytes` lasts until the fetcher's next use. */
-    lk_status (*fetch)(void *album, const lk_record *record, lk_fetcher *fetcher, lk_span *bytes);
+    /* These two serve any thread. `*bytes` lasts until the buffers' next use. */
+    lk_status (*fetch)(void *album, const lk_record *record, lk_album_buffers *buffers,
+                       lk_span *bytes);
     /* Gives the record's place, and any name of its image that the place does not say. */
-    lk_phrase (*locate)(void *album, const lk_record *record, lk_fetcher *fetcher, lk_phrase *name);
+    lk_phrase (*locate)(void *album, const lk_record *record, lk_album_buffers *buffers,
+                        lk_phrase *name);
 } lk_album_def;
 
 extern const lk_album_def lk_map_album, lk_tree_album, lk_shards_album;

@@ -98,7 +98,7 @@ static lk_status prepare_intensity(lk_transform *t, const lk_bytes *file)
         set_components(t, values, vectors);
         return LK_OK;
     }
-    lk_matrix found[] = {{"EigVal", 3}, {"EigVec", 9}};
+    lk_xml_matrix found[] = {{"EigVal", 3}, {"EigVec", 9}};
     lk_status status = lk_matrices_read(file->items, file->count, found, LK_COUNT(found));
     if (status == LK_OK)
         set_components(t, found[0].values.items, found[1].values.items);
@@ -146,7 +146,7 @@ static lk_status per_channel(const lk_transform *t, const char *key, lk_pixel *o
 }
 
 /* The file's pixels are blue, green and red, or grey. */
-static lk_status adopt_mean_image(lk_transform *t, const lk_matrix found[4])
+static lk_status adopt_mean_image(lk_transform *t, const lk_xml_matrix found[4])
 {
     double channels = found[0].values.items[0];
     double height = found[1].values.items[0], width = found[2].values.items[0];
@@ -180,7 +180,7 @@ static lk_status prepare_mean(lk_transform *t, const lk_bytes *file)
 {
     if (!file)
         return per_channel(t, "values", &t->values[0]);
-    lk_matrix found[] = {{"Channel", 1}, {"Row", 1}, {"Col", 1}, {"MeanImg"}};
+    lk_xml_matrix found[] = {{"Channel", 1}, {"Row", 1}, {"Col", 1}, {"MeanImg"}};
     lk_status status = lk_matrices_read(file->items, file->count, found, LK_COUNT(found));
     if (status == LK_OK)
         status = adopt_mean_image(t, found);

@@ -1,8 +1,8 @@
+#include "base/file.h"
 #include "base/text.h"
 #include "readers/images/codec.h"
 
 #include <string.h>
-#include <strings.h>
 
 static bool holds(const lk_image_file *file, size_t offset, const char *magic)
 {
@@ -73,9 +73,8 @@ lk_status lk_pixels_reserve(lk_pixels *pixels, lk_region region)
 bool lk_has_image_suffix(const char *name)
 {
     static const char *const suffixes[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp"};
-    const char *suffix = strrchr(name, '.');
-    for (size_t i = 0; suffix && i < LK_COUNT(suffixes); i++)
-        if (strcasecmp(suffix, suffixes[i]) == 0)
+    for (size_t i = 0; i < LK_COUNT(suffixes); i++)
+        if (lk_ends_in(name, suffixes[i]))
             return true;
     return false;
 }

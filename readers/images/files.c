@@ -95,14 +95,14 @@ static void give_back(lk_files *files, lk_open_zip open)
     pthread_mutex_unlock(&files->lock);
 }
 
-lk_status lk_files_list_zip(lk_files *files, const char *path, lk_names *names)
+lk_status lk_files_list_zip(lk_files *files, const char *path, lk_file_names *names)
 {
     lk_open_zip open;
     LK_TRY(borrow(files, path, &open));
     lk_status status = LK_OK;
     for (int64_t i = 0; status == LK_OK && i < zip_get_num_entries(open.zip, 0); i++) {
         const char *name = zip_get_name(open.zip, (zip_uint64_t)i, 0);
-        status = name ? lk_names_add(names, lk_format("%s", name))
+        status = name ? lk_file_names_add(names, lk_format("%s", name))
                       : lk_fail(LK_ERR_DATA, "%s: %s", open.path, zip_strerror(open.zip));
     }
     give_back(files, open);

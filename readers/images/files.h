@@ -21,7 +21,7 @@ void lk_files_free(lk_files *files);
 const char *lk_zip_member(const char *path, size_t *archive_length);
 
 /* Adds the names of all members of the archive that a member's path names. */
-lk_status lk_files_list_zip(lk_files *files, const char *path, lk_names *names);
+lk_status lk_files_list_zip(lk_files *files, const char *path, lk_file_names *names);
 
 /* Any thread may call these. A failure's message does not name the image. */
 lk_status lk_files_measure(lk_files *files, const char *path, int64_t *size);

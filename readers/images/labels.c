@@ -8,7 +8,7 @@ enum { LARGEST_LIST = 64 << 20 };
 
 void lk_labels_free(lk_labels *labels)
 {
-    lk_names_free(&labels->names);
+    lk_file_names_free(&labels->names);
     lk_table_free(&labels->by_name);
     free(labels->text.items);
 }
@@ -45,7 +45,7 @@ static lk_status add_class(lk_labels *labels)
     size_t size = labels->text.count;
     int64_t index = (int64_t)labels->names.count;
     char *name = lk_alloc(size + 1 + sizeof index, 1);
-    LK_TRY(lk_names_add(&labels->names, name));
+    LK_TRY(lk_file_names_add(&labels->names, name));
     memcpy(name, labels->text.items, size);
     memcpy(name + size + 1, &index, sizeof index);
     labels->has_numeric_name |= is_number(name, &(double){0});
@@ -116,7 +116,7 @@ static lk_status find_names(lk_labels *labels, const lk_album_def *def, void *al
     LK_TRY(def->walk(album, &walk));
     if (walk.is_done)
         forget_names(labels);
-    lk_names_sort(&labels->names);
+    lk_file_names_sort(&labels->names);
     return LK_OK;
 }
 

@@ -12,7 +12,7 @@ typedef struct lk_labels {
     const lk_field *field;
     bool are_names; /* even those that look like numbers */
 
-    lk_names names; /* of the classes, in order; none if they are numbered */
+    lk_file_names names; /* of the classes, in order; none if they are numbered */
     lk_table by_name;
     bool has_numeric_name;
     lk_bytes text;

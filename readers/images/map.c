@@ -5,6 +5,7 @@
 #include "readers/images/decode.h"
 #include "readers/images/files.h"
 #include "readers/images/map_line.h"
+#include "readers/listed_path.h"
 #include "readers/text/lines.h"
 
 typedef struct map {
@@ -30,23 +31,12 @@ static void close_map(void *album)
 
 static lk_status path_of(const map *m, lk_span cell, bool is_quoted, lk_bytes *path)
 {
-    const char *folder = m->image_folder;
-    if (lk_span_size(cell) > 3 && memcmp(cell.at, "...", 3) == 0 && strchr("/\\", cell.at[3])) {
-        folder = m->own_folder;
-        cell.at += 4;
-    } else if (cell.at < cell.end && *cell.at == '/') {
-        folder = NULL;
-    }
-    path->count = 0;
-    if (folder && strcmp(folder, ".") != 0) {
-        LK_TRY(lk_bytes_append(path, folder, strlen(folder)));
-        LK_TRY(lk_bytes_append(path, "/", !lk_ends_in(folder, "/")));
-    }
-    size_t start = path->count;
-    LK_TRY(lk_map_cell_append(cell, is_quoted, path));
-    for (char *slash = path->items + start; (slash = strchr(slash, '\\'));)
-        *slash = '/';
-    return LK_OK;
+    lk_bytes plain = {0};
+    lk_status status = lk_map_cell_append(cell, is_quoted, &plain);
+    if (status == LK_OK)
+        status = lk_listed_path(lk_span_of_bytes(&plain), m->own_folder, m->image_folder, path);
+    free(plain.items);
+    return status;
 }
 
 static lk_status examine(map *m, const lk_walk *walk, const lk_map_line *line, lk_photo *photo)
@@ -144,35 +134,37 @@ static lk_status open_map(lk_source *source, void **album)
     return walk_map(m, &(lk_walk){depend_on_image, m});
 }
 
-static lk_status read_cell(const map *m, const lk_record *record, lk_fetcher *fetcher,
+static lk_status read_cell(const map *m, const lk_record *record, lk_album_buffers *buffers,
                            lk_span *cell)
 {
-    LK_TRY(lk_blob_read(m->blob, record->offset, record->size, &fetcher->text, &cell->at));
+    LK_TRY(lk_blob_read(m->blob, record->offset, record->size, &buffers->text, &cell->at));
     cell->end = cell->at + record->size;
-    fetcher->path.count = 0;
+    buffers->path.count = 0;
     return lk_is_base64_image(*cell)
                ? LK_OK
-               : path_of(m, *cell, record->extra[LK_EXTRA_OWN], &fetcher->path);
+               : path_of(m, *cell, record->extra[LK_EXTRA_OWN], &buffers->path);
 }
 
-static lk_status fetch(void *album, const lk_record *record, lk_fetcher *fetcher, lk_span *bytes)
+static lk_status fetch(void *album, const lk_record *record, lk_album_buffers *buffers,
+                       lk_span *bytes)
 {
     map *m = album;
     lk_span cell;
-    LK_TRY(read_cell(m, record, fetcher, &cell));
-    LK_TRY(fetcher->path.count ? lk_files_read(&m->files, fetcher->path.items,
-                                               record->extra[LK_EXTRA_BYTES], &fetcher->file)
-                               : lk_base64_decode(cell, &fetcher->file));
-    *bytes = lk_span_of_bytes(&fetcher->file);
+    LK_TRY(read_cell(m, record, buffers, &cell));
+    LK_TRY(buffers->path.count ? lk_files_read(&m->files, buffers->path.items,
+                                               record->extra[LK_EXTRA_BYTES], &buffers->file)
+                               : lk_base64_decode(cell, &buffers->file));
+    *bytes = lk_span_of_bytes(&buffers->file);
     return LK_OK;
 }
 
-static lk_phrase locate(void *album, const lk_record *record, lk_fetcher *fetcher, lk_phrase *name)
+static lk_phrase locate(void *album, const lk_record *record, lk_album_buffers *buffers,
+                        lk_phrase *name)
 {
     const map *m = album;
     lk_span cell;
-    if (record->size && read_cell(m, record, fetcher, &cell) == LK_OK && fetcher->path.count)
-        *name = lk_phrase_of("%s", fetcher->path.items);
+    if (record->size && read_cell(m, record, buffers, &cell) == LK_OK && buffers->path.count)
+        *name = lk_phrase_of("%s", buffers->path.items);
     return lk_source_place(m->source, record->line);
 }
 

@@ -9,7 +9,7 @@
 #define BLANKS " \t\r\n"
 
 typedef struct reader {
-    lk_matrix *matrices, *current;
+    lk_xml_matrix *matrices, *current;
     size_t count;
     int depth;
     int wanted_depth; /* of the text to keep */
@@ -38,7 +38,7 @@ static void on_text(void *user, const char *text, int size)
         r->status = lk_bytes_append(&r->text, text, (size_t)size);
 }
 
-static lk_status read_numbers(const char *text, lk_matrix *matrix)
+static lk_status read_numbers(const char *text, lk_xml_matrix *matrix)
 {
     for (text += strspn(text, BLANKS); *text; text += strspn(text, BLANKS)) {
         size_t length = strcspn(text, BLANKS);
@@ -64,7 +64,7 @@ static void on_end(void *user, const char *name)
     r->text.count = 0;
 }
 
-static lk_status check_count(const lk_matrix *matrix)
+static lk_status check_count(const lk_xml_matrix *matrix)
 {
     if (!matrix->values.count)
         return lk_fail(LK_ERR_DATA, "it has no %s", matrix->name);
@@ -74,7 +74,7 @@ static lk_status check_count(const lk_matrix *matrix)
     return LK_OK;
 }
 
-lk_status lk_matrices_read(const char *xml, size_t size, lk_matrix matrices[], size_t count)
+lk_status lk_matrices_read(const char *xml, size_t size, lk_xml_matrix matrices[], size_t count)
 {
     XML_Parser parser = XML_ParserCreate("UTF-8");
     if (!parser)
@@ -94,7 +94,7 @@ lk_status lk_matrices_read(const char *xml, size_t size, lk_matrix matrices[], s
     return r.status;
 }
 
-void lk_matrices_free(lk_matrix matrices[], size_t count)
+void lk_matrices_free(lk_xml_matrix matrices[], size_t count)
 {
     for (size_t i = 0; i < count; i++)
         free(matrices[i].values.items);

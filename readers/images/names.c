@@ -5,10 +5,9 @@
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
-lk_status lk_names_add(lk_names *names, char *name)
+lk_status lk_file_names_add(lk_file_names *names, char *name)
 {
     if (name && LK_PUSH(*names, name) == LK_OK)
         return LK_OK;
@@ -21,13 +20,13 @@ static int compare(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void lk_names_sort(lk_names *names)
+void lk_file_names_sort(lk_file_names *names)
 {
     if (names->count)
         qsort((void *)names->items, names->count, sizeof(char *), compare);
 }
 
-void lk_names_free(lk_names *names)
+void lk_file_names_free(lk_file_names *names)
 {
     for (size_t i = 0; i < names->count; i++)
         free(names->items[i]);
@@ -42,7 +41,7 @@ static bool leads_to_folder(DIR *folder, const struct dirent *entry)
     return fstatat(dirfd(folder), entry->d_name, &about, 0) == 0 && S_ISDIR(about.st_mode);
 }
 
-lk_status lk_names_in_folder(const char *folder, lk_names *names)
+lk_status lk_file_names_in_folder(const char *folder, lk_file_names *names)
 {
     DIR *open = opendir(folder);
     lk_status status = LK_OK;
@@ -52,7 +51,7 @@ lk_status lk_names_in_folder(const char *folder, lk_names *names)
         if (!entry)
             break;
         if (entry->d_name[0] != '.')
-            status = lk_names_add(
+            status = lk_file_names_add(
                 names, lk_format("%s%s", entry->d_name, leads_to_folder(open, entry) ? "/" : ""));
     }
     if (status == LK_OK && (!open || errno))
@@ -60,12 +59,6 @@ lk_status lk_names_in_folder(const char *folder, lk_names *names)
     if (open)
         closedir(open);
     return status;
-}
-
-bool lk_ends_in(const char *name, const char *suffix)
-{
-    size_t length = strlen(name), wanted = strlen(suffix);
-    return length >= wanted && strcasecmp(name + length - wanted, suffix) == 0;
 }
 
 bool lk_is_hidden(const char *name)

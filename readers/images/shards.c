@@ -15,7 +15,7 @@ typedef struct shard {
 
 typedef struct shards {
     const lk_attr *options;
-    lk_names paths;
+    lk_file_names paths;
     shard *items;
     lk_blob *store; /* small unpacked shards, which together might not fit in memory */
 } shards;
@@ -34,13 +34,13 @@ bool lk_names_shards(const char *path)
 {
     if (!lk_is_folder(path))
         return is_shard(path);
-    lk_names names = {0};
-    bool has_shards = false, has_folders = lk_names_in_folder(path, &names) != LK_OK;
+    lk_file_names names = {0};
+    bool has_shards = false, has_folders = lk_file_names_in_folder(path, &names) != LK_OK;
     for (size_t i = 0; i < names.count; i++) {
         has_shards |= is_shard(names.items[i]);
         has_folders |= lk_ends_in(names.items[i], "/");
     }
-    lk_names_free(&names);
+    lk_file_names_free(&names);
     return has_shards && !has_folders;
 }
 
@@ -51,37 +51,37 @@ static void close_shards(void *album)
         if (s->items[i].unpacked != s->store)
             lk_blob_close(s->items[i].unpacked);
     lk_blob_close(s->store);
-    lk_names_free(&s->paths);
+    lk_file_names_free(&s->paths);
     free(s->items);
     free(s);
 }
 
-static lk_status add_folder(const char *folder, lk_names *paths)
+static lk_status add_folder(const char *folder, lk_file_names *paths)
 {
-    lk_names names = {0};
-    lk_status status = lk_names_in_folder(folder, &names);
+    lk_file_names names = {0};
+    lk_status status = lk_file_names_in_folder(folder, &names);
     for (size_t i = 0; status == LK_OK && i < names.count; i++)
         if (is_shard(names.items[i]))
-            status = lk_names_add(paths, lk_path_join(folder, names.items[i]));
-    lk_names_free(&names);
+            status = lk_file_names_add(paths, lk_path_join(folder, names.items[i]));
+    lk_file_names_free(&names);
     return status;
 }
 
 /* A pattern that matches nothing stays as it is, and is then a missing file. */
-static lk_status add_matches(const char *pattern, lk_names *paths)
+static lk_status add_matches(const char *pattern, lk_file_names *paths)
 {
     glob_t found = {0};
     lk_status status = LK_OK;
     if (glob(pattern, GLOB_BRACE | GLOB_NOSORT | GLOB_NOCHECK, NULL, &found) != 0)
         status = lk_fail(LK_ERR_NOMEM, "there is no memory to find %s", pattern);
     for (size_t i = 0; status == LK_OK && i < found.gl_pathc; i++)
-        status = lk_names_add(paths, lk_format("%s", found.gl_pathv[i]));
+        status = lk_file_names_add(paths, lk_format("%s", found.gl_pathv[i]));
     globfree(&found);
     return status;
 }
 
 /* "{007..012}" stands for each of those numbers, as wide as the first. */
-static lk_status add_pattern(const char *pattern, lk_names *paths)
+static lk_status add_pattern(const char *pattern, lk_file_names *paths)
 {
     const char *brace = strrchr(pattern, '{');
     char *dots, *end;
@@ -135,7 +135,7 @@ static lk_status open_shards(lk_source *source, void **album)
     *album = s;
     s->options = source->options;
     LK_TRY((lk_is_folder(source->path) ? add_folder : add_pattern)(source->path, &s->paths));
-    lk_names_sort(&s->paths);
+    lk_file_names_sort(&s->paths);
     LK_TRY(LK_NEW(s->items, s->paths.count));
     for (size_t i = 0; i < s->paths.count; i++) {
         lk_source_depends(source, s->paths.items[i]);
@@ -180,11 +180,12 @@ static lk_status walk_shards(void *album, lk_walk *walk)
     return LK_OK;
 }
 
-static lk_status fetch(void *album, const lk_record *record, lk_fetcher *fetcher, lk_span *bytes)
+static lk_status fetch(void *album, const lk_record *record, lk_album_buffers *buffers,
+                       lk_span *bytes)
 {
     lk_blob *blob;
     LK_TRY(borrow(album, record->extra[LK_EXTRA_OWN], &blob));
-    lk_status status = lk_blob_read(blob, record->offset, record->size, &fetcher->file, &bytes->at);
+    lk_status status = lk_blob_read(blob, record->offset, record->size, &buffers->file, &bytes->at);
     give_back(album, record->extra[LK_EXTRA_OWN], blob);
     LK_TRY(status);
     bytes->end = bytes->at + record->size;
@@ -192,14 +193,15 @@ static lk_status fetch(void *album, const lk_record *record, lk_fetcher *fetcher
 }
 
 /* The header before a member starts with its name, or with the most of it that fits. */
-static lk_phrase locate(void *album, const lk_record *record, lk_fetcher *fetcher, lk_phrase *name)
+static lk_phrase locate(void *album, const lk_record *record, lk_album_buffers *buffers,
+                        lk_phrase *name)
 {
     const shards *s = album;
     lk_record header = *record;
     header.offset -= TAR_HEADER;
     header.size = TAR_NAME;
     lk_span text;
-    if (record->offset && fetch(album, &header, fetcher, &text) == LK_OK)
+    if (record->offset && fetch(album, &header, buffers, &text) == LK_OK)
         *name = lk_span_phrase(lk_take_part(&text, '\0'));
     return lk_phrase_of("%s", s->paths.items[record->extra[LK_EXTRA_OWN]]);
 }

@@ -17,7 +17,7 @@ typedef struct images {
 } images;
 
 typedef struct scratch {
-    lk_fetcher fetcher;
+    lk_album_buffers buffers;
     lk_picture picture;
     LK_LIST(float) values;
 } scratch;
@@ -148,29 +148,29 @@ static lk_status adopt(lk_source *source)
     return lk_labels_adopt(&s->labels, source->legend);
 }
 
-static void free_fetcher(lk_fetcher *fetcher)
+static void free_buffers(lk_album_buffers *buffers)
 {
-    free(fetcher->file.items);
-    free(fetcher->text.items);
-    free(fetcher->path.items);
+    free(buffers->file.items);
+    free(buffers->text.items);
+    free(buffers->path.items);
 }
 
 /* Puts the record's place, the input and the image's name before the latest message. */
 static lk_status blame(const images *s, lk_status status, const lk_field *field,
-                       const lk_record *record, lk_fetcher *fetcher)
+                       const lk_record *record, lk_album_buffers *buffers)
 {
     if (status == LK_OK)
         return LK_OK;
     lk_error cause;
     lk_error_keep(&cause, status);
-    lk_phrase name = {""}, place = s->def->locate(s->album, record, fetcher, &name);
+    lk_phrase name = {""}, place = s->def->locate(s->album, record, buffers, &name);
     return lk_fail_at(status, place.text, "'%s': %s%s%s", field->name, name.text,
                       *name.text ? ": " : "", cause.message);
 }
 
 typedef struct indexing {
     images *images;
-    lk_fetcher fetcher;
+    lk_album_buffers buffers;
     int64_t hashed_bytes, hashed_images;
 } indexing;
 
@@ -182,7 +182,7 @@ static lk_status hash_image(indexing *x, lk_indexer *indexer, const lk_record *r
         return LK_OK;
     }
     lk_span bytes;
-    LK_TRY(x->images->def->fetch(x->images->album, record, &x->fetcher, &bytes));
+    LK_TRY(x->images->def->fetch(x->images->album, record, &x->buffers, &bytes));
     x->hashed_bytes += (int64_t)lk_span_size(bytes);
     x->hashed_images++;
     lk_index_hash(indexer, bytes.at, lk_span_size(bytes));
@@ -204,7 +204,7 @@ static lk_status add_photo(lk_walk *walk, lk_status status, const lk_photo *phot
         status = lk_labels_encode(&s->labels, photo->label, label);
         lk_index_hash(walk->indexer, label, sizeof *label);
     }
-    return lk_index_add(walk->indexer, blame(s, status, at_fault, &found.record, &x->fetcher),
+    return lk_index_add(walk->indexer, blame(s, status, at_fault, &found.record, &x->buffers),
                         &found);
 }
 
@@ -219,7 +219,7 @@ static lk_status index_images(lk_source *source, lk_indexer *indexer)
     lk_index_hash(indexer, &s->transforms.hash, sizeof s->transforms.hash);
     indexing x = {s};
     lk_status status = s->def->walk(s->album, &(lk_walk){add_photo, &x, indexer, label != NULL});
-    free_fetcher(&x.fetcher);
+    free_buffers(&x.buffers);
     return status;
 }
 
@@ -237,7 +237,7 @@ static lk_status try_all_of(lk_span bytes, lk_pixels *pixels)
 static lk_status read_image(const images *s, const lk_request *request, scratch *own, lk_value *out)
 {
     lk_span bytes;
-    LK_TRY(s->def->fetch(s->album, &request->record, &own->fetcher, &bytes));
+    LK_TRY(s->def->fetch(s->album, &request->record, &own->buffers, &bytes));
     if (request->indexer)
         LK_TRY(try_all_of(bytes, &own->picture.decoded));
     bool is_direct = !out->sparse && out->dtype == LK_FLOAT32;
@@ -266,7 +266,7 @@ static lk_status read_record(const lk_source *source, const lk_request *request,
             field == s->image
                 ? read_image(s, request, own, &out[i])
                 : lk_labels_put(&s->labels, request->record.extra[LK_EXTRA_LABEL], &out[i]);
-        LK_TRY(blame(s, status, field, &request->record, &own->fetcher));
+        LK_TRY(blame(s, status, field, &request->record, &own->buffers));
     }
     return LK_OK;
 }
@@ -274,7 +274,7 @@ static lk_status read_record(const lk_source *source, const lk_request *request,
 static void free_scratch(void *memory)
 {
     scratch *own = memory;
-    free_fetcher(&own->fetcher);
+    free_buffers(&own->buffers);
     lk_picture_free(&own->picture);
     free(own->values.items);
     free(own);

@@ -9,10 +9,10 @@ enum { MAX_DEPTH = 32 };
 #define SLASHES "/\\" /* Windows writes backslashes into zip files */
 
 typedef struct tree {
-    char *prefix;   /* before each name, to make its path */
-    lk_names names; /* of the images */
-    size_t skipped; /* the bytes of each name that come before its class */
-    int64_t others; /* the files that are not images */
+    char *prefix;        /* before each name, to make its path */
+    lk_file_names names; /* of the images */
+    size_t skipped;      /* the bytes of each name that come before its class */
+    int64_t others;      /* the files that are not images */
     lk_phrase first_other;
     lk_files files;
 } tree;
@@ -21,7 +21,7 @@ static void close_tree(void *album)
 {
     tree *t = album;
     free(t->prefix);
-    lk_names_free(&t->names);
+    lk_file_names_free(&t->names);
     lk_files_free(&t->files);
     free(t);
 }
@@ -29,7 +29,7 @@ static void close_tree(void *album)
 static lk_status add_file(tree *t, const char *folder, const char *name)
 {
     if (lk_has_image_suffix(name))
-        return lk_names_add(&t->names, lk_format("%s%s", folder, name));
+        return lk_file_names_add(&t->names, lk_format("%s%s", folder, name));
     lk_phrase other = lk_phrase_of("%s%s", folder, name);
     if (!t->others++ || strcmp(other.text, t->first_other.text) < 0)
         t->first_other = other;
@@ -43,8 +43,8 @@ static lk_status add_folder(tree *t, const char *folder, int depth)
         return lk_fail(LK_ERR_DATA, "%s has folders over %d deep; does a link lead in a circle?",
                        t->prefix, MAX_DEPTH);
     char *path = lk_format("%s%s", t->prefix, folder);
-    lk_names inside = {0};
-    lk_status status = path ? lk_names_in_folder(path, &inside) : LK_ERR_NOMEM;
+    lk_file_names inside = {0};
+    lk_status status = path ? lk_file_names_in_folder(path, &inside) : LK_ERR_NOMEM;
     for (size_t i = 0; status == LK_OK && i < inside.count; i++) {
         if (lk_ends_in(inside.items[i], "/")) {
             char *inner = lk_format("%s%s", folder, inside.items[i]);
@@ -54,7 +54,7 @@ static lk_status add_folder(tree *t, const char *folder, int depth)
             status = add_file(t, folder, inside.items[i]);
         }
     }
-    lk_names_free(&inside);
+    lk_file_names_free(&inside);
     free(path);
     return status;
 }
@@ -78,7 +78,7 @@ static lk_status add_members(tree *t)
 {
     const char *folder = lk_zip_member(t->prefix, NULL);
     size_t length = strlen(folder);
-    lk_names all = {0};
+    lk_file_names all = {0};
     lk_status status = lk_files_list_zip(&t->files, t->prefix, &all);
     for (size_t i = 0; status == LK_OK && i < all.count; i++) {
         const char *name = all.items[i];
@@ -86,7 +86,7 @@ static lk_status add_members(tree *t)
             !lk_ends_in(name, "/") && !lk_ends_in(name, "\\"))
             status = add_file(t, "", name + length);
     }
-    lk_names_free(&all);
+    lk_file_names_free(&all);
     skip_common_folders(t);
     return status;
 }
@@ -184,19 +184,21 @@ static lk_status walk_tree(void *album, lk_walk *walk)
     return status;
 }
 
-static lk_status fetch(void *album, const lk_record *record, lk_fetcher *fetcher, lk_span *bytes)
+static lk_status fetch(void *album, const lk_record *record, lk_album_buffers *buffers,
+                       lk_span *bytes)
 {
     tree *t = album;
-    LK_TRY(path_of(t, record->offset, &fetcher->path));
-    LK_TRY(lk_files_read(&t->files, fetcher->path.items, record->extra[LK_EXTRA_BYTES],
-                         &fetcher->file));
-    *bytes = lk_span_of_bytes(&fetcher->file);
+    LK_TRY(path_of(t, record->offset, &buffers->path));
+    LK_TRY(lk_files_read(&t->files, buffers->path.items, record->extra[LK_EXTRA_BYTES],
+                         &buffers->file));
+    *bytes = lk_span_of_bytes(&buffers->file);
     return LK_OK;
 }
 
-static lk_phrase locate(void *album, const lk_record *record, lk_fetcher *fetcher, lk_phrase *name)
+static lk_phrase locate(void *album, const lk_record *record, lk_album_buffers *buffers,
+                        lk_phrase *name)
 {
-    (void)fetcher, (void)name;
+    (void)buffers, (void)name;
     const tree *t = album;
     return lk_phrase_of("%s%s", t->prefix, t->names.items[record->offset]);
 }

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "readers/formats.h"
+#include "readers/listed_path.h"
 #include "readers/speech/features.h"
 #include "readers/speech/key.h"
 #include "readers/speech/scp.h"
@@ -58,7 +59,7 @@ static lk_status locate(const lk_source *source, lk_span line, lk_scp_entry *ent
 {
     const htk *h = source->state;
     LK_TRY(lk_scp_parse(line, entry));
-    return lk_scp_path(entry, h->list_folder, h->folder, path);
+    return lk_listed_path(entry->path, h->list_folder, h->folder, path);
 }
 
 /* A line that is bad gets its message from the index. */

@@ -1,20 +1,10 @@
 #include "readers/speech/key.h"
 
-#include "base/encoding.h"
+#include "readers/listed_path.h"
 
 static bool is_separator(char c)
 {
     return c == '/' || c == '\\';
-}
-
-lk_status lk_append_path(lk_bytes *to, lk_span path)
-{
-    size_t start = to->count;
-    LK_TRY(lk_append_as_utf8(to, path.at, lk_span_size(path)));
-    for (size_t i = start; i < to->count; i++)
-        if (is_separator(to->items[i]))
-            to->items[i] = '/';
-    return LK_OK;
 }
 
 lk_status lk_utterance_key(lk_span name, bool keeps_folders, lk_bytes *key)

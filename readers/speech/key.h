@@ -8,7 +8,4 @@
  * for any folder. */
 lk_status lk_utterance_key(lk_span name, bool keeps_folders, lk_bytes *key);
 
-/* Appends a path as UTF-8, with Windows's separators turned. */
-lk_status lk_append_path(lk_bytes *to, lk_span path);
-
 #endif

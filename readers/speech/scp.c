@@ -1,7 +1,6 @@
 #include "readers/speech/scp.h"
 
 #include "base/number.h"
-#include "readers/speech/key.h"
 
 #include <limits.h>
 
@@ -53,19 +52,4 @@ lk_status lk_scp_parse(lk_span line, lk_scp_entry *entry)
         return LK_OK;
     return lk_fail(LK_ERR_DATA, "this line has no %s; write KEY=PATH[FIRST,LAST], or just PATH",
                    lk_span_size(entry->path) ? "key" : "path");
-}
-
-lk_status lk_scp_path(const lk_scp_entry *entry, const char *list_folder, const char *folder,
-                      lk_bytes *path)
-{
-    lk_span own = entry->path;
-    const char *start = *own.at == '/' ? "" : folder;
-    path->count = 0;
-    if (lk_span_size(own) > 3 && memcmp(own.at, "...", 3) == 0 && strchr("/\\", own.at[3])) {
-        start = list_folder;
-        own.at += 4;
-    }
-    LK_TRY(lk_bytes_append(path, start, strlen(start)));
-    LK_TRY(lk_bytes_append(path, "/", *start != '\0'));
-    return lk_append_path(path, own);
 }

@@ -14,8 +14,4 @@ typedef struct lk_scp_entry {
 /* The line is not blank. */
 lk_status lk_scp_parse(lk_span line, lk_scp_entry *entry);
 
-/* Replaces `path` with where the entry's file is. A leading "..." stands for `list_folder`. */
-lk_status lk_scp_path(const lk_scp_entry *entry, const char *list_folder, const char *folder,
-                      lk_bytes *path);
-
 #endif

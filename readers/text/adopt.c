@@ -70,7 +70,7 @@ static lk_status check_order(const lk_source *source, const lk_use *use, const l
 static lk_status adopt_field(const lk_source *source, size_t index)
 {
     lk_sheet *sheet = source->state;
-    lk_run *run = &sheet->runs[index];
+    lk_use_run *run = &sheet->runs[index];
     const lk_field *field = source->fields[index];
     const lk_attr *entry = lk_attr_get(source->legend, field->name);
     LK_TRY(lk_legend_check(entry, field->name, lk_shape_count(&field->shape)));
@@ -109,7 +109,7 @@ static lk_status adopt_fill(const lk_source *source, lk_use *use, const lk_attr 
     const lk_sheet *sheet = source->state;
     const lk_attr *columns =
         lk_attr_get(lk_attr_get(source->legend, source->fields[use->field]->name), "columns");
-    const lk_run *run = &sheet->runs[use->field];
+    const lk_use_run *run = &sheet->runs[use->field];
     const lk_attr *column =
         lk_attr_count(columns) == run->count
             ? lk_attr_item(columns, (size_t)(use - sheet->uses.items) - run->first)

@@ -245,7 +245,7 @@ static lk_status add_uses(const lk_source *source, size_t field)
     lk_sheet *sheet = source->state;
     lk_attr own;
     const lk_attr *selectors = selectors_of(source, field, &own);
-    lk_run *run = &sheet->runs[field];
+    lk_use_run *run = &sheet->runs[field];
     run->first = sheet->uses.count;
     for (size_t i = 0; i < lk_attr_count(selectors); i++) {
         range r;

@@ -157,7 +157,7 @@ static lk_status encode(const lk_source *source, size_t index, lk_row *row)
 static lk_status put_one_hot(const lk_source *source, size_t index, scratch *s, lk_value *out)
 {
     const lk_sheet *sheet = source->state;
-    const lk_run *run = &sheet->runs[index];
+    const lk_use_run *run = &sheet->runs[index];
     size_t count = 0;
     int64_t position = 0;
     for (size_t i = run->first; i < run->first + run->count; i++) {
@@ -175,7 +175,7 @@ static lk_status put_one_hot(const lk_source *source, size_t index, scratch *s, 
 static lk_status put_sample(const lk_source *source, size_t index, scratch *s, lk_value *out)
 {
     const lk_sheet *sheet = source->state;
-    const lk_run *run = &sheet->runs[index];
+    const lk_use_run *run = &sheet->runs[index];
     const lk_field *field = source->fields[index];
     const double *values = s->row.values + run->first;
     if (sheet->uses.items[run->first].is_label) {
@@ -199,7 +199,7 @@ static lk_status read_field(const lk_source *source, size_t index, int64_t line,
                             scratch *s, lk_value *out)
 {
     const lk_sheet *sheet = source->state;
-    const lk_run *run = &sheet->runs[index];
+    const lk_use_run *run = &sheet->runs[index];
     const lk_field *field = source->fields[index];
     size_t end = run->first + run->count;
     lk_status status;

@@ -198,7 +198,7 @@ static lk_status refuse_classes(const learner *l, const lk_use *use, const lk_at
 static lk_status check_width(const learner *l, size_t index)
 {
     const lk_field *field = l->source->fields[index];
-    const lk_run *run = &l->sheet->runs[index];
+    const lk_use_run *run = &l->sheet->runs[index];
     const lk_use *uses = l->sheet->uses.items;
     int64_t width = 0;
     lk_phrase texts = {""};
@@ -263,7 +263,7 @@ static lk_status record_use(const learner *l, size_t index, lk_attr *entry, lk_a
 /* Numbers taken by position as they are leave an empty entry, as an array's would. */
 static lk_status record_field(const learner *l, size_t index, lk_attr *legend)
 {
-    const lk_run *run = &l->sheet->runs[index];
+    const lk_use_run *run = &l->sheet->runs[index];
     lk_attr *entry = lk_attr_new(LK_ATTR_MAP), *columns;
     LK_TRY(lk_attr_put(legend, l->source->fields[index]->name, entry));
     LK_TRY(lk_attr_put(entry, "columns", columns = lk_attr_new(LK_ATTR_LIST)));

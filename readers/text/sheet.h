@@ -25,15 +25,15 @@ typedef struct lk_use {
 } lk_use;
 
 /* The uses of one input. */
-typedef struct lk_run {
+typedef struct lk_use_run {
     size_t first, count;
     bool has_text, is_scaled;
-} lk_run;
+} lk_use_run;
 
 typedef struct lk_sheet {
     lk_layout layout;
     LK_LIST(lk_use) uses;
-    lk_run *runs;        /* by field */
+    lk_use_run *runs;    /* by field */
     lk_use **first_uses; /* by column */
     int64_t key_column;  /* -1 if there is none */
     bool has_sequences, zeroes_unknown;

@@ -64,7 +64,7 @@ void fuzz_one(const uint8_t *data, size_t size)
 {
     lk_span text = {(const char *)data, (const char *)data + size};
     if (size && *data == '<') {
-        lk_matrix matrices[] = {{"Row", 1}, {"M"}};
+        lk_xml_matrix matrices[] = {{"Row", 1}, {"M"}};
         if (fuzz_outcome(lk_matrices_read(text.at, size, matrices, LK_COUNT(matrices))))
             fuzz_require(matrices[0].values.count == 1 && matrices[1].values.count,
                          "matrices have their values");

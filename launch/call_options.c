@@ -1,4 +1,4 @@
-#include "launch/model_commands.h"
+#include "launch/call_options.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -67,7 +67,7 @@ static void put_words(FILE *text, const char *key, const word_list *words,
     fprintf(text, "%c, ", put_value ? '}' : ']');
 }
 
-char *model_options(const arguments *args)
+char *call_options(const arguments *args)
 {
     char *options = NULL;
     size_t size;
