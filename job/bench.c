@@ -90,10 +90,10 @@ static lk_status describe_setup(const lk_bench *b)
     LK_TRY(put_texts(b->report, "versions", versions, LK_COUNT(versions)));
     LK_TRY(describe_environment(b->report));
     int64_t workers = lk_get_int(lk_attr_get(rig->settings, "distributed"), "workers");
-    return lk_figures_put(b->report, (const lk_figure[]){{"ranks", lk_comm_size(b->comm), true},
-                                                         {"workers", (double)workers, true},
-                                                         {"threads", rig->threads, true},
-                                                         {0}});
+    return lk_findings_put(b->report, (const lk_finding[]){{"ranks", lk_comm_size(b->comm), true},
+                                                           {"workers", (double)workers, true},
+                                                           {"threads", rig->threads, true},
+                                                           {0}});
 }
 
 static lk_status read_options(lk_bench *b, const char *options, lk_attr **given)

@@ -61,15 +61,15 @@ static inline bool lk_bench_is_long_enough(const lk_bench *b, double seconds)
 }
 
 /* A list of them ends with a zeroed one. */
-typedef struct lk_figure {
+typedef struct lk_finding {
     const char *key;
     double value;
     bool is_count;
-} lk_figure;
+} lk_finding;
 
-lk_status lk_figures_put(lk_attr *map, const lk_figure figures[]);
+lk_status lk_findings_put(lk_attr *map, const lk_finding figures[]);
 
 /* A new mapping of them, or NULL. */
-lk_attr *lk_figures(const lk_figure figures[]);
+lk_attr *lk_findings(const lk_finding figures[]);
 
 #endif

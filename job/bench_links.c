@@ -99,13 +99,13 @@ static lk_status measure_all_reduces(const links *l)
          bytes *= 4) {
         LK_TRY(time_all_reduce(l, bytes, false, &ordered));
         LK_TRY(time_all_reduce(l, bytes, true, &native));
-        const lk_figure figures[] = {
+        const lk_finding figures[] = {
             {"bytes", (double)bytes, true},
             {"ordered_seconds", ordered},
             {"native_seconds", native},
             {"bus_bandwidth", 2 * (1 - 1 / ranks) * (double)bytes / ordered},
             {0}};
-        LK_TRY(lk_comm_agree(b->comm, lk_attr_append(list, lk_figures(figures))));
+        LK_TRY(lk_comm_agree(b->comm, lk_attr_append(list, lk_findings(figures))));
     }
     return LK_OK;
 }
@@ -128,10 +128,10 @@ static lk_status allocate(links *l)
 
 static lk_status report_link(const lk_bench *b, bool crosses_hosts)
 {
-    lk_attr *link = lk_figures((const lk_figure[]){{"latency", b->link.latency},
-                                                   {"message", b->link.message},
-                                                   {"bandwidth", b->link.bandwidth},
-                                                   {0}});
+    lk_attr *link = lk_findings((const lk_finding[]){{"latency", b->link.latency},
+                                                     {"message", b->link.message},
+                                                     {"bandwidth", b->link.bandwidth},
+                                                     {0}});
     LK_TRY(lk_attr_put(b->report, "link", link));
     return lk_attr_put(link, "between_hosts", lk_attr_bool(crosses_hosts));
 }

@@ -61,9 +61,9 @@ lk_status lk_bench_peak(lk_bench *b)
         peak = fmax(peak, rate);
     }
     lk_attr *flops = lk_attr_get(b->report, "flops");
-    const lk_figure figures[] = {{"peak", peak},
-                                 {"peak_side", best_side, true},
-                                 {"share_of_peak", lk_get_real(flops, "per_second") / peak},
-                                 {0}};
-    return lk_comm_agree(b->comm, lk_figures_put(flops, figures));
+    const lk_finding figures[] = {{"peak", peak},
+                                  {"peak_side", best_side, true},
+                                  {"share_of_peak", lk_get_real(flops, "per_second") / peak},
+                                  {0}};
+    return lk_comm_agree(b->comm, lk_findings_put(flops, figures));
 }

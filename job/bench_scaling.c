@@ -60,7 +60,7 @@ static lk_attr *predict(const lk_bench *b, const lk_link_costs *link, int64_t ra
                         ? 0
                         : share_that_leaves((int64_t)load->buckets) *
                               fmin(transfer / 2, BACKWARD_SHARE * load->compute / turns);
-    return lk_figures((const lk_figure[]){
+    return lk_findings((const lk_finding[]){
         {"ranks", (double)ranks, true},
         {"bytes_sent", bytes, true},
         {"step_seconds", seconds},
@@ -93,11 +93,11 @@ lk_status lk_bench_predict(const lk_bench *b)
     link.latency = b->options.latency > 0 ? b->options.latency : link.latency;
     link.message = fmin(link.message, link.latency);
     link.bandwidth = b->options.bandwidth > 0 ? b->options.bandwidth : link.bandwidth;
-    lk_attr *rows, *prediction = lk_figures((const lk_figure[]){{"work_seconds", b->load.work},
-                                                                {"latency", link.latency},
-                                                                {"message", link.message},
-                                                                {"bandwidth", link.bandwidth},
-                                                                {0}});
+    lk_attr *rows, *prediction = lk_findings((const lk_finding[]){{"work_seconds", b->load.work},
+                                                                  {"latency", link.latency},
+                                                                  {"message", link.message},
+                                                                  {"bandwidth", link.bandwidth},
+                                                                  {0}});
     LK_TRY(lk_attr_put(b->report, "prediction", prediction));
     LK_TRY(lk_attr_put(prediction, "note",
                        lk_attr_text("predicted, not measured: each rank keeps its samples, and its "

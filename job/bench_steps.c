@@ -149,11 +149,11 @@ static lk_status put_spread(lk_attr *report, const char *key, double values[], s
     for (size_t i = 0; i < count; i++)
         LK_TRY(lk_attr_append(all, lk_attr_real(values[i])));
     lk_spread s = lk_spread_of(values, count);
-    return lk_figures_put(section, (const lk_figure[]){{"median", s.middle},
-                                                       {"least", s.least},
-                                                       {"most", s.most},
-                                                       {"spread", (s.most - s.least) / s.middle},
-                                                       {0}});
+    return lk_findings_put(section, (const lk_finding[]){{"median", s.middle},
+                                                         {"least", s.least},
+                                                         {"most", s.most},
+                                                         {"spread", (s.most - s.least) / s.middle},
+                                                         {0}});
 }
 
 static lk_status report_steps(timing *t, int64_t flops)
@@ -165,7 +165,7 @@ static lk_status report_steps(timing *t, int64_t flops)
     double a_sample = (double)flops / (double)t->counted_samples;
     double rate = lk_spread_of(t->rates.items, t->rates.count).middle;
     LK_TRY(lk_attr_put(b->report, "flops",
-                       lk_figures((const lk_figure[]){
+                       lk_findings((const lk_finding[]){
                            {"per_sample", a_sample}, {"per_second", a_sample * rate}, {0}})));
     if (!b->rig.device->backend->is_host)
         LK_TRY(lk_attr_put(b->report, "device_memory", lk_attr_int(lk_max(0, t->device_bytes))));

@@ -46,18 +46,18 @@ lk_status lk_bench_time(const lk_bench *b, lk_round_fn *round, void *context, lk
     return LK_OK;
 }
 
-lk_status lk_figures_put(lk_attr *map, const lk_figure figures[])
+lk_status lk_findings_put(lk_attr *map, const lk_finding figures[])
 {
-    for (const lk_figure *f = figures; f->key; f++)
+    for (const lk_finding *f = figures; f->key; f++)
         LK_TRY(lk_attr_put(map, f->key,
                            f->is_count ? lk_attr_int(llround(f->value)) : lk_attr_real(f->value)));
     return LK_OK;
 }
 
-lk_attr *lk_figures(const lk_figure figures[])
+lk_attr *lk_findings(const lk_finding figures[])
 {
     lk_attr *map = lk_attr_new(LK_ATTR_MAP);
-    if (lk_figures_put(map, figures) == LK_OK)
+    if (lk_findings_put(map, figures) == LK_OK)
         return map;
     lk_attr_free(map);
     return NULL;

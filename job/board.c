@@ -30,10 +30,7 @@ static lk_status add_scores(lk_events *events, const lk_rig *rig, lk_split split
     LK_TRY(lk_events_add(events, latest_step(rig), lk_phrase_of("%s/loss", group).text,
                          lk_tally_mean(scores->loss)));
     for (size_t i = 0; i < objective->metric_count; i++) {
-        const char *name = lk_var_name(objective->metrics[i]);
-        lk_phrase tag = name && *name && strcmp(name, "loss") != 0
-                            ? lk_phrase_of("%s/%s", group, name)
-                            : lk_phrase_of("%s/metric_%zu", group, i);
+        lk_phrase tag = lk_phrase_of("%s/%s", group, lk_rig_metric_name(rig, i).text);
         LK_TRY(
             lk_events_add(events, latest_step(rig), tag.text, lk_tally_mean(scores->metrics[i])));
     }

@@ -5,8 +5,7 @@
 #include "job/legends.h"
 #include "job/stored_model.h"
 #include "lockstep/tools.h"
-
-#include <strings.h>
+#include "readers/legend.h"
 
 static const lk_option options_table[] = {
     {"format", LK_OPTION_WORD, "null", "by default as the path ends", "native onnx weights"},
@@ -16,12 +15,6 @@ static const lk_option options_table[] = {
     LK_EXPORT_OPTIONS,
     {0},
 };
-
-static bool ends_with(const char *path, const char *ending)
-{
-    return strlen(path) >= strlen(ending) &&
-           strcasecmp(path + strlen(path) - strlen(ending), ending) == 0;
-}
 
 static lk_status write_all_nodes(const lk_graph *model, const char *path)
 {
@@ -37,11 +30,8 @@ static void warn_of_standardizing(const lk_graph *model, const lk_log *log)
 {
     const lk_attr *legend = lk_model_legend(model);
     for (size_t i = 0; legend && i < legend->children.count; i++) {
-        const lk_attr *entry = legend->children.items[i], *columns = lk_attr_get(entry, "columns");
-        bool is_scaled = false;
-        for (size_t k = 0; k < lk_attr_count(columns); k++)
-            is_scaled = is_scaled || lk_attr_get(lk_attr_item(columns, k), "deviation");
-        if (is_scaled && entry->key)
+        const lk_attr *entry = legend->children.items[i];
+        if (entry->key && lk_legend_scales(entry))
             lk_say(log,
                    "warning: the reader standardized '%s', which the ONNX model does not do or "
                    "undo; the statistics are in the native model's notes",
@@ -79,12 +69,12 @@ static lk_status convert(lk_graph *model, const lk_vars *roots, const char *path
     if (lk_attr_get(options, "weights"))
         LK_TRY(lk_weights_read(roots, lk_get_text(options, "weights"), options, log));
     if (lk_attr_get(options, "format") ? lk_text_is(options, "format", "onnx")
-                                       : ends_with(path, ".onnx"))
+                                       : lk_ends_in(path, ".onnx"))
         return export_onnx(model, path, request);
     LK_TRY(check_not_for_onnx(options));
     if (lk_text_is(options, "format", "weights"))
         return lk_weights_write(roots, path, options);
-    if (!lk_attr_get(options, "format") && !ends_with(path, ".safetensors"))
+    if (!lk_attr_get(options, "format") && !lk_ends_in(path, ".safetensors"))
         lk_say(log, "warning: %s will be a native model, whatever its name", path);
     return request->wanted.count
                ? lk_model_write(outputs->items, outputs->count, outputs->count, path)

@@ -39,7 +39,7 @@ static lk_status set_up(lk_data *data, const lk_var inputs[], size_t count, cons
     LK_TRY(lk_options_check_all(data->settings,
                                 (const lk_option *const[]){split_option, lk_reading_options, NULL},
                                 "data"));
-    LK_TRY(lk_reading_check(data->settings));
+    LK_TRY(lk_threads_check(data->settings));
     return (data->sources = lk_attr_new(LK_ATTR_LIST)) ? LK_OK : LK_ERR_NOMEM;
 }
 

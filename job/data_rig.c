@@ -16,14 +16,9 @@ static lk_status open_split(data_rig *rig, lk_job *job, const char *name, const 
     LK_TRY(lk_split_named(name, &split));
     LK_TRY(lk_job_require(job->settings, "data", name, command));
     LK_TRY(lk_network_declare(&rig->network, job->settings));
-    lk_dataset_desc common = {
-        .settings = lk_attr_get(job->settings, "data"),
-        .fields = rig->network.fields.items,
-        .field_count = rig->network.fields.count,
-        .seed = (uint64_t)lk_get_int(job->settings, "seed"),
-        .cores = lk_comm_placement(job->comm).cores,
-        .log = &job->log,
-    };
+    lk_dataset_desc common =
+        lk_splits_describe(job->settings, rig->network.fields.items, rig->network.fields.count,
+                           lk_comm_placement(job->comm).cores, &job->log);
     LK_TRY(lk_splits_open(rig->splits, &common, split));
     *data = rig->splits[split];
     return LK_OK;

@@ -56,7 +56,7 @@ static lk_status check_ownership(const lk_folder *folder)
         if (holds(folder, written[i]))
             return lk_fail(LK_ERR_MISMATCH,
                            "%s is not a run's folder, and a run would replace its %s; choose "
-                           "another folder with --out",
+                           "another folder",
                            folder->path, written[i]);
     return LK_OK;
 }
@@ -103,9 +103,8 @@ lk_status lk_folder_open(lk_folder *folder, const char *path)
     LK_TRY(lk_folder_create(folder->checkpoints));
     LK_TRY(open_to_append(folder, LOCK_FILE, &folder->lock));
     if (lk_wait(LOCK_PATIENCE, "the lock", poll_lock, folder->lock) != LK_OK)
-        return lk_fail(
-            LK_ERR_IO,
-            "%s is in use by another run; wait for it, or choose another folder with --out", path);
+        return lk_fail(LK_ERR_IO,
+                       "%s is in use by another run; wait for it, or choose another folder", path);
     return access(folder->checkpoints, W_OK) == 0 ? LK_OK : cannot_write(folder, "checkpoints");
 }
 
@@ -120,8 +119,8 @@ void lk_folder_close(lk_folder *folder)
     free(folder->model);
 }
 
-/* NULL if the file is absent or unreadable. JSON is YAML too. */
-static lk_attr *read_back(const char *folder, const char *name)
+/* JSON is YAML too. */
+lk_attr *lk_folder_read(const char *folder, const char *name)
 {
     char *path = lk_path_join(folder, name);
     lk_bytes text = {0};
@@ -135,7 +134,7 @@ static lk_attr *read_back(const char *folder, const char *name)
 
 int64_t lk_folder_workers(const lk_folder *folder)
 {
-    lk_attr *settings = read_back(folder->path, LK_JOB_FILE);
+    lk_attr *settings = lk_folder_read(folder->path, LK_JOB_FILE);
     int64_t workers = lk_get_int(lk_attr_get(settings, "distributed"), "workers");
     lk_attr_free(settings);
     return workers;
@@ -143,7 +142,8 @@ int64_t lk_folder_workers(const lk_folder *folder)
 
 bool lk_folder_is_unfinished(const char *path)
 {
-    lk_attr *settings = read_back(path, LK_JOB_FILE), *summary = read_back(path, LK_SUMMARY_FILE);
+    lk_attr *settings = lk_folder_read(path, LK_JOB_FILE),
+            *summary = lk_folder_read(path, LK_SUMMARY_FILE);
     bool unfinished = settings && !lk_text_is(summary, "status", "finished");
     lk_attr_free(settings);
     lk_attr_free(summary);

@@ -24,6 +24,9 @@ lk_status lk_folder_open(lk_folder *folder, const char *path);
 lk_status lk_folder_look(lk_folder *folder, const char *path);
 void lk_folder_close(lk_folder *folder);
 
+/* The job or the summary of the run in a folder; NULL if that is absent or unreadable. */
+lk_attr *lk_folder_read(const char *folder, const char *name);
+
 /* The `distributed.workers` of the start before; 0 if there was none. */
 int64_t lk_folder_workers(const lk_folder *folder);
 

@@ -115,40 +115,12 @@ static lk_status prepare(lk_given *given, lk_comm *comm, const lk_given_desc *de
     return describe_graph(settings, "metric", graph, desc->metrics, desc->metric_count);
 }
 
-/* Rank 0's settings come as JSON, and so do this rank's, to be in the same form. */
-static lk_status compare_settings(const lk_bytes *first, const lk_bytes *own)
-{
-    lk_attr *trees[2] = {NULL};
-    lk_phrase where;
-    lk_status status = lk_options_parse(first->items, &trees[0]);
-    if (status == LK_OK)
-        status = lk_options_parse(own->items, &trees[1]);
-    if (status == LK_OK && lk_attr_differs(trees[0], trees[1], &where))
-        status = lk_fail(LK_ERR_MISMATCH, "its graph or options are not rank 0's: %s", where.text);
-    lk_attr_free(trees[0]);
-    lk_attr_free(trees[1]);
-    return status;
-}
-
-static lk_status check_ranks_agree(const lk_job *job)
-{
-    lk_bytes own = {0}, first = {0};
-    lk_status status = lk_json_write(job->settings, false, &own);
-    status = lk_comm_agree(
-        job->comm, status == LK_OK ? lk_bytes_append(&first, own.items, own.count) : status);
-    if (status == LK_OK)
-        status = lk_comm_broadcast(job->comm, &first);
-    if (status == LK_OK)
-        status = lk_comm_agree(job->comm, compare_settings(&first, &own));
-    free(own.items);
-    free(first.items);
-    return status;
-}
-
 lk_status lk_given_open(lk_given *given, lk_comm *comm, const lk_given_desc *desc)
 {
     LK_TRY(lk_comm_agree(comm, prepare(given, comm, desc)));
-    return check_ranks_agree(given->job);
+    return lk_settings_check_same(comm, given->job->settings,
+                                  "its graph or options are not rank 0's",
+                                  "make the same calls on all ranks");
 }
 
 void lk_given_free(lk_given *given)

@@ -32,6 +32,8 @@ static const char *const harmless[] = {
 static const char *const harmless_unless_validation_steers[] = {"validation", "data.validation",
                                                                 "metric"};
 
+const char *const lk_surroundings[LK_SURROUNDINGS] = {"lockstep", "hardware", "libraries"};
+
 enum { MOST_NAMED = 4 };
 
 /* The data count by their contents, and not by their sources. */
@@ -195,18 +197,18 @@ static lk_status compare(const comparison *c, const char *path, const lk_attr *w
     return LK_OK;
 }
 
-static lk_status refuse(const lk_attr *differences)
+/* Only a job from a file can be told to allow changes. */
+static lk_status refuse(const lk_job *job, const lk_attr *differences)
 {
     size_t count = differences->children.count;
     lk_error_set(NULL, "the folder holds a run of another job:");
     for (size_t i = 0; i < count && i < MOST_NAMED; i++)
         lk_error_set(NULL, "%s %s;", lk_last_error(), differences->children.items[i]->text);
     return lk_fail(
-        LK_ERR_MISMATCH,
-        "%s%s restore that to resume it, go on as changed with --allow-changes, or choose "
-        "another folder with --out",
+        LK_ERR_MISMATCH, "%s%s restore that to resume it, %sor choose another folder",
         lk_last_error(),
-        count > MOST_NAMED ? lk_phrase_of(" and %zu more;", count - MOST_NAMED).text : "");
+        count > MOST_NAMED ? lk_phrase_of(" and %zu more;", count - MOST_NAMED).text : "",
+        job->path ? "go on as changed with the option allow_changes (--allow-changes), " : "");
 }
 
 static bool is_among(const lk_attr *differences, const char *pattern)
@@ -257,9 +259,8 @@ static lk_status record(lk_identity *self, const lk_attr *differences, int64_t s
 
 static lk_status take_over_notes(lk_identity *self, const lk_attr *stored)
 {
-    static const char *const surroundings[] = {"lockstep", "hardware", "libraries"};
-    for (size_t i = 0; i < LK_COUNT(surroundings); i++) {
-        const char *key = surroundings[i];
+    for (size_t i = 0; i < LK_SURROUNDINGS; i++) {
+        const char *key = lk_surroundings[i];
         if (!lk_text_is(stored, key, lk_get_text(self->notes, key)))
             lk_say(&self->rig->job->log,
                    "warning: %s was %s and is now %s, so the bits may differ from an undisturbed "
@@ -289,7 +290,7 @@ static lk_status judge(lk_identity *self, const lk_stored *stored, lk_attr *diff
     LK_TRY(lk_training_stored_position(stored->file, &at));
     LK_TRY(lk_identity_compare(self, stored, differences));
     if (differences->children.count && !self->allows_changes)
-        return refuse(differences);
+        return refuse(self->rig->job, differences);
     if (differences->children.count)
         find_stale_state(differences, leniency);
     LK_TRY(take_over_notes(self, stored->notes));

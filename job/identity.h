@@ -12,6 +12,10 @@ typedef struct lk_identity {
     lk_attr *changes;          /* among the notes: those that were allowed, over the whole run */
 } lk_identity;
 
+/* The keys of the notes that the bits depend on. */
+enum { LK_SURROUNDINGS = 3 };
+extern const char *const lk_surroundings[LK_SURROUNDINGS];
+
 /* Collective. Free it even after a failure. */
 lk_status lk_identity_describe(lk_identity *self, const lk_rig *rig);
 void lk_identity_free(lk_identity *self);

@@ -58,6 +58,16 @@ static lk_status interpret(lk_job *job, const lk_bytes *message, const char *con
     return lk_job_check(settings, folder);
 }
 
+lk_status lk_path_resolve(lk_attr *path, const char *folder)
+{
+    char *absolute = lk_path_join(folder, path->text);
+    if (!absolute)
+        return LK_ERR_NOMEM;
+    free(path->text);
+    path->text = absolute;
+    return LK_OK;
+}
+
 void lk_settings_remove(lk_attr *settings, const char *path)
 {
     size_t length = strcspn(path, ".");
@@ -74,20 +84,9 @@ void lk_settings_remove(lk_attr *settings, const char *path)
     }
 }
 
-/* The settings that all ranks must share, as JSON. */
-static lk_status describe_shared(const lk_job *job, lk_bytes *json)
-{
-    static const char *const of_a_host[] = {"threads", "exclude_gpus", "data.root", "data.threads",
-                                            "data.*.path"};
-    lk_attr *shared = lk_attr_copy(job->settings);
-    for (size_t i = 0; shared && i < LK_COUNT(of_a_host); i++)
-        lk_settings_remove(shared, of_a_host[i]);
-    lk_status status = shared ? lk_json_write(shared, false, json) : LK_ERR_NOMEM;
-    lk_attr_free(shared);
-    return status;
-}
-
-static lk_status compare(const lk_bytes *first, const lk_bytes *own)
+/* Both went through JSON, to be in the same form. */
+static lk_status compare(const lk_bytes *first, const lk_bytes *own, const char *complaint,
+                         const char *advice)
 {
     lk_attr *firsts = NULL, *owns = NULL;
     lk_phrase difference;
@@ -95,26 +94,39 @@ static lk_status compare(const lk_bytes *first, const lk_bytes *own)
     if (status == LK_OK)
         status = lk_json_parse(own->items, own->count, &owns);
     if (status == LK_OK && lk_attr_differs(firsts, owns, &difference))
-        status = lk_fail(LK_ERR_MISMATCH,
-                         "its job differs from rank 0's: %s; give all ranks the same arguments",
-                         difference.text);
+        status = lk_fail(LK_ERR_MISMATCH, "%s: %s; %s", complaint, difference.text, advice);
     lk_attr_free(firsts);
     lk_attr_free(owns);
+    return status;
+}
+
+lk_status lk_settings_check_same(lk_comm *comm, const lk_attr *settings, const char *complaint,
+                                 const char *advice)
+{
+    lk_bytes own = {0}, first = {0};
+    lk_status status = settings ? lk_json_write(settings, false, &own) : LK_ERR_NOMEM;
+    status = lk_comm_agree(comm, status == LK_OK ? lk_bytes_append(&first, own.items, own.count)
+                                                 : status);
+    if (status == LK_OK)
+        status = lk_comm_broadcast(comm, &first);
+    if (status == LK_OK)
+        status = lk_comm_agree(comm, compare(&first, &own, complaint, advice));
+    free(own.items);
+    free(first.items);
     return status;
 }
 
 /* All have rank 0's file, but each its own overrides. */
 static lk_status check_same_job(const lk_job *job)
 {
-    lk_bytes own = {0}, first = {0};
-    lk_status status = describe_shared(job, &own);
-    status = lk_comm_agree(job->comm, status == LK_OK ? describe_shared(job, &first) : status);
-    if (status == LK_OK)
-        status = lk_comm_broadcast(job->comm, &first);
-    if (status == LK_OK)
-        status = lk_comm_agree(job->comm, compare(&first, &own));
-    free(own.items);
-    free(first.items);
+    static const char *const of_a_host[] = {"threads", "exclude_gpus", "data.root", "data.threads",
+                                            "data.*.path"};
+    lk_attr *shared = lk_attr_copy(job->settings);
+    for (size_t i = 0; shared && i < LK_COUNT(of_a_host); i++)
+        lk_settings_remove(shared, of_a_host[i]);
+    lk_status status = lk_settings_check_same(job->comm, shared, "its job differs from rank 0's",
+                                              "give all ranks the same arguments");
+    lk_attr_free(shared);
     return status;
 }
 

@@ -41,9 +41,17 @@ lk_status lk_job_require(const lk_attr *settings, const char *section, const cha
 lk_status lk_job_require_training(const lk_attr *settings);
 lk_status lk_job_require_end(const lk_attr *settings);
 
+/* Makes a path among the settings start at `folder`, unless it is absolute. */
+lk_status lk_path_resolve(lk_attr *path, const char *folder);
+
 /* Removes what a dotted `path` names. Each of its keys applies to every item of a list, and `*` is
  * any key. */
 void lk_settings_remove(lk_attr *settings, const char *path);
+
+/* Collective. Fails unless every rank's settings equal rank 0's. NULL stands for a lack of memory.
+ */
+lk_status lk_settings_check_same(lk_comm *comm, const lk_attr *settings, const char *complaint,
+                                 const char *advice);
 
 /* Keeps a tree as the job's result. */
 lk_status lk_job_set_result(lk_job *job, const lk_attr *result, bool indented);

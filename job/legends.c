@@ -1,6 +1,7 @@
 #include "job/legends.h"
 
 #include "graph/op.h"
+#include "job/layers.h"
 #include "readers/legend.h"
 
 static const char LEGEND_KEY[] = "data", TARGETS_KEY[] = "targets";
@@ -60,14 +61,6 @@ static lk_status note_targets(const lk_network *network, const lk_attr *legend, 
     return status;
 }
 
-static bool has_layer(const lk_attr *layers, const char *name)
-{
-    for (size_t i = 0; i < lk_attr_count(layers); i++)
-        if (lk_text_is(lk_attr_item(layers, i), "name", name))
-            return true;
-    return false;
-}
-
 /* Whether the input had nodes that predicted it, and none of those does so now. */
 static bool has_a_new_head(const lk_attr *before, const lk_attr *now, const lk_attr *layers,
                            const char *input)
@@ -77,7 +70,7 @@ static bool has_a_new_head(const lk_attr *before, const lk_attr *now, const lk_a
         const char *node = before->children.items[i]->key;
         if (!lk_text_is(before, node, input))
             continue;
-        if (lk_text_is(now, node, input) && !has_layer(layers, node))
+        if (lk_text_is(now, node, input) && !lk_layer_named(layers, node))
             return false;
         was_target = true;
     }

@@ -1,6 +1,6 @@
 /* The keys of a job's inputs, model, loss and metric. */
-#include "base/file.h"
 #include "formats/weights.h"
+#include "job/job.h"
 #include "job/layers.h"
 #include "job/network.h"
 #include "lockstep/function.h"
@@ -21,21 +21,11 @@ const lk_option lk_model_options[] = {
 const lk_option lk_model_weights_options[] = {
     {"file", LK_OPTION_TEXT, NULL, "its path"}, LK_WEIGHTS_OPTIONS, {0}};
 
-static lk_status make_absolute(lk_attr *path, const char *folder)
-{
-    char *absolute = lk_path_join(folder, path->text);
-    if (!absolute)
-        return LK_ERR_NOMEM;
-    free(path->text);
-    path->text = absolute;
-    return LK_OK;
-}
-
 static lk_status load_plugins(const lk_attr *paths, const char *folder)
 {
     for (size_t i = 0; i < lk_attr_count(paths); i++) {
         lk_attr *path = lk_attr_item(paths, i);
-        LK_TRY(make_absolute(path, folder));
+        LK_TRY(lk_path_resolve(path, folder));
         lk_status status = lk_load_plugin(path->text);
         if (status != LK_OK)
             return lk_fail_context_at(status, path->place, "plug-in");
@@ -57,7 +47,7 @@ static lk_status check_weights(lk_attr *model, const char *folder)
     if (!weights)
         return LK_OK;
     LK_TRY(lk_options_check(weights, lk_model_weights_options, "model.weights"));
-    return make_absolute(lk_attr_get(weights, "file"), folder);
+    return lk_path_resolve(lk_attr_get(weights, "file"), folder);
 }
 
 static const char *flaw_of(const lk_attr *model)
@@ -81,7 +71,7 @@ static lk_status check_model(lk_attr *settings, const char *folder)
     if (flaw_of(model))
         return lk_fail_at(LK_ERR_ARGUMENT, model->place, "%s", flaw_of(model));
     if (lk_attr_get(model, "file"))
-        LK_TRY(make_absolute(lk_attr_get(model, "file"), folder));
+        LK_TRY(lk_path_resolve(lk_attr_get(model, "file"), folder));
     LK_TRY(lk_model_file_check(settings));
     LK_TRY(check_weights(model, folder));
     LK_TRY(load_plugins(plugin, folder));

@@ -154,7 +154,7 @@ lk_status lk_run_record_read(lk_run_record *run, const char *folder)
 {
     run->name = folder;
     if (!lk_is_folder(folder))
-        return lk_fail(LK_ERR_DATA, "%s is no folder; give that of a run, as in train's --out",
+        return lk_fail(LK_ERR_DATA, "%s is no folder; give the one that a run was trained into",
                        folder);
     LK_TRY(read_if_there(run, LK_JOB_FILE, read_job));
     if (!run->job)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/figures.h"
+#include "job/fingerprints.h"
 
 #include <inttypes.h>
 
@@ -170,6 +171,13 @@ static lk_status add_validation(lk_bytes *line, const lk_scores *scores, size_t 
                      lk_phrase_of(", \"samples\": %" PRId64 "}", (int64_t)scores->loss.samples));
 }
 
+static lk_status add_fingerprints(lk_bytes *line, const lk_tensor_file *state)
+{
+    LK_TRY(add_field(line, lk_phrase_of(", \"" LK_FINGERPRINTS_KEY "\": \"")));
+    LK_TRY(lk_fingerprints_write(state, line));
+    return add_field(line, lk_phrase_of("\""));
+}
+
 static lk_status write_metrics(lk_reporter *self, const lk_step_report *step)
 {
     const lk_rig *rig = self->rig;
@@ -187,8 +195,20 @@ static lk_status write_metrics(lk_reporter *self, const lk_step_report *step)
         LK_TRY(add_field(line, lk_phrase_of(", \"minibatch\": %" PRId64, step->minibatch)));
     if (step->validation)
         LK_TRY(add_validation(line, step->validation, rig->network.objective.metric_count));
+    if (lk_report_needs_state(self))
+        LK_TRY(add_fingerprints(line, &self->state.file));
     LK_TRY(add_field(line, lk_phrase_of("%s}", step->skipped ? ", \"skipped\": true" : "")));
     return lk_folder_add_metrics(self->folder, line->items);
+}
+
+bool lk_report_needs_state(const lk_reporter *self)
+{
+    return lk_get_int(lk_attr_get(self->rig->settings, "checkpoint"), "fingerprints");
+}
+
+lk_status lk_report_take_state(lk_reporter *self)
+{
+    return lk_report_needs_state(self) ? lk_rig_snapshot(self->rig, &self->state) : LK_OK;
 }
 
 lk_status lk_report_step(lk_reporter *self, const lk_step_report *step)
@@ -206,6 +226,7 @@ void lk_reporter_free(lk_reporter *reporter)
 {
     lk_events_close(&reporter->events);
     free(reporter->line.items);
+    lk_snapshot_free(&reporter->state);
     free(reporter->uses);
 }
 

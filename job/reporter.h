@@ -16,6 +16,7 @@ typedef struct lk_reporter {
     lk_pace pace;
     lk_events events;
     lk_bytes line;
+    lk_snapshot state; /* after the step, if the run keeps fingerprints */
     lk_rank_use *uses; /* of all ranks, at the end; NULL if they could not be gathered */
 } lk_reporter;
 
@@ -26,6 +27,12 @@ void lk_report_start(lk_reporter *reporter, const char *why_workers);
 
 /* Once all is checked. Records the job in the folder, if there is one, and opens its files. */
 lk_status lk_report_begin(lk_reporter *self);
+
+/* Whether the state is noted after every step, which no later one may then have begun. */
+bool lk_report_needs_state(const lk_reporter *self);
+
+/* Collective if so. Before lk_report_step(). */
+lk_status lk_report_take_state(lk_reporter *self);
 
 lk_status lk_report_step(lk_reporter *self, const lk_step_report *step);
 

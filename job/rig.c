@@ -34,16 +34,11 @@ static lk_status open_model_and_data(lk_rig *rig, bool training)
     LK_TRY(lk_network_build(&rig->network, rig->settings, lk_budget_available(rig->transport)));
     const lk_attr *layers = lk_attr_get(lk_attr_get(rig->settings, "model"), "layers");
     LK_TRY(training ? lk_network_forget_targets(&rig->network, layers) : LK_OK);
-    lk_dataset_desc common = {
-        .legend = lk_model_legend(rig->network.graph),
-        .settings = lk_attr_get(rig->settings, "data"),
-        .fields = rig->network.fields.items,
-        .field_count = rig->network.fields.count,
-        .is_partial = rig->network.file.predicted,
-        .seed = (uint64_t)lk_get_int(rig->settings, "seed"),
-        .cores = rig->threads,
-        .log = &rig->job->log,
-    };
+    lk_dataset_desc common =
+        lk_splits_describe(rig->settings, rig->network.fields.items, rig->network.fields.count,
+                           rig->threads, &rig->job->log);
+    common.legend = lk_model_legend(rig->network.graph);
+    common.is_partial = rig->network.file.predicted;
     if (common.is_partial)
         return lk_splits_open(rig->data, &common, rig->predicted_split);
     for (lk_split split = training ? LK_TRAIN : LK_TEST; split < LK_SPLITS; split++)
@@ -153,6 +148,19 @@ lk_training_desc lk_rig_training_desc(lk_rig *rig)
     };
 }
 
+lk_phrase lk_rig_metric_name(const lk_rig *rig, size_t index)
+{
+    const char *name = lk_var_name(rig->network.objective.metrics[index]);
+    return name && *name && strcmp(name, "loss") != 0 ? lk_phrase_of("%s", name)
+                                                      : lk_phrase_of("metric_%zu", index);
+}
+
+lk_status lk_rig_snapshot(const lk_rig *rig, lk_snapshot *snapshot)
+{
+    return lk_snapshot_take(snapshot, rig->job->comm, lk_training_registry(rig->training),
+                            &(lk_attr){.kind = LK_ATTR_MAP});
+}
+
 lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_attr *report)
 {
     const lk_objective *objective = &rig->network.objective;
@@ -164,7 +172,7 @@ lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_at
     lk_attr *all = lk_attr_new(LK_ATTR_MAP);
     LK_TRY(lk_attr_put(report, "metrics", all));
     for (size_t i = 0; i < objective->metric_count; i++)
-        LK_TRY(lk_attr_put(all, lk_var_name(objective->metrics[i]),
+        LK_TRY(lk_attr_put(all, lk_rig_metric_name(rig, i).text,
                            lk_attr_real(lk_tally_mean(scores->metrics[i]))));
     return LK_OK;
 }

@@ -36,6 +36,12 @@ lk_status lk_rig_default_workers(lk_rig *rig, int64_t workers);
 /* A training's description, without its checkpoints and callbacks. */
 lk_training_desc lk_rig_training_desc(lk_rig *rig);
 
+/* A program's metric may have no name, or one that is taken. It then goes by its place. */
+lk_phrase lk_rig_metric_name(const lk_rig *rig, size_t index);
+
+/* Collective. The whole state of the training, on rank 0. */
+lk_status lk_rig_snapshot(const lk_rig *rig, lk_snapshot *snapshot);
+
 /* `loss`, `metric`, `samples`, and `metrics` by name if there are several. */
 lk_status lk_rig_report_scores(const lk_rig *rig, const lk_scores *scores, lk_attr *report);
 

@@ -37,10 +37,7 @@ static lk_status check_sections(lk_attr *settings)
         {"validation", lk_validation_check}, {"distributed", lk_distributed_check},
         {"checkpoint", lk_checkpoint_check},
     };
-    if (lk_get_int(settings, "threads") > LK_MAX_THREADS)
-        return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(settings, "threads"),
-                          "'threads' is %s, but the limit is %d",
-                          lk_attr_phrase(lk_attr_get(settings, "threads")).text, LK_MAX_THREADS);
+    LK_TRY(lk_threads_check(settings));
     for (size_t i = 0; i < LK_COUNT(sections); i++) {
         lk_attr *section = lk_attr_get(settings, sections[i].key);
         if (section)

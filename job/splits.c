@@ -1,7 +1,7 @@
 #include "job/splits.h"
 
-#include "base/file.h"
 #include "device/device.h"
+#include "job/job.h"
 #include "readers/formats.h"
 
 #include <string.h>
@@ -59,13 +59,13 @@ static bool holds_out(const lk_attr *data)
     return lk_get_real(data, "holdout") > 0;
 }
 
-lk_status lk_reading_check(const lk_attr *data)
+lk_status lk_threads_check(const lk_attr *section)
 {
-    if (lk_get_int(data, "threads") <= LK_MAX_THREADS)
+    if (lk_get_int(section, "threads") <= LK_MAX_THREADS)
         return LK_OK;
-    return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(data, "threads"),
+    return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(section, "threads"),
                       "'threads' is %s, but the limit is %d",
-                      lk_attr_phrase(lk_attr_get(data, "threads")).text, LK_MAX_THREADS);
+                      lk_attr_phrase(lk_attr_get(section, "threads")).text, LK_MAX_THREADS);
 }
 
 lk_status lk_data_check(lk_attr *data, const char *folder)
@@ -73,20 +73,14 @@ lk_status lk_data_check(lk_attr *data, const char *folder)
     const lk_option *const tables[] = {lk_reading_options, lk_order_options, lk_split_options,
                                        NULL};
     LK_TRY(lk_options_check_all(data, tables, "data"));
-    LK_TRY(lk_reading_check(data));
+    LK_TRY(lk_threads_check(data));
     for (int split = 0; split < LK_SPLITS; split++)
         LK_TRY(lk_sources_check(lk_attr_get(data, lk_split_name(split))));
     if (holds_out(data) && sources_of(data, LK_VALIDATION))
         return lk_fail_at(LK_ERR_ARGUMENT, lk_place_of(data, "holdout"),
                           "'holdout' makes the validation split, but data.validation is one too; "
                           "remove either");
-    lk_attr *root = lk_attr_get(data, "root");
-    char *absolute = lk_path_join(folder, root->text);
-    if (!absolute)
-        return LK_ERR_NOMEM;
-    free(root->text);
-    root->text = absolute;
-    return LK_OK;
+    return lk_path_resolve(lk_attr_get(data, "root"), folder);
 }
 
 bool lk_has_split(const lk_attr *data, lk_split split)
@@ -122,6 +116,19 @@ static lk_status open_listed(lk_dataset *splits[], const lk_dataset_desc *common
     return status == LK_OK
                ? LK_OK
                : lk_fail_context_at(status, lk_place_of(desc.settings, "holdout"), "data.holdout");
+}
+
+lk_dataset_desc lk_splits_describe(const lk_attr *job_settings, const lk_field fields[],
+                                   size_t field_count, int cores, const lk_log *log)
+{
+    return (lk_dataset_desc){
+        .settings = lk_attr_get(job_settings, "data"),
+        .fields = fields,
+        .field_count = field_count,
+        .seed = (uint64_t)lk_get_int(job_settings, "seed"),
+        .cores = cores,
+        .log = log,
+    };
 }
 
 lk_status lk_splits_open(lk_dataset *splits[LK_SPLITS], const lk_dataset_desc *common,

@@ -14,10 +14,16 @@ extern const lk_option lk_order_options[], lk_reading_options[], lk_split_option
 
 /* Checks a job's `data`, and makes its root start at `folder`. */
 lk_status lk_data_check(lk_attr *data, const char *folder);
-lk_status lk_reading_check(const lk_attr *data);
+
+/* Of a job's settings, or of its `data`. */
+lk_status lk_threads_check(const lk_attr *section);
 
 /* Whether it has sources for the split, or holds it out. */
 bool lk_has_split(const lk_attr *data, lk_split split);
+
+/* What the splits of a job have in common. */
+lk_dataset_desc lk_splits_describe(const lk_attr *job_settings, const lk_field fields[],
+                                   size_t field_count, int cores, const lk_log *log);
 
 /* Opens a split, unless it is open, or the job has none. `common` lacks only the split and its
  * sources. It opens the training split too if it needs that: to hold a share of it out, or for its

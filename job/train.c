@@ -39,6 +39,15 @@ static lk_status lend_graph_and_data(lk_rig *rig, const lk_session *session)
     return legend ? lk_network_keep_legend(&with_graph, legend) : LK_OK;
 }
 
+/* Collective. The data were opened with no knowledge of the ranks that share their cores. */
+static lk_status settle_loans(const lk_rig *rig, const lk_session *session)
+{
+    for (int split = 0; split < LK_SPLITS; split++)
+        if (rig->data[split])
+            lk_dataset_use_cores(rig->data[split], rig->threads);
+    return lk_given_share_parameters(&session->given);
+}
+
 static lk_status prepare(run *r)
 {
     const lk_attr *settings = r->rig.job->settings;
@@ -77,10 +86,12 @@ static lk_status decide_workers(run *r)
         comm, lk_rig_default_workers(&r->rig, remembered ? earlier : lk_comm_size(comm)));
 }
 
-/* The listeners come first, since another rank's may wait for them in a collective. */
+/* What is collective comes before what may fail on one rank; and another rank's listeners may wait
+ * for this one's in a collective. */
 static lk_status on_step(void *user, const lk_step_report *step)
 {
     run *r = user;
+    LK_TRY(lk_report_take_state(&r->reporter));
     LK_TRY(lk_session_tell_step(r->session, step, r->rig.network.objective.metric_count));
     return lk_report_step(&r->reporter, step);
 }
@@ -97,7 +108,7 @@ static lk_status start(run *r, const char *folder)
         LK_TRY(lk_network_load(&rig->network, comm, rig->job->settings, NULL, &rig->job->log));
     LK_TRY(lk_rig_open(rig, true));
     if (rig->borrows)
-        LK_TRY(lk_given_share_parameters(&r->session->given));
+        LK_TRY(settle_loans(rig, r->session));
     LK_TRY(open_folder(r, folder, &has_folder));
     LK_TRY(decide_workers(r));
     LK_TRY(lk_identity_describe(&r->identity, rig));
@@ -119,7 +130,7 @@ static lk_status start(run *r, const char *folder)
         desc.checkpoints = checkpoints;
     desc.user = r;
     desc.on_step = on_step;
-    desc.finish = has_callbacks ? &r->session->finish : NULL;
+    desc.finish = has_callbacks || lk_report_needs_state(&r->reporter) ? &r->session->finish : NULL;
     LK_TRY(lk_profiling_begin(&r->profiling, rig->job));
     desc.profile = r->profiling.is_on ? &r->profiling.profile : NULL;
     LK_TRY(lk_training_create(&desc, &rig->training));

@@ -18,6 +18,10 @@ typedef struct stretch {
     bool follows_change; /* the job changed right after `from` */
 } stretch;
 
+/* What a run's folder has of a step's state. */
+typedef enum record { NO_RECORD, FINGERPRINTS, CHECKPOINT, MODEL } record;
+static const char *const record_names[] = {NULL, "fingerprints", "checkpoint", "model"};
+
 typedef struct verifier {
     lk_rig rig;
     lk_learner_host host;
@@ -109,15 +113,14 @@ static lk_phrase step_text(const lk_attr *found)
 static lk_status compare_step(verifier *v, const lk_step_report *step)
 {
     const lk_log *log = &v->rig.job->log;
-    bool found = false;
     if (v->first_step)
         return LK_OK;
-    LK_TRY(lk_past_compare_step(&v->past, step, &found, &v->first_step));
-    v->compared_steps += found;
-    if (v->first_step) {
+    LK_TRY(v->past.step ? lk_past_compare_step(&v->past, step, &v->first_step) : LK_OK);
+    v->compared_steps += v->past.step != NULL;
+    if (v->first_step && !lk_past_has_fingerprints(&v->past)) {
         lk_say(log, "%s; going on to the next checkpoint, for the tensors",
                step_text(v->first_step).text);
-    } else if (lk_now() - v->said_at > SECONDS_BETWEEN_LINES) {
+    } else if (!v->first_step && lk_now() - v->said_at > SECONDS_BETWEEN_LINES) {
         lk_say(log, "step %" PRId64 " of %" PRId64 ": no difference so far",
                step->progress->at.steps, v->stretch.to);
         v->said_at = lk_now();
@@ -125,43 +128,46 @@ static lk_status compare_step(verifier *v, const lk_step_report *step)
     return LK_OK;
 }
 
-static lk_status judge_state(verifier *v, int64_t step, bool is_model)
+static lk_status judge_state(verifier *v, int64_t step, record kind)
 {
     const lk_tensor_file *state = &v->snapshot.file;
-    LK_TRY(is_model ? lk_past_compare_model(&v->past, state, &v->first_tensor)
-                    : lk_past_compare_state(&v->past, step, state, &v->first_tensor));
-    v->compared_checkpoints += !is_model;
+    LK_TRY(kind == FINGERPRINTS ? lk_past_compare_fingerprints(&v->past, state, &v->first_tensor)
+           : kind == MODEL      ? lk_past_compare_model(&v->past, state, &v->first_tensor)
+                                : lk_past_compare_state(&v->past, step, state, &v->first_tensor));
+    v->compared_checkpoints += kind == CHECKPOINT;
     if (!v->first_tensor) {
         v->last_equal_state = step;
         return LK_OK;
     }
     LK_TRY(lk_attr_put(v->first_tensor, "step", lk_attr_int(step)));
-    return lk_attr_put(v->first_tensor, "in", lk_attr_text(is_model ? "model" : "checkpoint"));
+    return lk_attr_put(v->first_tensor, "in", lk_attr_text(record_names[kind]));
 }
 
 /* Collective. */
-static lk_status compare_state(verifier *v, int64_t step, bool is_model)
+static lk_status compare_state(verifier *v, int64_t step, record kind)
 {
-    lk_attr *metadata = lk_attr_new(LK_ATTR_MAP);
-    lk_status status = lk_comm_agree(v->comm, metadata ? LK_OK : LK_ERR_NOMEM);
-    if (status == LK_OK)
-        status = lk_snapshot_take(&v->snapshot, v->comm, lk_training_registry(v->rig.training),
-                                  metadata);
-    lk_attr_free(metadata);
-    LK_TRY(status);
-    return lk_comm_agree(v->comm, v->leads ? judge_state(v, step, is_model) : LK_OK);
+    LK_TRY(lk_rig_snapshot(&v->rig, &v->snapshot));
+    return lk_comm_agree(v->comm, v->leads ? judge_state(v, step, kind) : LK_OK);
+}
+
+static record find_record(lk_past *past, int64_t step)
+{
+    lk_past_find_step(past, step);
+    return lk_past_has_checkpoint(past, step) ? CHECKPOINT
+           : lk_past_has_fingerprints(past)   ? FINGERPRINTS
+                                              : NO_RECORD;
 }
 
 static lk_status on_step(void *user, const lk_step_report *report)
 {
     verifier *v = user;
     int64_t step = report->progress->at.steps;
-    bool is_stored = v->leads && lk_past_has_checkpoint(&v->past, step);
-    LK_TRY(lk_comm_broadcast_value(v->comm, &is_stored, sizeof is_stored));
+    record kind = v->leads ? find_record(&v->past, step) : NO_RECORD;
+    LK_TRY(lk_comm_broadcast_value(v->comm, &kind, sizeof kind));
     LK_TRY(lk_comm_agree(v->comm, v->leads ? compare_step(v, report) : LK_OK));
-    if (is_stored)
-        LK_TRY(compare_state(v, step, false));
-    v->finish = step >= v->stretch.to || v->first_tensor || (is_stored && v->first_step);
+    if (kind != NO_RECORD)
+        LK_TRY(compare_state(v, step, kind));
+    v->finish = step >= v->stretch.to || v->first_tensor || (kind != NO_RECORD && v->first_step);
     return LK_OK;
 }
 
@@ -222,7 +228,7 @@ static lk_status repeat(verifier *v)
         lk_say(&v->rig.job->log, "the repeat has failed: %s", lk_last_error());
     bool wants_model = v->stretch.has_model && steps_done(v) == v->stretch.to && !v->first_tensor;
     LK_TRY(lk_comm_broadcast_value(v->comm, &wants_model, sizeof wants_model));
-    return wants_model ? compare_state(v, v->stretch.to, true) : LK_OK;
+    return wants_model ? compare_state(v, v->stretch.to, MODEL) : LK_OK;
 }
 
 static lk_phrase tensor_text(const lk_attr *found)
@@ -234,6 +240,8 @@ static lk_phrase tensor_text(const lk_attr *found)
         lk_phrase_add(&text, "differs in %" PRId64 " of %" PRId64 " values, by up to %.3g",
                       lk_get_int(found, "differing_values"), lk_get_int(found, "values"),
                       lk_get_real(found, "largest_difference"));
+    else if (lk_text_is(found, "in", record_names[FINGERPRINTS]))
+        lk_phrase_add(&text, "differs");
     else
         lk_phrase_add(&text, "has no counterpart in the repeat");
     int64_t more = lk_get_int(found, "differing_tensors") - 1;

@@ -2,29 +2,18 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "job/fingerprints.h"
 #include "job/folder.h"
 
 #include <math.h>
 #include <unistd.h>
-
-static lk_attr *read_summary(const char *folder)
-{
-    char *path = lk_path_join(folder, LK_SUMMARY_FILE);
-    lk_bytes text = {0};
-    lk_attr *summary = NULL;
-    if (path && lk_file_read(path, SIZE_MAX, &text) == LK_OK)
-        (void)lk_json_parse(text.items, text.count, &summary);
-    free(text.items);
-    free(path);
-    return summary;
-}
 
 lk_status lk_past_open(lk_past *past, const char *folder)
 {
     char *metrics = lk_path_join(folder, LK_METRICS_FILE);
     past->metrics = metrics ? fopen(metrics, "re") : NULL;
     free(metrics);
-    past->summary = read_summary(folder);
+    past->summary = lk_folder_read(folder, LK_SUMMARY_FILE);
     if (!(past->checkpoints = lk_path_join(folder, "checkpoints")) ||
         !(past->model = lk_path_join(folder, LK_MODEL_FILE)))
         return LK_ERR_NOMEM;
@@ -41,6 +30,7 @@ void lk_past_close(lk_past *past)
     if (past->metrics)
         fclose(past->metrics);
     lk_attr_free(past->summary);
+    lk_attr_free(past->step);
     free(past->line);
     free(past->stored.items);
     free(past->checkpoints);
@@ -82,6 +72,18 @@ static lk_attr *find_line(lk_past *past, int64_t step)
     return NULL;
 }
 
+void lk_past_find_step(lk_past *past, int64_t step)
+{
+    lk_attr_free(past->step);
+    past->step = find_line(past, step);
+}
+
+bool lk_past_has_fingerprints(const lk_past *past)
+{
+    const lk_attr *fingerprints = lk_attr_get(past->step, LK_FINGERPRINTS_KEY);
+    return fingerprints && fingerprints->kind == LK_ATTR_TEXT;
+}
+
 /* What is not finite was stored as null. */
 static lk_status compare_number(const lk_attr *stored, const char *name, double now, int64_t step,
                                 lk_attr **difference)
@@ -94,9 +96,10 @@ static lk_status compare_number(const lk_attr *stored, const char *name, double 
     return lk_attr_put(*difference, "now", lk_attr_real(now));
 }
 
-static lk_status compare_line(const lk_attr *line, const lk_step_report *report,
-                              lk_attr **difference)
+lk_status lk_past_compare_step(const lk_past *past, const lk_step_report *report,
+                               lk_attr **difference)
 {
+    const lk_attr *line = past->step;
     int64_t step = report->progress->at.steps;
     LK_TRY(compare_number(lk_attr_get(line, "loss"), "loss", lk_tally_mean(report->scores->loss),
                           step, difference));
@@ -107,16 +110,6 @@ static lk_status compare_line(const lk_attr *line, const lk_step_report *report,
         return LK_OK;
     return compare_number(lk_attr_get(validation, "loss"), "validation loss",
                           lk_tally_mean(report->validation->loss), step, difference);
-}
-
-lk_status lk_past_compare_step(lk_past *past, const lk_step_report *step, bool *found,
-                               lk_attr **difference)
-{
-    lk_attr *line = find_line(past, step->progress->at.steps);
-    *found = line;
-    lk_status status = line ? compare_line(line, step, difference) : LK_OK;
-    lk_attr_free(line);
-    return status;
 }
 
 /* A file's values need not be aligned. */
@@ -147,15 +140,14 @@ static lk_status describe_values(const lk_tensor *was, const lk_tensor *now, lk_
     return lk_attr_put(difference, "now", lk_attr_real(value_at(now, first)));
 }
 
-/* `now` is NULL if the repeat has no tensor like it. */
-static lk_status note_tensor(const lk_tensor *was, const lk_tensor *now, lk_attr **difference)
+/* Unless both are there, only the name is noted. */
+static lk_status note_difference(const char *name, const lk_tensor *was, const lk_tensor *now,
+                                 lk_attr **difference)
 {
-    if (now && memcmp(was->data, now->data, (size_t)was->bytes) == 0)
-        return LK_OK;
     if (!*difference) {
         *difference = lk_attr_new(LK_ATTR_MAP);
-        LK_TRY(lk_attr_put(*difference, "tensor", lk_attr_text(was->name)));
-        if (now)
+        LK_TRY(lk_attr_put(*difference, "tensor", lk_attr_text(name)));
+        if (was && now)
             LK_TRY(describe_values(was, now, *difference));
     }
     return lk_attr_put(*difference, "differing_tensors",
@@ -178,21 +170,43 @@ static bool is_incidental(const lk_tensor_file *checkpoint, const char *name)
            (strncmp(name, "model/", strlen("model/")) == 0 && find(checkpoint, "worker/", name));
 }
 
+/* Two rounds over a file's tensors give the parameters first. NULL for those not in turn. */
+static const lk_tensor *in_turn(const lk_tensor_file *file, size_t turn)
+{
+    size_t count = file->tensors.count;
+    const lk_tensor *tensor = &file->tensors.items[turn < count ? turn : turn - count];
+    return (strstr(tensor->name, "model/") != NULL) == (turn < count) ? tensor : NULL;
+}
+
 /* Each stored tensor's match is in `state`, under `prefix`. */
 static lk_status compare_tensors(const lk_tensor_file *stored, const lk_tensor_file *state,
                                  const char *prefix, lk_attr **difference)
 {
     lk_tensor_file repeated = lk_tensor_file_on(state->bytes.items, state->bytes.count);
     lk_status status = lk_safetensors_parse(&repeated);
-    size_t count = stored->tensors.count;
-    for (size_t i = 0; status == LK_OK && i < 2 * count; i++) { /* the parameters first */
-        const lk_tensor *was = &stored->tensors.items[i < count ? i : i - count];
-        if ((strstr(was->name, "model/") != NULL) != (i < count))
+    for (size_t turn = 0; status == LK_OK && turn < 2 * stored->tensors.count; turn++) {
+        const lk_tensor *was = in_turn(stored, turn);
+        if (!was || (!*prefix && is_incidental(stored, was->name)))
             continue;
         const lk_tensor *now = find(&repeated, prefix, was->name);
         bool alike = now && now->dtype == was->dtype && now->bytes == was->bytes;
-        if (*prefix || !is_incidental(stored, was->name))
-            status = note_tensor(was, alike ? now : NULL, difference);
+        if (!alike || memcmp(was->data, now->data, (size_t)was->bytes) != 0)
+            status = note_difference(was->name, was, alike ? now : NULL, difference);
+    }
+    lk_tensor_file_free(&repeated);
+    return status;
+}
+
+lk_status lk_past_compare_fingerprints(const lk_past *past, const lk_tensor_file *state,
+                                       lk_attr **difference)
+{
+    const char *stored = lk_get_text(past->step, LK_FINGERPRINTS_KEY);
+    lk_tensor_file repeated = lk_tensor_file_on(state->bytes.items, state->bytes.count);
+    lk_status status = lk_safetensors_parse(&repeated);
+    for (size_t turn = 0; status == LK_OK && turn < 2 * repeated.tensors.count; turn++) {
+        const lk_tensor *now = in_turn(&repeated, turn);
+        if (now && !is_incidental(&repeated, now->name) && !lk_fingerprints_have(stored, now))
+            status = note_difference(now->name, NULL, now, difference);
     }
     lk_tensor_file_free(&repeated);
     return status;

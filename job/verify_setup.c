@@ -26,11 +26,11 @@ static int64_t last_change(const lk_attr *changes)
 static lk_status compare_stored(const lk_stored *stored, const lk_identity *identity,
                                 lk_attr *setup)
 {
-    static const char *const surroundings[] = {"lockstep", "hardware", "libraries"};
     LK_TRY(lk_identity_compare(identity, stored, setup));
-    for (size_t i = 0; i < LK_COUNT(surroundings); i++)
-        LK_TRY(note_change(setup, surroundings[i], lk_attr_get(stored->notes, surroundings[i]),
-                           lk_attr_copy(lk_attr_get(identity->notes, surroundings[i]))));
+    for (size_t i = 0; i < LK_SURROUNDINGS; i++)
+        LK_TRY(note_change(setup, lk_surroundings[i],
+                           lk_attr_get(stored->notes, lk_surroundings[i]),
+                           lk_attr_copy(lk_attr_get(identity->notes, lk_surroundings[i]))));
     return LK_OK;
 }
 

@@ -149,7 +149,7 @@ lk_status lk_timetable_resume(lk_timetable *table, const lk_attr *training, lk_p
         return lk_fail_at(LK_ERR_MISMATCH, training->place,
                           "the run in this folder has made %" PRId64
                           " steps, and the job asks for only %" PRId64
-                          "; raise 'epochs' or 'steps', or choose another folder with --out",
+                          "; raise 'epochs' or 'steps', or choose another folder",
                           at->steps, table->steps);
     int64_t planned = table->dealer.batching.size;
     table->steps = walk(table, *at).steps;

@@ -22,6 +22,8 @@ const lk_option lk_training_options[] = {
 const lk_option lk_checkpoint_options[] = {
     {"every", LK_OPTION_DURATION, "60s", "a time, or a number of steps"},
     {"keep", LK_OPTION_COUNT, "2", "how many of the newest stay"},
+    {"fingerprints", LK_OPTION_BOOL, "false",
+     "notes a hash of every tensor at every step, for verify"},
     {0},
 };
 

@@ -109,7 +109,7 @@ def test_the_saved_job_has_the_defaults(run):
     saved = jobs.load(run.folder / "job.yaml")
     assert saved["precision"] == "float32"
     assert saved["training"]["on_non_finite"] == "stop"
-    assert saved["checkpoint"] == {"every": "60s", "keep": 2}
+    assert saved["checkpoint"] == {"every": "60s", "keep": 2, "fingerprints": False}
     expected = {"strategy": "all_reduce", "summation": "ordered", "timeout": "300s"}
     assert {key: saved["distributed"][key] for key in expected} == expected
     assert saved["model"]["layers"][0]["bias"] is True

@@ -98,6 +98,25 @@ def test_finds_state_that_no_loss_shows(job, copy, tmp_path):
     assert (report["last_equal_state"], report["first_tensor"]["step"]) == (3, 6)
 
 
+def test_fingerprints_name_the_very_step_and_tensor(job, run, tmp_path):
+    noted = train(job, tmp_path / "noted", settings={"checkpoint.fingerprints": True}, ranks=2)
+    assert [line["loss"] for line in noted.metrics] == [line["loss"] for line in run.metrics]
+    assert verify(noted.folder, env=FIND_LEAKS)[0]["last_equal_state"] == 9
+
+    # No loss depends on the running statistics, and step 4 has no checkpoint.
+    changed = {"model.layers.7.momentum": 0.2}
+    report, said = verify(noted.folder, "--from", 3, settings=changed, status=1)
+    assert "first_step" not in report
+    assert (report["last_equal_state"], report["reached"]) == (3, 4)
+    assert report["first_tensor"] == {
+        "tensor": "model/batch_norm_7.running_mean",
+        "differing_tensors": 2,
+        "step": 4,
+        "in": "fingerprints",
+    }
+    assert "in the fingerprints of step 4, 'model/batch_norm_7.running_mean' differs" in said
+
+
 def test_finds_one_bit_in_a_model_without_checkpoints(copy):
     shutil.rmtree(copy.folder / "checkpoints")
     assert verify(copy.folder)[0]["compared_checkpoints"] == 0

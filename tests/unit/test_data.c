@@ -1,6 +1,7 @@
 /* The public lk_data: sources, values and callbacks. CTest also runs it on several ranks. */
 #include "base/file.h"
 #include "comm/comm.h"
+#include "job/data.h"
 #include "tests/unit/support/regression.h"
 
 #include <stdatomic.h>
@@ -148,6 +149,24 @@ static void each_sequence_is_decoded_once_an_epoch_by_one_rank(void **state)
     expect_true(trained[0][0] == trained[1][0] && trained[0][1] == trained[1][1]);
 }
 
+static void a_session_decodes_on_its_own_threads(void **state)
+{
+    (void)state;
+    scene s;
+    lk_session *session;
+    set_scene(&s, NULL);
+    open_callback(&s, true);
+    expect_ok(lk_session_create(comm, s.scores, s.loss, NULL, 0,
+                                "learner: {type: sgd, rate: 0.01}, threads: 5, "
+                                "training: {minibatch: 5, steps: 1}",
+                                &session));
+    expect_ok(lk_session_use_data(session, "train", s.data));
+    expect_ok(lk_session_run(session, NULL));
+    expect_true(lk_facts_of(s.data->dataset)->threads == 5);
+    lk_session_destroy(session);
+    clear_scene(&s);
+}
+
 static void a_failure_on_one_rank_ends_all(void **state)
 {
     (void)state;
@@ -234,6 +253,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         UNIT_TEST(a_callback_is_read_shuffled_and_divided),
         UNIT_TEST(each_sequence_is_decoded_once_an_epoch_by_one_rank),
+        UNIT_TEST(a_session_decodes_on_its_own_threads),
         UNIT_TEST(a_failure_on_one_rank_ends_all),
         UNIT_TEST(a_file_joins_a_value_and_its_names_reach_the_model),
         UNIT_TEST(mistakes),

@@ -112,6 +112,26 @@ static void callbacks_and_writers_hear_what_plain_loops_give(void **state)
     }
 }
 
+static void metrics_without_names_go_by_their_places(void **state)
+{
+    (void)state;
+    regression r = regression_new();
+    lk_session *session;
+    lk_var metrics[] = {lk_apply1("abs", r.output, NULL), r.output,
+                        lk_apply1("exp", r.output, NULL)};
+    expect_ok(lk_session_create(comm, r.output, r.loss, metrics, 3, PLAIN, &session));
+    minibatch all = regression_samples(&r, 0, TRAIN);
+    expect_ok(lk_session_set_data(session, "train", r.inputs, all.values, 2));
+    expect_ok(lk_session_set_data(session, "test", r.inputs, all.values, 2));
+    expect_ok(lk_session_run(session, NULL));
+    const char *summary = lk_session_result(session);
+    expect(strstr(summary, "\"metric_0\"") && strstr(summary, "\"line\"") &&
+               strstr(summary, "\"metric_2\""),
+           "%s", summary);
+    lk_session_destroy(session);
+    regression_free(&r);
+}
+
 static weights run_with(listener *heard, const char *options, const char *folder, lk_status status)
 {
     regression r = regression_new();
@@ -232,6 +252,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT_TEST(callbacks_and_writers_hear_what_plain_loops_give),
+        UNIT_TEST(metrics_without_names_go_by_their_places),
         UNIT_TEST(one_ranks_callback_acts_at_the_same_step_on_all),
         UNIT_TEST(a_failing_callback_ends_all_and_leaves_the_graph),
         UNIT_TEST(a_job_takes_a_rule_and_a_callback),
