@@ -3,7 +3,14 @@
  */
 #include "device/cpu/cpu.h"
 
-enum { TILE_BYTES = 2048, TILES_PER_TASK = 64, NO_REGISTER = -1 };
+enum {
+    MAX_TILE_BYTES = 2048,
+    NEAR_TILES = 12, /* so many of that size stay in L1 */
+    WIDE_ROW = 128,  /* values that are worth a loop of their own, if that saves a copy */
+    TASK_VALUES = 32768,
+    FEW_TASKS = 4,
+    NO_REGISTER = -1
+};
 
 /* How a step's value comes about. */
 typedef enum action {
@@ -29,7 +36,7 @@ typedef struct map_kernel {
     int64_t dims[LK_MAX_DIMS];
     int64_t rows, width;           /* the space, with all outer axes as one */
     int64_t tile_rows, tile_width; /* at least one of them is whole, or 1 */
-    int64_t tiles_across, tiles;
+    int64_t tiles_across, tiles, tiles_per_task, tile_bytes;
     lk_map_operand *operands;
     instruction program[];
 } map_kernel;
@@ -38,9 +45,17 @@ typedef struct tile {
     int64_t row, column, rows, width;
 } tile;
 
-static void convert(int64_t count, void *to, lk_dtype to_type, const void *from, lk_dtype from_type,
-                    int64_t stride)
+static void convert(const lk_launch *launch, int64_t count, void *to, lk_dtype to_type,
+                    const void *from, lk_dtype from_type, int64_t stride)
 {
+    if (from_type == LK_BFLOAT16 && to_type == LK_FLOAT32) {
+        launch->cpu->loops->widen(count, to, from, stride);
+        return;
+    }
+    if (from_type == LK_FLOAT32 && to_type == LK_BFLOAT16 && stride == 1) {
+        launch->cpu->loops->narrow(count, to, from);
+        return;
+    }
     for (int64_t i = 0; i < count; i++) {
         if (from_type == LK_INT64 && to_type == LK_INT32)
             ((int32_t *)to)[i] = (int32_t)((const int64_t *)from)[i * stride];
@@ -84,9 +99,9 @@ static void gather(const lk_launch *launch, int index, tile at, void *reg)
         if (stored == compute) {
             launch->loops->gather(at.width, to, from, stride);
         } else if (stride) {
-            convert(at.width, to, compute, from, stored, stride);
+            convert(launch, at.width, to, compute, from, stored, stride);
         } else {
-            convert(1, to, compute, from, stored, 0);
+            convert(launch, 1, to, compute, from, stored, 0);
             launch->loops->gather(at.width - 1, lk_element(to, compute, 1), to, 0);
         }
     }
@@ -105,6 +120,12 @@ static void hold(const lk_launch *launch, const instruction *in, void *reg)
                           0);
 }
 
+static const char *dense_at(const lk_launch *launch, int index, int64_t element)
+{
+    const lk_map_operand *operand = &((const map_kernel *)launch->kernel)->operands[index];
+    return lk_element(launch->buffers[index], operand->dtype, operand->offset + element);
+}
+
 static void run_tile(const lk_launch *launch, tile at, char *registers, const void *values[])
 {
     const map_kernel *map = launch->kernel;
@@ -113,15 +134,18 @@ static void run_tile(const lk_launch *launch, tile at, char *registers, const vo
     for (int i = 0; i < map->count; i++) {
         const instruction *in = &map->program[i];
         const lk_map_step *step = &in->step;
-        void *out = registers + (ptrdiff_t)lk_max(in->reg, 0) * TILE_BYTES;
+        void *out = registers + lk_max(in->reg, 0) * map->tile_bytes;
         switch (in->action) {
         case POINT:
-            values[i] = in->dense ? lk_element(launch->buffers[step->operand], compute,
-                                               map->operands[step->operand].offset + start)
+            values[i] = in->dense ? dense_at(launch, step->operand, start)
                                   : locate(launch, step->operand, at.row, at.column);
             break;
         case GATHER:
-            gather(launch, step->operand, at, out);
+            if (in->dense)
+                convert(launch, count, out, compute, dense_at(launch, step->operand, start),
+                        map->operands[step->operand].dtype, 1);
+            else
+                gather(launch, step->operand, at, out);
             values[i] = out;
             break;
         case EMIT:
@@ -140,7 +164,7 @@ static void run_tile(const lk_launch *launch, tile at, char *registers, const vo
             if (stored == compute)
                 memmove(out, values[step->args[0]], (size_t)(count * lk_dtype_size(compute)));
             else
-                convert(count, out, stored, values[step->args[0]], compute, 1);
+                convert(launch, count, out, stored, values[step->args[0]], compute, 1);
             break;
         }
         default:
@@ -155,13 +179,13 @@ static lk_status run_tiles(const lk_launch *launch, int64_t task, void *scratch)
     const void *values[LK_MAP_MAX_STEPS] = {0};
     for (int i = 0; i < map->count; i++) {
         if (map->program[i].action == HOLD) {
-            void *reg = (char *)scratch + (ptrdiff_t)map->program[i].reg * TILE_BYTES;
+            void *reg = (char *)scratch + map->program[i].reg * map->tile_bytes;
             hold(launch, &map->program[i], reg);
             values[i] = reg;
         }
     }
-    int64_t end = lk_min(map->tiles, (task + 1) * TILES_PER_TASK);
-    for (int64_t t = task * TILES_PER_TASK; t < end; t++) {
+    int64_t end = lk_min(map->tiles, (task + 1) * map->tiles_per_task);
+    for (int64_t t = task * map->tiles_per_task; t < end; t++) {
         tile at = {t / map->tiles_across * map->tile_rows, t % map->tiles_across * map->tile_width};
         at.rows = lk_min(map->tile_rows, map->rows - at.row);
         at.width = lk_min(map->tile_width, map->width - at.column);
@@ -226,6 +250,55 @@ static int plan_registers(map_kernel *map)
     return used;
 }
 
+static int count_steps(const map_kernel *map, action wanted)
+{
+    int count = 0;
+    for (int i = 0; i < map->count; i++)
+        count += map->program[i].action == wanted;
+    return count;
+}
+
+/* Returns how many registers it needs. */
+static int plan_tiles(map_kernel *map, int64_t bytes, bool by_rows)
+{
+    int64_t capacity = bytes / lk_dtype_size(map->kernel.dtype);
+    map->tile_bytes = bytes;
+    map->tile_width = lk_min(map->width, capacity);
+    map->tile_rows = by_rows ? 1 : lk_min(map->rows, capacity / map->tile_width);
+    map->tiles_across = lk_ceil_div(map->width, map->tile_width);
+    map->tiles = map->tiles_across * lk_ceil_div(map->rows, map->tile_rows);
+    plan_actions(map);
+    return plan_registers(map);
+}
+
+/* Whether rows are copied only to lie side by side in a tile. */
+static bool copies_rows(const map_kernel *map)
+{
+    for (const instruction *in = map->program; in < map->program + map->count; in++)
+        if (in->action == GATHER && map->operands[in->step.operand].dtype == map->kernel.dtype &&
+            map->operands[in->step.operand].strides[map->rank - 1] == 1)
+            return true;
+    return false;
+}
+
+static void plan(map_kernel *map)
+{
+    int registers = plan_tiles(map, MAX_TILE_BYTES, false);
+    int tiles_in_use = registers + count_steps(map, POINT) + count_steps(map, EMIT);
+    bool is_crowded = tiles_in_use > NEAR_TILES && map->tiles_across > 1;
+    registers = plan_tiles(map, MAX_TILE_BYTES / (is_crowded ? 2 : 1),
+                           map->width >= WIDE_ROW && copies_rows(map));
+    map->kernel.scratch_bytes = registers * map->tile_bytes;
+
+    int64_t values = map->rows * map->width;
+    int64_t work = lk_size_mul(values, 1 + count_steps(map, COMPUTE) / 2);
+    int64_t tasks =
+        lk_max(lk_ceil_div(values, TASK_VALUES), lk_min(FEW_TASKS, 2 * work / TASK_VALUES));
+    map->tiles_per_task = lk_ceil_div(map->tiles, tasks);
+    map->kernel.stages[0] =
+        (lk_stage){run_tiles, lk_ceil_div(map->tiles, map->tiles_per_task), work};
+}
+
 lk_status lk_cpu_map(const lk_kernel_desc *desc, lk_kernel **out)
 {
     lk_map source = desc->map;
@@ -249,15 +322,6 @@ lk_status lk_cpu_map(const lk_kernel_desc *desc, lk_kernel **out)
     map->rows = 1;
     for (int axis = 0; axis < source.rank - 1; axis++)
         map->rows *= source.dims[axis];
-    int64_t capacity = TILE_BYTES / lk_dtype_size(source.compute);
-    map->tile_width = lk_min(map->width, capacity);
-    map->tile_rows = lk_min(map->rows, capacity / map->tile_width);
-    map->tiles_across = lk_ceil_div(map->width, map->tile_width);
-    map->tiles = map->tiles_across * lk_ceil_div(map->rows, map->tile_rows);
-
-    plan_actions(map);
-    map->kernel.scratch_bytes = (int64_t)plan_registers(map) * TILE_BYTES;
-    map->kernel.stages[0] =
-        (lk_stage){run_tiles, lk_ceil_div(map->tiles, TILES_PER_TASK), map->rows * map->width};
+    plan(map);
     return LK_OK;
 }

@@ -57,8 +57,8 @@ static void cut(product_kernel *k)
 {
     const lk_matmul *sizes = &k->sizes;
     int64_t units = lk_ceil_div(sizes->n, LK_PACKED_COLUMNS);
-    k->depth = lk_ceil_div(sizes->k, lk_ceil_div(sizes->k, LK_PRODUCT_MAX_DEPTH));
-    k->depth = lk_min(sizes->k, lk_round_up(k->depth, 16));
+    int64_t blocks = lk_max(1, lk_ceil_div(sizes->k, LK_PRODUCT_MAX_DEPTH));
+    k->depth = lk_round_up(lk_max(1, lk_ceil_div(sizes->k, blocks)), 16);
     int64_t widest = BLOCK_VALUES / lk_max(k->depth, 32) / LK_PACKED_COLUMNS;
     k->parts_across = sizes->packed_b ? units : lk_ceil_div(units, widest);
     int64_t columns = lk_ceil_div(units, k->parts_across) * LK_PACKED_COLUMNS;

@@ -7,11 +7,17 @@
 #include <inttypes.h>
 
 /* The instance for AVX-512, made of whatever registers this processor has. */
+#pragma GCC diagnostic ignored "-Wpsabi"
+#ifndef __clang__
+#pragma GCC optimize("O0") /* or else it takes a minute to compile */
+#endif
 #define LK_VECTOR_BYTES 64
 #define LK_PRODUCT widest_product
 extern const lk_product_loops widest_product;
-#pragma GCC diagnostic ignored "-Wpsabi"
 #include "device/cpu/loops/product.c" // NOLINT(bugprone-suspicious-include)
+#ifndef __clang__
+#pragma GCC reset_options
+#endif
 
 enum { PLAIN, BIAS_AND_RELU, MASKED, PACKED, ROW_SUMS, ADDENDS, VARIANTS };
 
@@ -104,9 +110,9 @@ static void check_sizes(lk_device *device, lk_matmul s)
 static void check_all(const lk_product_loops *instead)
 {
     static const int64_t sizes[][3] = {
-        {1, 1, 1},     {2, 7, 3},     {3, 16, 4},     {4, 24, 9},   {5, 33, 17},
-        {7, 48, 8},    {11, 64, 35},  {16, 130, 321}, {49, 5, 650}, {103, 200, 20},
-        {400, 9, 330}, {9, 300, 260}, {800, 65, 2},
+        {1, 1, 1},      {9, 20, 0},    {2, 7, 3},     {3, 16, 4},     {4, 24, 9},
+        {5, 33, 17},    {7, 48, 8},    {11, 64, 35},  {16, 130, 321}, {49, 5, 650},
+        {103, 200, 20}, {400, 9, 330}, {9, 300, 260}, {800, 65, 2},
     };
     lk_device *device;
     expect_ok(lk_cpu_open(2, &device));

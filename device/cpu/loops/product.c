@@ -372,7 +372,7 @@ static void multiply(const lk_product *p, lk_product_part part, lk_product_part 
     /* The processor foresees long rows by itself, and a small matrix is near already. */
     bool fetches_a = p->sizes.transpose_a && p->sizes.m * k > NEAR_VALUES;
     bool fetches_b = !p->sizes.packed_b && p->sizes.n * k > NEAR_VALUES;
-    for (int64_t first = 0; first < k; first += p->depth) {
+    for (int64_t first = 0; first < lk_max(1, k); first += p->depth) {
         block b = {p, lk_min(p->depth, k - first), first == 0, first + p->depth >= k};
         lk_product_part later = b.is_last ? next : part;
         int64_t later_first = b.is_last ? 0 : first + p->depth;
