@@ -24,6 +24,7 @@ from lockstep._surgery import (
     recurrence,
     replace_placeholder,
 )
+from lockstep._tools import predict, schema, verify, write_report
 from lockstep._trainer import Evaluator, Position, Trainer
 from lockstep._value import Value
 from lockstep.errors import (
@@ -81,11 +82,15 @@ __all__ = [
     "load_weights",
     "ops",
     "placeholder",
+    "predict",
     "recurrence",
     "register_function",
     "replace_placeholder",
     "restore",
     "save",
     "save_weights",
+    "schema",
+    "verify",
     "world",
+    "write_report",
 ]

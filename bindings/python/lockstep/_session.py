@@ -118,31 +118,52 @@ class Job(Handle):
 
     def __init__(
         self,
-        path: Pathlike,
+        path: Pathlike | None,
         overrides: Mapping[str, object] | None = None,
         *,
         comm: Comm | None = None,
         log: Log | None = print_log,
         **options: Any,
     ) -> None:
-        """`overrides` are by dotted key, as for `--set`. Options: `allow_changes`, `time_left`."""
+        """With no `path`, it is the perceptron that `lockstep bench` takes by default.
+
+        `overrides` are by dotted key, as for `--set`. Options: `allow_changes`, `time_left`,
+        `profile`.
+        """
         texts = [encoded(f"{key}={to_json(value)}") for key, value in (overrides or {}).items()]
-        source = encoded(path), (ctypes.c_char_p * len(texts))(*texts), len(texts)
-        comm = comm or world(timeout=lib.lk_job_timeout(*source))
-        self._open(lib.lk_job_destroy, lib.lk_job_load, comm.pointer, *source)._borrow(comm)
+        file, changes = _optional(path), ((ctypes.c_char_p * len(texts))(*texts), len(texts))
+        comm = comm or world(timeout=lib.lk_job_timeout(file, *changes))
+        load = [lib.lk_job_load_standard] if path is None else [lib.lk_job_load, file]
+        self._open(lib.lk_job_destroy, load[0], comm.pointer, *load[1:], *changes)._borrow(comm)
         self._log = log if comm.rank == 0 else None
         lib.lk_job_set_options(self.pointer, options_text(options))
         lib.lk_job_set_log(self.pointer, self._keep(log_callback(log)), None)
 
+    def _result(self) -> dict[str, Any]:
+        return dict(json.loads(lib.lk_job_result(self.pointer) or "{}"))
+
+    def dry_run(self, folder: Pathlike | None = None) -> str:
+        """As `lockstep train --dry-run`. Rank 0 gets the text of the shapes and the memory."""
+        return "\n".join(lines_of(lib.lk_job_dry_run, self.pointer, _optional(folder)))
+
     def train(self, folder: Pathlike | None = None) -> dict[str, Any]:
         """As `lockstep train`: it resumes if it can, and returns the summary."""
         _run(lib.lk_job_train, self, folder)
-        return dict(json.loads(lib.lk_job_result(self.pointer)))
+        return self._result()
 
     def evaluate(self, model: Pathlike) -> dict[str, Any]:
         """As `lockstep eval`."""
         _run(lib.lk_job_evaluate, self, model)
-        return dict(json.loads(lib.lk_job_result(self.pointer)))
+        return self._result()
+
+    def predict(self, model: Pathlike, folder: Pathlike, **options: Any) -> None:
+        """As `lockstep predict --job`. Options: `split`, `outputs`, `minibatch`."""
+        lib.lk_job_predict(self.pointer, encoded(model), encoded(folder), options_text(options))
+
+    def bench(self, **options: Any) -> dict[str, Any]:
+        """As `lockstep bench --json`, on rank 0, with the options of lk_job_bench()."""
+        lib.lk_job_bench(self.pointer, options_text(options), None, None)
+        return self._result()
 
     def read(self, **options: Any) -> list[dict[str, Any]]:
         """As `lockstep read`, on rank 0. Options: `split`, `limit`, `summary`."""
@@ -162,10 +183,14 @@ class Job(Handle):
         lib.lk_job_stop(self.pointer)
 
 
+def _optional(path: Pathlike | None) -> bytes | None:
+    return None if path is None else encoded(path)
+
+
 def _run(function: Any, owner: Session | Job, path: Pathlike | None) -> None:
     try:
         with stopping_on_signals(owner.stop):
-            function(owner.pointer, None if path is None else encoded(path))
+            function(owner.pointer, _optional(path))
     except Interrupted as stop:
         if owner._log:  # Python prints nothing of a SystemExit
             owner._log(str(stop))
