@@ -41,3 +41,16 @@ file(CREATE_LINK ../../../lockstep ${python_package}/bin/lockstep SYMBOLIC)
 # A wheel's package folder is the prefix of an ordinary installation, with these added.
 install(FILES ${python_sources} ${python_package}/ops.py ${python_package}/_prototypes.py
   DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+
+# The NuGet package needs the .NET SDK, so it is made only when asked for.
+lockstep_generate_binding(csharp ${PROJECT_BINARY_DIR}/csharp Ops.g.cs Native.g.cs)
+add_custom_target(lockstep_nuget
+  COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DVERSION=${PROJECT_VERSION}
+    -DWERROR=$<IF:$<BOOL:${LOCKSTEP_WERROR}>,true,false> -P ${PROJECT_SOURCE_DIR}/cmake/nuget.cmake
+  VERBATIM)
+add_dependencies(lockstep_nuget lockstep_csharp lockstep_program lockstep_man_page)
+foreach(part lockstep_cuda lockstep_nccl)
+  if(TARGET ${part})
+    add_dependencies(lockstep_nuget ${part})
+  endif()
+endforeach()

@@ -4,7 +4,7 @@ import json
 import keyword
 import textwrap
 
-from public_api import Api, Attribute, Op, generate
+from public_api import Api, Attribute, Declaration, Op, generate
 
 TYPES = {"bool": "bool", "integer": "int", "real": "float", "text": "str"}
 C_TYPES = {
@@ -16,8 +16,7 @@ C_TYPES = {
     "size_t": "ctypes.c_size_t",
     "float": "ctypes.c_float",
     "double": "ctypes.c_double",
-    "text": "ctypes.c_char_p",
-    "pointer": "ctypes.c_void_p",
+    "const char *": "ctypes.c_char_p",
 }
 
 OPS_HEAD = '''"""A function for each op. Generated from the op table: do not edit."""
@@ -55,11 +54,8 @@ def docstring(op: Op) -> str:
 
 
 def op_function(op: Op) -> str:
-    count = op.min_inputs
-    inputs = ["x"] if count == 1 else [f"x{index}" for index in range(count)]
-    parameters = [f"{name}: Operand" for name in inputs] or ["graph: Graph"]
-    takes_more = op.max_inputs != count
-    parameters += ["/", "*more: Operand" if takes_more else "*"]
+    parameters = [f"{name}: Operand" for name in op.inputs] or ["graph: Graph"]
+    parameters += ["/", "*more: Operand" if op.takes_more else "*"]
     options = []
     for attribute in op.attributes:
         name = identifier(attribute.name)
@@ -67,7 +63,7 @@ def op_function(op: Op) -> str:
         options.append(f'"{attribute.name}": {name}')
     parameters.append("name: str | None = None")
     options.append('"name": name')
-    arguments = [f'"{op.name}"', *(inputs or ["graph"]), *["*more"] * takes_more]
+    arguments = [f'"{op.name}"', *(op.inputs or ["graph"]), *["*more"] * op.takes_more]
     return (
         f"def {identifier(op.name)}(\n"
         + "".join(f"    {parameter},\n" for parameter in parameters)
@@ -80,12 +76,24 @@ def ops_module(api: Api) -> str:
     return "\n\n".join([OPS_HEAD, *map(op_function, api.ops)])
 
 
+def c_type(api: Api, kind: str) -> str:
+    if kind not in C_TYPES and ("*" in kind or kind == "lk_var"):
+        return "ctypes.c_void_p"
+    return C_TYPES["int" if kind in api.enums else kind]
+
+
+def prototype(api: Api, function: Declaration) -> str:
+    def passed(parameter: Declaration) -> str:
+        is_plain = parameter.length is None and parameter.parameters is None
+        return c_type(api, parameter.type if is_plain else "void *")
+
+    parameters = ", ".join(map(passed, function.parameters or []))
+    result = f"{function.type == 'lk_status'}, {c_type(api, function.type)}"
+    return f'    ("{function.name}", {result}, [{parameters}]),\n'
+
+
 def prototypes_module(api: Api) -> str:
-    rows = "".join(
-        f'    ("{function.name}", {function.returns_status}, {C_TYPES[function.result]}, '
-        f"[{', '.join(C_TYPES[kind] for kind, _ in function.parameters)}]),\n"
-        for function in api.functions
-    )
+    rows = "".join(prototype(api, function) for function in api.functions)
     return (
         '"""Generated from the headers: do not edit."""\n\nimport ctypes\n\n'
         "# The name, whether it returns a status, and the types of the result and the parameters.\n"

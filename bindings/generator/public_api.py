@@ -1,11 +1,11 @@
-"""The public API as data, for the generator of each binding: the ops, and the C functions."""
+"""The public API as data, for the generator of each binding: the ops, and the headers."""
 
 import json
 import re
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 HEADERS = Path(__file__).resolve().parents[2] / "include" / "lockstep"
@@ -38,22 +38,34 @@ class Op:
     max_inputs: int | None
     attributes: list[Attribute]
 
+    @property
+    def inputs(self) -> list[str]:
+        """Names for those that it needs."""
+        return ["x"] if self.min_inputs == 1 else [f"x{index}" for index in range(self.min_inputs)]
+
+    @property
+    def takes_more(self) -> bool:
+        return self.max_inputs != self.min_inputs
+
 
 @dataclass(frozen=True)
-class Function:
-    """Types are `void`, `bool`, `int` (enums too), another C number's name, `text` for a
-    `const char *`, and `pointer` for all other pointers, arrays, handles and callbacks."""
+class Declaration:
+    """A function, a parameter or a field. Its type is as C spells it, such as `const char *`."""
 
     name: str
-    result: str
-    parameters: list[tuple[str, str]]  # each one's type and name
-    returns_status: bool
+    type: str  # of an array's elements, or of a function's result
+    length: str | None = None  # of an array; empty if it is open
+    parameters: "list[Declaration] | None" = None  # of a function, or of a pointer to one
 
 
 @dataclass(frozen=True)
 class Api:
     ops: list[Op]
-    functions: list[Function]
+    functions: list[Declaration]
+    structs: dict[str, list[Declaration]]
+    handles: list[str]  # the opaque structs
+    enums: list[str]
+    constants: dict[str, int]
 
 
 def read_ops(printer: str) -> list[Op]:
@@ -65,36 +77,58 @@ def read_ops(printer: str) -> list[Op]:
     ]
 
 
-def read_functions() -> list[Function]:
+def read_headers() -> str:
     text = "".join(path.read_text("utf-8") for path in sorted(HEADERS.glob("*.h")))
     text = re.sub(r"/\*.*?\*/|^#[^\n]*", "", text, flags=re.DOTALL | re.MULTILINE)
-    text = re.sub(r"[\w\s]+\(\*(\w+)\)\([^)]*\)", r"void *\1", " ".join(text.split()))
-    enums = re.findall(r"typedef enum (\w+)", text)
+    return " ".join(text.split())
 
-    def declared(declaration: str) -> tuple[str, str]:
-        parts = re.fullmatch(r"\s*(.*?) ?(\w+)(\[\w*\])?", declaration)
-        if parts is None:
-            raise ValueError(f"cannot read the declaration '{declaration}'")
-        kind, name, brackets = parts.groups()
-        if kind == "const char *" and not brackets:
-            return "text", name
-        if brackets or "*" in kind or kind == "lk_var":
-            return "pointer", name
-        return "int" if kind in enums else kind, name
 
-    functions = []
-    for head, listed in re.findall(r"LK_API ([^(;]+)\(([^;]*)\);", text):
-        result, name = declared(head)
-        parameters = [] if listed == "void" else list(map(declared, listed.split(",")))
-        if name not in NOT_IN_THE_LIBRARY:
-            functions.append(Function(name, result, parameters, head.startswith("lk_status ")))
-    return functions
+def split(listed: str) -> list[str]:
+    """At the commas outside parentheses."""
+    return [] if listed == "void" else re.split(r", (?![^(]*\))", listed)
+
+
+def declared(text: str, callbacks: dict[str, Declaration]) -> Declaration:
+    """`callbacks` are the function types that have names."""
+    parts = re.fullmatch(r"([\w *]*?) ?(?:\(\*)?(\w+)\)?(?:\[(\w*)\]|\((.*)\))?", text.strip())
+    if parts is None:
+        raise ValueError(f"cannot read the declaration '{text}'")
+    kind, name, length, listed = parts.groups()
+    if callback := callbacks.get(kind.removesuffix(" *")):
+        return replace(callback, name=name)
+    parameters = None if listed is None else [declared(each, callbacks) for each in split(listed)]
+    return Declaration(name, kind, length, parameters)
+
+
+def fields_of(body: str) -> list[Declaration]:
+    fields = []
+    for statement in body.split(";")[:-1]:
+        first, *names = split(statement)
+        field = declared(first, {})
+        fields += [field, *(replace(field, name=name) for name in names)]
+    return fields
+
+
+def read_api(printer: str) -> Api:
+    text = read_headers()
+    named = (declared(each, {}) for each in re.findall(r"typedef ([^;{]*\));", text))
+    callbacks = {each.name: each for each in named}
+    functions = (declared(each, callbacks) for each in re.findall(r"LK_API ([^;]*);", text))
+    structs = re.findall(r"typedef struct (\w+) {(.*?)}", text)
+    return Api(
+        read_ops(printer),
+        [function for function in functions if function.name not in NOT_IN_THE_LIBRARY],
+        {name: fields_of(body) for name, body in structs},
+        re.findall(r"typedef struct (\w+) \1;", text),
+        re.findall(r"typedef enum (\w+)", text),
+        {name: int(value) for name, value in re.findall(r"(LK_\w+) = (-?\d+)", text)},
+    )
 
 
 def generate(files: dict[str, Callable[[Api], str]]) -> None:
     """A generator's main(). Its arguments are the path of lockstep_print_ops, and a folder."""
     printer, folder = sys.argv[1:]
-    api = Api(read_ops(printer), read_functions())
+    api = read_api(printer)
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name, render in files.items():
         Path(folder, name).write_text(render(api), "utf-8")

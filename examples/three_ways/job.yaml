@@ -1,4 +1,4 @@
-# train.c and train.py train this model too, to the same bits.
+# train.c, train.py and Train.cs train this model too, to the same bits.
 seed: 1
 inputs:
   x: {shape: [16]}
