@@ -221,7 +221,7 @@ lk_status lk_safetensors_find(const lk_tensor_file *file, const char *name, lk_d
     return LK_OK;
 }
 
-static double value_at(const lk_tensor *tensor, int64_t index)
+double lk_tensor_value(const lk_tensor *tensor, int64_t index)
 {
     union {
         uint16_t half;
@@ -251,7 +251,7 @@ void lk_tensor_convert(const lk_tensor *tensor, lk_dtype dtype, void *out)
         memcpy(out, tensor->data, (size_t)tensor->bytes);
     else
         for (int64_t i = 0, count = lk_shape_count(&tensor->shape); i < count; i++)
-            lk_value_set(out, dtype, i, value_at(tensor, i));
+            lk_value_set(out, dtype, i, lk_tensor_value(tensor, i));
 }
 
 void lk_tensor_file_free(lk_tensor_file *file)

@@ -52,6 +52,8 @@ lk_status lk_safetensors_check_version(const lk_tensor_file *file, const char *k
 lk_status lk_safetensors_find(const lk_tensor_file *file, const char *name, lk_dtype dtype,
                               const lk_shape *shape, const lk_tensor **out);
 
+double lk_tensor_value(const lk_tensor *tensor, int64_t index);
+
 /* Writes all its values out, as `dtype`. */
 void lk_tensor_convert(const lk_tensor *tensor, lk_dtype dtype, void *out);
 

@@ -24,7 +24,7 @@ lk_status lk_graph_create(const char *options, lk_graph **out)
 static lk_var declare(lk_graph *graph, const lk_op_def *op, const char *name, const char *options)
 {
     if (!graph || !name || !*name)
-        return lk_reject(graph, LK_ERR_ARGUMENT, "an %s needs a graph and a name", op->name);
+        return lk_reject(graph, LK_ERR_ARGUMENT, "lk_%s needs a graph and a name", op->name);
     lk_attr *attrs;
     lk_status status = lk_options_parse(options, &attrs);
     return status != LK_OK          ? lk_poison(graph, status)

@@ -4,13 +4,13 @@ static void remove_gap(lk_arena *a, size_t index)
 {
     a->gaps.count--;
     memmove(a->gaps.items + index, a->gaps.items + index + 1,
-            (a->gaps.count - index) * sizeof(lk_extent));
+            (a->gaps.count - index) * sizeof(lk_plot));
 }
 
 /* The tightest gap, or else the top. */
 static int64_t take(lk_arena *a, int64_t bytes)
 {
-    lk_extent *best = NULL;
+    lk_plot *best = NULL;
     for (size_t i = 0; i < a->gaps.count; i++)
         if (a->gaps.items[i].bytes >= bytes && (!best || a->gaps.items[i].bytes < best->bytes))
             best = &a->gaps.items[i];
@@ -21,12 +21,12 @@ static int64_t take(lk_arena *a, int64_t bytes)
     } else if (best->bytes == bytes) {
         remove_gap(a, (size_t)(best - a->gaps.items));
     } else {
-        *best = (lk_extent){offset + bytes, best->bytes - bytes};
+        *best = (lk_plot){offset + bytes, best->bytes - bytes};
     }
     return offset;
 }
 
-static lk_status give_back(lk_arena *a, lk_extent freed)
+static lk_status give_back(lk_arena *a, lk_plot freed)
 {
     size_t at = a->gaps.count;
     while (at && a->gaps.items[at - 1].offset > freed.offset)
@@ -37,7 +37,7 @@ static lk_status give_back(lk_arena *a, lk_extent freed)
     }
     if (at && a->gaps.items[at - 1].offset + a->gaps.items[at - 1].bytes == freed.offset) {
         at--;
-        freed = (lk_extent){a->gaps.items[at].offset, a->gaps.items[at].bytes + freed.bytes};
+        freed = (lk_plot){a->gaps.items[at].offset, a->gaps.items[at].bytes + freed.bytes};
         remove_gap(a, at);
     }
     if (freed.offset + freed.bytes == a->top) {
@@ -45,7 +45,7 @@ static lk_status give_back(lk_arena *a, lk_extent freed)
         return LK_OK;
     }
     LK_TRY(LK_RESERVE(a->gaps, a->gaps.count + 1));
-    memmove(a->gaps.items + at + 1, a->gaps.items + at, (a->gaps.count++ - at) * sizeof(lk_extent));
+    memmove(a->gaps.items + at + 1, a->gaps.items + at, (a->gaps.count++ - at) * sizeof(lk_plot));
     a->gaps.items[at] = freed;
     return LK_OK;
 }
@@ -55,7 +55,7 @@ static void place_results(lk_arena *a, const lk_plan *plan, const lk_step *step,
                           const lk_sizes *sizes, const lk_sizes *block_sizes)
 {
     const size_t *uses = plan->uses.items + step->first_use;
-    lk_extent *held = a->held.items;
+    lk_plot *held = a->held.items;
     for (size_t i = step->use_count - step->output_count; i < step->use_count; i++) {
         const lk_buffer *buffer = &plan->buffers.items[uses[i]];
         int64_t bytes = lk_type_bytes(buffer->type, buffer->in_passing ? block_sizes : sizes);
@@ -64,7 +64,7 @@ static void place_results(lk_arena *a, const lk_plan *plan, const lk_step *step,
             held[uses[i]] = held[buffer->heir_of];
             held[buffer->heir_of].bytes = 0;
         } else if (buffer->port == LK_NONE) {
-            held[uses[i]] = (lk_extent){take(a, bytes), bytes};
+            held[uses[i]] = (lk_plot){take(a, bytes), bytes};
         }
     }
 }
@@ -97,7 +97,7 @@ lk_status lk_arena_lay_out(lk_arena *a, const lk_plan *plan, const lk_sizes *siz
     a->held.count = a->gaps.count = 0;
     a->top = a->peak = 0;
     for (size_t i = 0; i < plan->buffers.count; i++)
-        LK_TRY(LK_PUSH(a->held, (lk_extent){0}));
+        LK_TRY(LK_PUSH(a->held, (lk_plot){0}));
     size_t released = 0;
     for (size_t first = 0, end; first < plan->steps.count && a->peak < LK_TOO_LARGE; first = end) {
         end = end_of(plan, first);

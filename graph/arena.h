@@ -4,14 +4,14 @@
 
 #include "graph/plan.h"
 
-typedef struct lk_extent {
+typedef struct lk_plot {
     int64_t offset, bytes;
-} lk_extent;
+} lk_plot;
 
 /* Starts zeroed. Laying out again allocates nothing. */
 typedef struct lk_arena {
-    LK_LIST(lk_extent) held; /* by buffer: its offset is the result */
-    LK_LIST(lk_extent) gaps; /* by offset; no two touch, and none touches `top` */
+    LK_LIST(lk_plot) held; /* by buffer: its offset is the result */
+    LK_LIST(lk_plot) gaps; /* by offset; no two touch, and none touches `top` */
     int64_t top, peak;
     /* So many steps pass before memory is used again. That lets a device run a step beside the next
      * ones, which would otherwise wait to overwrite what it reads. */

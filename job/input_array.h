@@ -10,7 +10,7 @@
 typedef struct lk_input_array {
     const char *path;
     lk_blob *file;
-    lk_array array;
+    lk_stored_array array;
     lk_given_input given;
     void *widened; /* the given values, unless they lie in the file as they are */
 

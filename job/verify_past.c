@@ -112,15 +112,6 @@ lk_status lk_past_compare_step(const lk_past *past, const lk_step_report *report
                           lk_tally_mean(report->validation->loss), step, difference);
 }
 
-/* A file's values need not be aligned. */
-static double value_at(const lk_tensor *tensor, int64_t index)
-{
-    int64_t size = lk_dtype_size(tensor->dtype);
-    double aligned = 0;
-    memcpy(&aligned, tensor->data + index * size, (size_t)size);
-    return lk_value_get(&aligned, tensor->dtype, 0);
-}
-
 static lk_status describe_values(const lk_tensor *was, const lk_tensor *now, lk_attr *difference)
 {
     int64_t size = lk_dtype_size(was->dtype), count = was->bytes / size, differing = 0, first = 0;
@@ -130,14 +121,14 @@ static lk_status describe_values(const lk_tensor *was, const lk_tensor *now, lk_
             continue;
         differing++;
         first = i;
-        largest = fmax(largest, fabs(value_at(was, i) - value_at(now, i)));
+        largest = fmax(largest, fabs(lk_tensor_value(was, i) - lk_tensor_value(now, i)));
     }
     LK_TRY(lk_attr_put(difference, "values", lk_attr_int(count)));
     LK_TRY(lk_attr_put(difference, "differing_values", lk_attr_int(differing)));
     LK_TRY(lk_attr_put(difference, "largest_difference", lk_attr_real(largest)));
     LK_TRY(lk_attr_put(difference, "index", lk_attr_int(first)));
-    LK_TRY(lk_attr_put(difference, "was", lk_attr_real(value_at(was, first))));
-    return lk_attr_put(difference, "now", lk_attr_real(value_at(now, first)));
+    LK_TRY(lk_attr_put(difference, "was", lk_attr_real(lk_tensor_value(was, first))));
+    return lk_attr_put(difference, "now", lk_attr_real(lk_tensor_value(now, first)));
 }
 
 /* Unless both are there, only the name is noted. */

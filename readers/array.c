@@ -124,7 +124,7 @@ static lk_status repack_rows(repacker *r, int64_t first, int64_t count, lk_blob 
     return lk_blob_append(to, r->block.items, (size_t)(count * width * size));
 }
 
-static lk_status repack(lk_array *array, const lk_array_header *header, lk_blob **blob)
+static lk_status repack(lk_stored_array *array, const lk_array_header *header, lk_blob **blob)
 {
     repacker r = {header, *blob, array->sample, array->count};
     if (!header->column_major)
@@ -143,12 +143,13 @@ static lk_status repack(lk_array *array, const lk_array_header *header, lk_blob 
     return status == LK_OK ? lk_blob_read_ahead(copy) : status;
 }
 
-lk_status lk_array_adopt(lk_array *array, const lk_array_header *header, lk_blob **blob)
+lk_status lk_array_adopt(lk_stored_array *array, const lk_array_header *header, lk_blob **blob)
 {
     if (header->rank < 1)
         return lk_fail(LK_ERR_DATA,
                        "it holds a lone number; its first axis must count the samples");
-    *array = (lk_array){(int64_t)header->size, header->type, header->dims[0], {header->rank - 1}};
+    *array =
+        (lk_stored_array){(int64_t)header->size, header->type, header->dims[0], {header->rank - 1}};
     memcpy(array->sample.dims, header->dims + 1, sizeof array->sample.dims);
     int64_t total = lk_size_mul(array->count, lk_shape_count(&array->sample));
     int64_t claimed = lk_size_mul(total, lk_stored_size(array->type));

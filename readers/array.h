@@ -43,15 +43,15 @@ lk_header_fn lk_npy_parse_header, lk_idx_parse_header;
 
 lk_status lk_array_read_header(const lk_blob *blob, lk_header_fn *parse, lk_array_header *header);
 
-typedef struct lk_array {
+typedef struct lk_stored_array {
     int64_t start; /* of the values in the blob, which are row-major and little-endian */
     lk_stored_type type;
     int64_t count;
     lk_shape sample;
-} lk_array;
+} lk_stored_array;
 
 /* Takes the values that follow a header, after checking that the file holds exactly those. If they
  * lie in another order, it replaces `*blob` by a copy. */
-lk_status lk_array_adopt(lk_array *array, const lk_array_header *header, lk_blob **blob);
+lk_status lk_array_adopt(lk_stored_array *array, const lk_array_header *header, lk_blob **blob);
 
 #endif

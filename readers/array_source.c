@@ -15,12 +15,12 @@ static const lk_option options[] = {
 };
 
 typedef struct array_source {
-    lk_array array; /* its `sample` is one step */
+    lk_stored_array array; /* its `sample` is one step */
     int64_t length, row_bytes;
     bool holds_indices;
 } array_source;
 
-static lk_status check_shape(const lk_array *array, const lk_field *field)
+static lk_status check_shape(const lk_stored_array *array, const lk_field *field)
 {
     bool same_count = lk_shape_count(&array->sample) == lk_shape_count(&field->shape);
     if (lk_shapes_interchange(&array->sample, &field->shape))

@@ -46,7 +46,7 @@ static lk_status take(const lk_field *field, const lk_value *value, lk_value *ou
     if (!value)
         return lk_fail(LK_ERR_ARGUMENT, "it gave no value for '%s'", field->name);
     LK_TRY(lk_samples_check_fit(value, field->name, &field->shape, false));
-    return lk_rows_append((lk_rows){value, 0, value->rows}, out);
+    return lk_rows_append((lk_read_rows){value, 0, value->rows}, out);
 }
 
 static lk_status read_callback(const lk_source *source, const lk_request *request, lk_value out[])

@@ -51,7 +51,7 @@ static lk_status write_out(writer *w, lk_bytes *bytes)
     return lk_draft_write(&w->draft, bytes->items, size);
 }
 
-static lk_status put_dense(lk_bytes *bytes, lk_dtype dtype, lk_rows rows)
+static lk_status put_dense(lk_bytes *bytes, lk_dtype dtype, lk_read_rows rows)
 {
     int64_t count = rows.count * lk_shape_count(&rows.value->shape);
     const char *values = lk_samples_row(rows.value, rows.first);
@@ -70,7 +70,7 @@ static int compare_entries(const void *a, const void *b)
                                 : (x->weight > y->weight) - (x->weight < y->weight);
 }
 
-static lk_status put_sparse(writer *w, lk_bytes *bytes, lk_dtype dtype, lk_rows rows)
+static lk_status put_sparse(writer *w, lk_bytes *bytes, lk_dtype dtype, lk_read_rows rows)
 {
     const lk_value *value = rows.value;
     int64_t end = rows.first + rows.count;
@@ -110,8 +110,8 @@ static lk_status put_sequence(writer *w, const lk_value values[], int64_t index)
     int64_t longest = 0;
     size_t size = 0;
     for (size_t i = 0; i < w->count; i++) {
-        lk_rows rows = {&values[i], lk_samples_first(&values[i], index),
-                        lk_samples_length(&values[i], index)};
+        lk_read_rows rows = {&values[i], lk_samples_first(&values[i], index),
+                             lk_samples_length(&values[i], index)};
         lk_bytes *bytes = &w->streams[i];
         lk_dtype dtype = stored_type(&w->fields[i]);
         LK_TRY(put_count(bytes, rows.count));

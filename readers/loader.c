@@ -173,7 +173,7 @@ lk_status lk_loader_finish(lk_loader *l)
     return first ? lk_error_raise(&first->failure) : LK_OK;
 }
 
-lk_rows lk_loader_rows(const lk_loader *l, size_t item, int field)
+lk_read_rows lk_loader_rows(const lk_loader *l, size_t item, int field)
 {
     return l->sequences.items[item].rows[field];
 }

@@ -23,6 +23,6 @@ void lk_loader_cancel(lk_loader *loader);
 void lk_loader_forget(lk_loader *loader);
 
 /* Of a finished list. */
-lk_rows lk_loader_rows(const lk_loader *loader, size_t item, int field);
+lk_read_rows lk_loader_rows(const lk_loader *loader, size_t item, int field);
 
 #endif

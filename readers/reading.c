@@ -101,9 +101,9 @@ static bool outline(const lk_reading *reading, size_t number, const lk_request *
         lk_origin origin = dataset->origins[i];
         if (origin.source != number)
             continue;
-        lk_rows *rows = &out->rows[i];
+        lk_read_rows *rows = &out->rows[i];
         int64_t length = reading->readers[number].entry->lengths[origin.field];
-        *rows = (lk_rows){&out->values[origin.slot], 0, 1};
+        *rows = (lk_read_rows){&out->values[origin.slot], 0, 1};
         if (dataset->facts.fields[i].axis || source->has_frames) {
             rows->first = source->reads_steps ? 0 : request->first;
             rows->count = lk_max(0, lk_min(request->count, length - request->first));
@@ -119,7 +119,7 @@ static lk_status check_rows(const lk_dataset *dataset, size_t number, const lk_r
 {
     const lk_source *source = &dataset->indexes[number].source;
     for (size_t i = 0; i < dataset->facts.field_count; i++) {
-        lk_rows rows = out->rows[i];
+        lk_read_rows rows = out->rows[i];
         if (dataset->origins[i].source != number)
             continue;
         int64_t expected = rows.first + rows.count;
@@ -168,7 +168,7 @@ lk_status lk_read_sequence(lk_reading *reading, lk_steps steps, lk_draw draw, lk
     return LK_OK;
 }
 
-lk_status lk_rows_append(lk_rows rows, lk_value *to)
+lk_status lk_rows_append(lk_read_rows rows, lk_value *to)
 {
     if (to->sparse)
         return lk_samples_add_sparse(to, rows.value, rows.first, rows.count);

@@ -27,14 +27,14 @@ typedef struct lk_steps {
     int64_t sequence, first, count;
 } lk_steps;
 
-typedef struct lk_rows {
+typedef struct lk_read_rows {
     const lk_value *value; /* of any type, dense or sparse */
     int64_t first, count;
-} lk_rows;
+} lk_read_rows;
 
 /* What was read. Starts zeroed, and keeps its memory from one sequence to the next. */
 typedef struct lk_sequence {
-    lk_rows *rows; /* by field */
+    lk_read_rows *rows; /* by field */
     lk_value *values;
     size_t field_count;
     int64_t held; /* 1 + the number of the sequence in `values`, or 0 */
@@ -49,6 +49,6 @@ lk_status lk_read_sequence(lk_reading *reading, lk_steps steps, lk_draw draw, lk
 void lk_sequence_free(lk_sequence *sequence);
 
 /* Appends rows to a value of any type, dense or sparse. */
-lk_status lk_rows_append(lk_rows rows, lk_value *to);
+lk_status lk_rows_append(lk_read_rows rows, lk_value *to);
 
 #endif

@@ -55,7 +55,7 @@ static lk_status outline_input(const lk_feed *feed, lk_feed_part *part, size_t p
     lk_samples_clear(value);
     for (int64_t i = 0; i < part->count; i++) {
         size_t item = item_of(feed, part, i);
-        lk_rows rows = lk_loader_rows(feed->loader, item, feed->fields[port]);
+        lk_read_rows rows = lk_loader_rows(feed->loader, item, feed->fields[port]);
         if (value->sparse && !feed->wanted[feed->fields[port]])
             LK_TRY(make_up_labels(value, rows.count));
         else if (value->sparse)
@@ -302,7 +302,8 @@ static void stage_part(const lk_feed *feed, const lk_feed_part *part, int64_t st
         if (feed->plan->ports.items[port].kind == LK_PORT_CLOCK)
             memcpy(next, &(lk_clock){step, part->first}, sizeof(lk_clock));
         for (int64_t i = 0; is_input(feed, port) && !value->sparse && i < part->count; i++) {
-            lk_rows rows = lk_loader_rows(feed->loader, item_of(feed, part, i), feed->fields[port]);
+            lk_read_rows rows =
+                lk_loader_rows(feed->loader, item_of(feed, part, i), feed->fields[port]);
             lk_samples_read(rows.value, rows.first, rows.count, value->dtype, next);
             next += rows.count * lk_samples_row_bytes(value);
         }

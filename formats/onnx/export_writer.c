@@ -1,6 +1,7 @@
 #include "formats/onnx/export_writer.h"
 
 #include "base/file.h"
+#include "formats/onnx/expr.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -195,11 +196,8 @@ void lk_export_body(lk_export_writer *w, const char *name, lk_export_scope *body
 
 static int32_t code_of(const char *type)
 {
-    static const char *const types[] = {"",       "float32", "uint8", "int8", "uint16",  "int16",
-                                        "int32",  "int64",   "",      "bool", "float16", "float64",
-                                        "uint32", "uint64",  "",      "",     "bfloat16"};
-    int32_t code = 0;
-    while (code + 1 < (int32_t)LK_COUNT(types) && strcmp(types[code], type) != 0)
+    int32_t code = ONNX__TENSOR__TYPE__FLOAT;
+    while (code < ONNX__TENSOR__TYPE__BFLOAT16 && strcmp(lk_expr_type_of(code)->name, type) != 0)
         code++;
     return code;
 }

@@ -1,6 +1,7 @@
 #include "graph/ops/cells.h"
 
-lk_var lk_stabilize(lk_var x, lk_var p)
+/* x * softplus(4 p) / 4 */
+static lk_var stabilize(lk_var x, lk_var p)
 {
     /* softplus(z) = relu(z) + log(1 + exp(-|z|)), which cannot overflow */
     lk_var z = LK_EACH(MULTIPLY, p, lk_number(p, 4)), above = LK_EACH(RELU, z);
@@ -12,7 +13,7 @@ lk_var lk_stabilize(lk_var x, lk_var p)
 static lk_var stabilized(const lk_cell *cell, lk_var x, int which)
 {
     lk_var all = cell->parameters[LK_STABILIZERS];
-    return all ? lk_stabilize(x, lk_part(all, 0, which, 1)) : x;
+    return all ? stabilize(x, lk_part(all, 0, which, 1)) : x;
 }
 
 static lk_var weighted(const lk_cell *cell, lk_var x, lk_cell_role weight)
@@ -103,7 +104,7 @@ static lk_var stabilizer_compose(const lk_op_call *call)
     lk_status status = lk_check_real(call->inputs[0]);
     if (status == LK_OK)
         status = lk_check_operand(call, 1, "weight", &(lk_shape){0});
-    return status == LK_OK ? lk_stabilize(call->inputs[0], call->inputs[1])
+    return status == LK_OK ? stabilize(call->inputs[0], call->inputs[1])
                            : lk_poison(call->graph, status);
 }
 

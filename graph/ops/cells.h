@@ -41,8 +41,7 @@ lk_cell_state lk_cell_step(const lk_cell *cell, lk_var x, lk_cell_state before);
 lk_var lk_cell_loop(const lk_op_call *call, const lk_cell *cell, lk_var x, lk_cell_state initial,
                     bool reverse);
 
-/* x * softplus(4 p) / 4. A parameter p that starts at this leaves x as it is. */
-lk_var lk_stabilize(lk_var x, lk_var p);
+/* A stabilizer whose parameter starts at this leaves its input as it is. */
 #define LK_STABILIZER_START "0.99537863"
 
 #endif

@@ -25,7 +25,6 @@ static inline lk_var lk_softplus(lk_var x)
     return LK_EACH(LOG_ADD_EXP, x, lk_number(x, 0));
 }
 
-lk_var lk_gelu(lk_var x, bool by_tanh);
 lk_var lk_round(lk_var x);
 
 /* As lk_reduce_axes(), and over the rows too: the result is a lone sample. */

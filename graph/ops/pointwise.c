@@ -76,7 +76,7 @@ static lk_var prelu_layer(const lk_op_call *call)
 }
 
 /* (1 + tanh u) / 2 is sigmoid(2u), which keeps its digits in the tail. */
-lk_var lk_gelu(lk_var x, bool by_tanh)
+static lk_var gelu(lk_var x, bool by_tanh)
 {
     if (!by_tanh)
         return LK_EACH(MULTIPLY, x, LK_EACH(NORMAL_CDF, x));
@@ -86,7 +86,7 @@ lk_var lk_gelu(lk_var x, bool by_tanh)
 
 static lk_var gelu_compose(const lk_op_call *call)
 {
-    return lk_gelu(call->inputs[0], lk_text_is(call->attrs, "approximate", "tanh"));
+    return gelu(call->inputs[0], lk_text_is(call->attrs, "approximate", "tanh"));
 }
 
 /* Near 0 the difference would cancel, so there it is Taylor's series, on values that stay small. */
@@ -119,7 +119,7 @@ lk_var lk_activate(lk_var x, const lk_attr *attrs)
         if (lk_text_is(attrs, "activation", lk_op_formulas[formulas[i]].name))
             return lk_each(formulas[i], &x);
     if (lk_text_is(attrs, "activation", "gelu"))
-        return lk_gelu(x, false);
+        return gelu(x, false);
     return lk_text_is(attrs, "activation", "silu") ? silu(x) : x;
 }
 

@@ -61,7 +61,7 @@ static lk_span trimmed(lk_span text)
 
 /* Returns the cell's end. What only starts with a quoted word is plain text. */
 static const char *read_quoted(const char *start, const char *end, lk_dialect dialect,
-                               lk_cell *cell)
+                               lk_text_cell *cell)
 {
     const char *closing = find_closing_quote(start + 1, end, &cell->has_escapes);
     const char *stop = find_cell_end(closing ? closing : start, end, dialect);
@@ -69,15 +69,15 @@ static const char *read_quoted(const char *start, const char *end, lk_dialect di
         cell->text = (lk_span){start + 1, closing};
         return stop;
     }
-    *cell = (lk_cell){{start, stop}};
+    *cell = (lk_text_cell){{start, stop}};
     cell->is_unclosed = !closing || lk_take_line(&(lk_span){start, stop}).end < stop;
     return stop;
 }
 
-bool lk_take_cell(lk_span *rest, lk_dialect dialect, lk_cell *cell)
+bool lk_take_cell(lk_span *rest, lk_dialect dialect, lk_text_cell *cell)
 {
     const char *start = skip_padding(rest->at, rest->end, dialect), *stop;
-    *cell = (lk_cell){0};
+    *cell = (lk_text_cell){0};
     if (dialect.has_quotes && start < rest->end && *start == '"')
         stop = read_quoted(start, rest->end, dialect, cell);
     else
@@ -101,7 +101,7 @@ bool lk_row_is_empty(lk_span line, lk_dialect dialect)
 {
     if (line.at<line.end && * line.at != dialect.delimiter && * line.at> '"')
         return false;
-    lk_cell cell;
+    lk_text_cell cell;
     for (bool goes_on = true; goes_on;) {
         goes_on = lk_take_cell(&line, dialect, &cell);
         if (lk_span_size(cell.text))
@@ -161,7 +161,7 @@ static lk_status append_unescaped(lk_bytes *copy, lk_span rest, bool has_escapes
     return LK_OK;
 }
 
-lk_status lk_cell_text(const lk_cell *cell, lk_bytes *copy, lk_span *text)
+lk_status lk_cell_text(const lk_text_cell *cell, lk_bytes *copy, lk_span *text)
 {
     *text = cell->text;
     bool is_plain = !cell->has_escapes;

@@ -18,21 +18,21 @@ bool lk_rows_next(lk_lines *lines, lk_dialect dialect, lk_line *row);
 /* Whether a line is nothing but blanks, delimiters and empty quotes. */
 bool lk_row_is_empty(lk_span line, lk_dialect dialect);
 
-typedef struct lk_cell {
+typedef struct lk_text_cell {
     lk_span text;     /* without its quotes, and without blanks around it */
     bool has_escapes; /* doubled quotes */
     bool is_unclosed; /* its opening quote has no partner at the cell's end */
-} lk_cell;
+} lk_text_cell;
 
 /* Takes a cell, and the delimiter after it, off `rest`. If there is none, the row is over: this
  * returns false, and leaves `rest` at the line's end. */
-bool lk_take_cell(lk_span *rest, lk_dialect dialect, lk_cell *cell);
+bool lk_take_cell(lk_span *rest, lk_dialect dialect, lk_text_cell *cell);
 
 /* The same, from a cell's end. */
 bool lk_take_delimiter(lk_span *rest, lk_dialect dialect);
 
 /* What a cell says, in UTF-8. It may lie in `copy`. */
-lk_status lk_cell_text(const lk_cell *cell, lk_bytes *copy, lk_span *text);
+lk_status lk_cell_text(const lk_text_cell *cell, lk_bytes *copy, lk_span *text);
 
 /* Empty, or one of the usual words for no number, such as NA. */
 bool lk_is_missing(lk_span text);

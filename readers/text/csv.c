@@ -50,7 +50,7 @@ static lk_status end_record(finder *f)
 static lk_span key_of(finder *f, lk_span row)
 {
     const lk_sheet *sheet = f->source->state;
-    lk_cell cell;
+    lk_text_cell cell;
     lk_span key;
     for (int64_t column = 0; column <= sheet->key_column; column++)
         lk_take_cell(&row, sheet->layout.dialect, &cell);

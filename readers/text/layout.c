@@ -122,7 +122,7 @@ static lk_status keep_row(lk_layout *layout, const lk_line *line)
     lk_sampled_row row = {line->offset, line->number, layout->text.count, lk_span_size(line->text)};
     lk_span rest = without_comment_mark(line->text, layout->dialect);
     for (bool goes_on = true; goes_on;) {
-        lk_cell cell;
+        lk_text_cell cell;
         goes_on = lk_take_cell(&rest, layout->dialect, &cell);
         row.cells++;
         row.filled = lk_span_size(cell.text) ? row.cells : row.filled;
@@ -149,7 +149,7 @@ static size_t count_names(finder *f, const lk_layout *layout, size_t row)
     unsigned found = 0;
     lk_span rest = without_comment_mark(lk_layout_row(layout, row), layout->dialect), name;
     for (bool goes_on = f->clues->name_count; goes_on;) {
-        lk_cell cell;
+        lk_text_cell cell;
         goes_on = lk_take_cell(&rest, layout->dialect, &cell);
         if (lk_cell_text(&cell, &f->copy, &name) != LK_OK)
             continue;
@@ -245,7 +245,7 @@ static comparison compare_rows(const lk_layout *layout, size_t row, size_t below
     lk_span upper = lk_layout_row(layout, row), lower = lk_layout_row(layout, below);
     bool goes_on = true;
     for (int64_t column = 0; goes_on; column++) {
-        lk_cell cell, under;
+        lk_text_cell cell, under;
         goes_on = lk_take_cell(&upper, layout->dialect, &cell);
         lk_take_cell(&lower, layout->dialect, &under);
         bool is_numeric = lk_looks_numeric(cell.text);
@@ -273,7 +273,7 @@ static bool is_title(const trial *t, size_t row)
 /* Whether the first cell of a row comes again in that column. */
 static bool recurs(const lk_layout *layout, size_t row)
 {
-    lk_cell first, other;
+    lk_text_cell first, other;
     lk_span rest = lk_layout_row(layout, row);
     lk_take_cell(&rest, layout->dialect, &first);
     for (size_t i = row + 1; i < layout->rows.count; i++) {
@@ -292,7 +292,7 @@ static lk_status take_header(finder *f, lk_layout *layout, size_t row)
     layout->first_row = row + 1;
     lk_span rest = without_comment_mark(layout->header, layout->dialect), text;
     for (int64_t i = 0; i < lk_min(layout->rows.items[row].filled, LK_MOST_COLUMNS + 1); i++) {
-        lk_cell cell;
+        lk_text_cell cell;
         lk_take_cell(&rest, layout->dialect, &cell);
         LK_TRY(lk_fail_subject(lk_cell_text(&cell, &f->copy, &text),
                                lk_source_place(f->source, layout->header_line).text, "the header"));

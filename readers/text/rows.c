@@ -46,7 +46,7 @@ void lk_sheet_survey(const lk_sheet *sheet,
         lk_span rest = lk_layout_row(layout, i);
         bool goes_on = !lk_sheet_skips(sheet, rest);
         for (int64_t column = 0; goes_on && column < layout->most_cells; column++) {
-            lk_cell cell;
+            lk_text_cell cell;
             goes_on = lk_take_cell(&rest, layout->dialect, &cell);
             for (const lk_use *use = sheet->first_uses[column]; use; use = use->next)
                 visit(user, use, cell.text);
@@ -133,7 +133,7 @@ static lk_status refuse_number(const lk_sheet *sheet, const lk_use *use, lk_span
                        : "list the column under 'categorical' if its values are names");
 }
 
-static lk_status read_cell(const lk_sheet *sheet, const lk_use *use, const lk_cell *cell,
+static lk_status read_cell(const lk_sheet *sheet, const lk_use *use, const lk_text_cell *cell,
                            bool is_first, lk_row *row)
 {
     ptrdiff_t index = use - sheet->uses.items;
@@ -163,7 +163,7 @@ static lk_status refuse_cells(const lk_source *source, lk_span text, int64_t lin
 {
     const lk_layout *layout = &((const lk_sheet *)source->state)->layout;
     int64_t cells = 1;
-    for (lk_cell cell; lk_take_cell(&text, layout->dialect, &cell);)
+    for (lk_text_cell cell; lk_take_cell(&text, layout->dialect, &cell);)
         cells++;
     return lk_fail_at(
         LK_ERR_DATA, lk_source_place(source, line).text,
@@ -179,7 +179,7 @@ static bool has_wrong_length(const lk_layout *layout, lk_span text)
 {
     int64_t cells = 0;
     for (bool goes_on = true; goes_on; cells++) {
-        lk_cell cell;
+        lk_text_cell cell;
         goes_on = lk_take_cell(&text, layout->dialect, &cell);
         if (cells >= layout->most_cells ||
             (cells >= layout->least_cells && lk_span_size(cell.text)))
@@ -194,7 +194,7 @@ static lk_status scan_cell(const lk_source *source, lk_span whole, int64_t line,
 {
     const lk_sheet *sheet = source->state;
     const lk_layout *layout = &sheet->layout;
-    lk_cell cell;
+    lk_text_cell cell;
     *goes_on = lk_take_cell(rest, layout->dialect, &cell);
     lk_status status =
         column >= layout->least_cells && lk_span_size(cell.text) ? LK_ERR_DATA : LK_OK;

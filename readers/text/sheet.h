@@ -62,7 +62,7 @@ lk_phrase lk_column_phrase(const lk_sheet *sheet, int64_t column);
 /* A row, by use. Starts zeroed. */
 typedef struct lk_row {
     double *values;
-    lk_cell *cells; /* only of text */
+    lk_text_cell *cells; /* only of text */
     lk_bytes copy;
 } lk_row;
 

@@ -2,6 +2,8 @@
 
 #include "base/file.h"
 #include "base/yaml.h"
+#include "formats/model.h"
+#include "graph/plan.h"
 #include "readers/fetch.h"
 #include "readers/formats.h"
 
@@ -123,4 +125,23 @@ void fuzz_source(const char *source, const lk_field fields[], size_t count)
     }
     lk_attr_free(settings);
     lk_attr_free(sources);
+}
+
+void fuzz_model(const lk_import *import)
+{
+    lk_graph *model, *again = NULL;
+    if (!fuzz_outcome(lk_model_import("the input", import, &model)))
+        return;
+    lk_bytes saved = {0};
+    lk_plan *plan = NULL;
+    fuzz_require(lk_model_encode(model, &saved) == LK_OK &&
+                     lk_model_load_memory(saved.items, saved.count, &again) == LK_OK,
+                 "an imported model is saved as one that loads");
+    if (model->outputs.count)
+        fuzz_outcome(lk_plan_compile(model->outputs.items, model->outputs.count,
+                                     (lk_compile_options){0}, &plan));
+    lk_plan_destroy(plan);
+    lk_graph_destroy(again);
+    lk_graph_destroy(model);
+    free(saved.items);
 }

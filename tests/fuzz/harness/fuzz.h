@@ -4,6 +4,7 @@
 #define LK_TESTS_FUZZ_H
 
 #include "base/text.h"
+#include "formats/importer.h"
 #include "readers/field.h"
 
 /* Calls fuzz_seed() for some small, sound inputs. */
@@ -27,6 +28,9 @@ const char *fuzz_file(const char *name, const void *data, size_t size);
 /* Opens a source, or a list of them, as a job would write it, and reads what it holds. It does so
  * again with bad records skipped, and then every record must be readable. */
 void fuzz_source(const char *source, const lk_field fields[], size_t count);
+
+/* Imports a model. One that loads must also save, load again, and compile or be refused. */
+void fuzz_model(const lk_import *import);
 
 extern int64_t fuzz_accepted, fuzz_refused;
 
