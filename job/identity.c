@@ -22,6 +22,7 @@ static const char *const harmless[] = {
     "training.on_non_finite", /* a run that it stopped would have no bits to compare with */
     "training.max_skips",
     "training.time_limit",
+    "training.recompute",
     "distributed.fan_in",
     "distributed.sparse",
     "distributed.transport",

@@ -7,8 +7,9 @@
 
 #include <inttypes.h>
 
-/* An evaluator has all but the first. */
+/* An evaluator has all but the first two. */
 static const lk_option own_options[] = {
+    LK_RECOMPUTE_OPTION,
     {"on_non_finite", LK_OPTION_WORD, "stop", "for a loss or gradient that is not finite",
      "stop skip"},
     {"carry", LK_OPTION_COUNT, "null", "the most sequences of a minibatch, if they may continue"},
@@ -29,6 +30,7 @@ static lk_status compile(lk_step_rig *r, lk_learner_host *host)
         .distributed = lk_attr_get(rig->settings, "distributed"),
         .learner = learner,
         .host = host,
+        .recompute = lk_attr_get(rig->settings, "recompute"),
         .skip_non_finite = lk_text_is(rig->settings, "on_non_finite", "skip"),
     };
     r->replica.keeps_values = true;
@@ -52,7 +54,7 @@ static lk_status allocate(lk_step_rig *r)
 
 lk_status lk_step_rig_open(lk_step_rig *r, lk_comm *comm, lk_given_desc desc, lk_learner_host *host)
 {
-    desc.more = host ? own_options : own_options + 1;
+    desc.more = host ? own_options : own_options + 2;
     LK_TRY(lk_given_open(&r->given, comm, &desc));
     r->rig.job = r->given.job;
     r->rig.host = host;

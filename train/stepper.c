@@ -68,7 +68,7 @@ static lk_compile_options options_of(const lk_stepper *s, bool touched_rows)
     return (lk_compile_options){.training = training,
                                 .averages = training || s->desc.sums,
                                 .carries = s->feed.slots,
-                                .touched_rows = touched_rows};
+                                .touched_rows = touched_rows, .recompute = s->desc.recompute};
 }
 
 static lk_status compile(lk_stepper *s, bool touched_rows)

@@ -16,6 +16,7 @@ const lk_option lk_training_options[] = {
      "stop skip"},
     {"max_skips", LK_OPTION_COUNT, "100", "so many skipped steps in a row end the training"},
     {"time_limit", LK_OPTION_DURATION, "null", "each start stops within it, with a checkpoint"},
+    LK_RECOMPUTE_OPTION,
     {0},
 };
 
@@ -63,6 +64,7 @@ static lk_status compile(lk_training *s)
         trainer.learner = desc->learner;
         trainer.host = desc->host;
         trainer.accounts = &s->accounts;
+        trainer.recompute = lk_attr_get(desc->training, "recompute");
         trainer.skip_non_finite = lk_text_is(desc->training, "on_non_finite", "skip");
         LK_TRY(lk_learner_check_rules(desc->host, desc->learner));
         LK_TRY(lk_learning_compile(&trainer, desc->log, &s->trainer));
