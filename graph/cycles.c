@@ -92,8 +92,13 @@ lk_status lk_components_find(const lk_graph *graph, const lk_var first[], size_t
     lk_status status = LK_NEW(s.visits, nodes);
     if (status == LK_OK)
         status = LK_NEW(s.open, nodes);
-    for (size_t i = 0; status == LK_OK && i < count + nodes; i++)
-        explore(&s, i < count ? first[i]->node->id : i - count);
+    for (size_t i = 0; status == LK_OK && i < count; i++)
+        explore(&s, first[i]->node->id);
+    /* A backward pass starts with the placeholders of all its loops. Starting from those would put
+     * every weight's gradient, and the release of what it reads, after the last loop. */
+    for (size_t n = 0; status == LK_OK && n < 2 * nodes; n++)
+        if (n >= nodes || cut_delays || !graph->nodes.items[n]->target)
+            explore(&s, n % nodes);
     free(s.visits);
     free(s.open);
     return status;
