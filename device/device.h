@@ -84,6 +84,7 @@ struct lk_device {
     lk_phrase bus_address;  /* a GPU's, within its host */
     lk_phrase why_no_gpu;   /* if `auto` passed over one */
     bool emulates_bfloat16; /* by widening, so that it gains nothing */
+    bool own_products; /* it has, and gains by, all that an lk_matmul can describe */
 
     /* A call that never returned may still use it, so nothing of it is drained or freed. */
     bool abandoned;

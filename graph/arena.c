@@ -60,7 +60,9 @@ static void place_results(lk_arena *a, const lk_plan *plan, const lk_step *step,
         const lk_buffer *buffer = &plan->buffers.items[uses[i]];
         int64_t bytes = lk_type_bytes(buffer->type, buffer->in_passing ? block_sizes : sizes);
         bytes = lk_round_up(lk_max(bytes, 1), LK_ALIGNMENT);
-        if (buffer->heir_of != LK_NONE) {
+        if (buffer->is_kept) {
+            held[uses[i]].offset = buffer->kept_at;
+        } else if (buffer->heir_of != LK_NONE) {
             held[uses[i]] = held[buffer->heir_of];
             held[buffer->heir_of].bytes = 0;
         } else if (buffer->port == LK_NONE) {
@@ -95,7 +97,7 @@ lk_status lk_arena_lay_out(lk_arena *a, const lk_plan *plan, const lk_sizes *siz
 {
     const lk_step *steps = plan->steps.items;
     a->held.count = a->gaps.count = 0;
-    a->top = a->peak = 0;
+    a->top = a->peak = plan->kept_bytes;
     for (size_t i = 0; i < plan->buffers.count; i++)
         LK_TRY(LK_PUSH(a->held, (lk_plot){0}));
     size_t released = 0;

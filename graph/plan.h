@@ -12,6 +12,8 @@ typedef struct lk_buffer {
     size_t last_step; /* that uses it; in a loop, the loop's last */
     size_t heir_of;   /* the buffer whose memory it takes over, in place; or LK_NONE */
     bool in_passing;  /* a loop needs only its present block of rows, so that is all it holds */
+    bool is_kept;     /* from run to run, at `kept_at` in the arena: a steady step writes it */
+    int64_t kept_at;
 } lk_buffer;
 
 typedef struct lk_step {
@@ -19,6 +21,7 @@ typedef struct lk_step {
     size_t first_use, use_count;   /* in the plan's `uses`: the kernel's buffers */
     size_t output_count;           /* the last so many of them */
     size_t relation;               /* in the plan's `relations`, or LK_NONE */
+    bool is_steady;                /* it need not run again while the parameters stay */
 } lk_step;
 
 /* The memory that a caller supplies. The outputs come first, in their order; then the carries' next
@@ -75,6 +78,7 @@ typedef struct lk_plan {
     LK_LIST(lk_plan_carry) carries;
     LK_LIST(lk_relation) relations;
     LK_LIST(lk_plan_axis) axes; /* empty in a probe */
+    int64_t kept_bytes;
 } lk_plan;
 
 #define LK_RECOMPUTE_OPTION                                                                     \
@@ -90,6 +94,8 @@ typedef struct lk_compile_options {
     bool unoptimized;         /* only inline and differentiate, and make every primitive a kernel */
     bool carries;             /* sequences may continue from the run before */
     bool touched_rows;        /* outputs may have `whole_rows` */
+    bool own_products; /* as the device says */
+    bool shares_weights; /* several runs follow each other on the same parameters */
     size_t early;             /* so many outputs, and the carries, come before all other work */
     const lk_attr *recompute; /* the value of LK_RECOMPUTE_OPTION, or NULL */
 } lk_compile_options;
@@ -106,6 +112,9 @@ size_t lk_plan_find_leaf(const lk_plan *plan, const lk_port *like);
 /* Fills a plan whose graph is scheduled, and whose ports are listed. A step writes each of the
  * results, and no two are the same. */
 lk_status lk_plan_lower(lk_plan *plan, const lk_var results[], bool fuse);
+
+/* Finds the steady steps, and keeps what the others read of their results. */
+lk_status lk_plan_keep_steady(lk_plan *plan);
 
 void lk_step_describe(const lk_plan *plan, const lk_step *step, const lk_sizes *sizes,
                       lk_kernel_desc *desc);

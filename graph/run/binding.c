@@ -130,6 +130,8 @@ static lk_status visit_steps(lk_binding *b, moment at, size_t first, size_t end,
     const lk_sizes *sizes = at.loop ? &b->block_sizes : &b->sizes;
     for (size_t s = first; s < end; s++) {
         const lk_step *step = &b->plan->steps.items[s];
+        if (step->is_steady && b->skips_steady)
+            continue;
         if (resized)
             LK_TRY(lk_kernels_find(&b->kernels, s, sizes, &b->present[s]));
         lk_call call = {b->present[s].kernel};
@@ -169,6 +171,8 @@ lk_status lk_binding_prepare(lk_binding *b)
     for (size_t port = 0; port < b->plan->ports.count; port++)
         b->addends[port].count = 0;
     LK_TRY(lk_binding_measure(b));
+    b->is_new = b->arena.peak > b->capacity;
+    b->skips_steady = false;
     lk_status status =
         lk_device_reserve(b->device, LK_MEMORY_DEVICE, b->arena.peak, &b->memory, &b->capacity);
     if (status == LK_ERR_NOMEM)

@@ -68,6 +68,7 @@ static lk_status compile(lk_executor *e, const lk_var outputs[], const lk_var wr
                               .assignments = true,
                               .carries = true,
                               .touched_rows = true,
+.own_products = e->device->own_products,
                               .early = wrt_count ? e->forward_outputs : 0,
                               .recompute = lk_attr_get(settings, "recompute")};
     lk_vars all = {0};
@@ -82,19 +83,22 @@ static lk_status compile(lk_executor *e, const lk_var outputs[], const lk_var wr
     return status;
 }
 
-static lk_status set_up(lk_executor *e, const lk_attr *settings)
+static lk_status open_device(lk_executor *e, const lk_attr *settings)
 {
-    const lk_plan *plan = e->plan;
     lk_device_request request = {
         .kind = lk_get_text(settings, "device"),
         .threads = (int)lk_min(lk_get_int(settings, "threads"), LK_MAX_THREADS),
         .excluded_gpus = lk_gpu_set_of(lk_attr_get(settings, "exclude_gpus"))};
+    return e->borrows_device ? LK_OK : lk_device_open(&request, &e->device);
+}
+
+static lk_status set_up(lk_executor *e)
+{
+    const lk_plan *plan = e->plan;
     for (size_t i = 0; i < plan->result_count; i++)
         if ((i < e->forward_outputs || i >= plan->output_count || !e->seeds.count) &&
             plan->ports.items[i].steps_before > e->forward_steps)
             e->forward_steps = plan->ports.items[i].steps_before;
-    if (!e->borrows_device)
-        LK_TRY(lk_device_open(&request, &e->device));
     LK_TRY(LK_NEW(e->memory, plan->ports.count));
     LK_TRY(LK_NEW(e->given, plan->ports.count));
     LK_TRY(LK_NEW(e->states, plan->ports.count));
@@ -115,13 +119,16 @@ static lk_status create(lk_device *device, const lk_var outputs[], size_t count,
         executor->device = device;
         executor->borrows_device = device;
         executor->forward_outputs = count;
+        status = open_device(executor, settings);
+    }
+    if (status == LK_OK) {
         pthread_mutex_lock(&graph_lock);
         status = compile(executor, outputs, wrt, wrt_count, settings);
         pthread_mutex_unlock(&graph_lock);
     }
     if (status == LK_OK) {
         executor->graph = outputs[0]->graph;
-        status = set_up(executor, settings);
+        status = set_up(executor);
     }
     lk_attr_free(settings);
     if (status == LK_OK)

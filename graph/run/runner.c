@@ -129,6 +129,11 @@ bool lk_runner_add_to_output(lk_runner *r, size_t port, void *const addends[], i
     return true;
 }
 
+void lk_runner_reuse_weights(lk_runner *r)
+{
+    r->binding.skips_steady = !r->binding.is_new;
+}
+
 const lk_sizes *lk_runner_sizes(const lk_runner *r)
 {
     return &r->binding.sizes;
