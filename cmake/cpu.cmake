@@ -3,11 +3,11 @@
 function(lockstep_add_loops name)
   add_library(lockstep_loops_${name} OBJECT
     device/cpu/loops/loops.c device/cpu/loops/winograd.c device/cpu/loops/codec.c
-    device/cpu/loops/product.c)
+    device/cpu/loops/product.c device/cpu/loops/rowwise.c device/cpu/loops/attention.c)
   target_link_libraries(lockstep_loops_${name} PRIVATE lockstep_flags)
   target_compile_definitions(lockstep_loops_${name} PRIVATE
     LK_LOOPS=lk_loops_${name} LK_WINOGRAD=lk_winograd_${name} LK_CODEC=lk_codec_${name}
-    LK_PRODUCT=lk_product_${name})
+    LK_PRODUCT=lk_product_${name} LK_ROWWISE=lk_rowwise_${name} LK_ATTENTION=lk_attention_${name})
   target_compile_options(lockstep_loops_${name} PRIVATE -fwrapv -funroll-loops ${ARGN})
   target_sources(lockstep_rooms PRIVATE $<TARGET_OBJECTS:lockstep_loops_${name}>)
 endfunction()
@@ -26,7 +26,8 @@ if(LOCKSTEP_ONEDNN)
 endif()
 if(LOCKSTEP_ONEDNN AND ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY)
   find_package(OpenMP REQUIRED COMPONENTS C)
-  target_sources(lockstep_rooms PRIVATE device/cpu/onednn/conv.c)
+  file(GLOB onednn_sources CONFIGURE_DEPENDS device/cpu/onednn/*.c)
+  target_sources(lockstep_rooms PRIVATE ${onednn_sources})
   target_compile_definitions(lockstep_rooms PRIVATE LK_WITH_ONEDNN)
   target_include_directories(lockstep_rooms SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
   target_link_libraries(lockstep_rooms PUBLIC ${ONEDNN_LIBRARY} ${OpenMP_C_LIBRARIES})

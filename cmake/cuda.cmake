@@ -67,7 +67,7 @@ foreach(architecture IN LISTS LOCKSTEP_CUDA_ARCHITECTURES)
   list(APPEND gpu_code -gencode=arch=compute_${architecture},code=sm_${architecture})
 endforeach()
 file(GLOB kernel_sources CONFIGURE_DEPENDS
-  device/cuda/kernels/* device/formulas.h device/link.h device/codec*.h device/row_term.h
+  device/cuda/kernels/* device/attention.h device/rowwise.h device/formulas.h device/link.h device/codec*.h device/row_term.h
   base/philox.h)
 set(fatbin ${PROJECT_BINARY_DIR}/fixed.fatbin)
 add_custom_command(OUTPUT ${fatbin}

@@ -93,6 +93,70 @@ static void add_product(lk_arrays *list, const lk_kernel_desc *desc)
               (int64_t[5]){bias, batch * p->m * p->n});
 }
 
+static void add_rowwise(lk_arrays *list, const lk_rowwise *r)
+{
+    int64_t all = r->rows * r->width, kept = r->for_gradient ? all : 0;
+    int64_t weight = r->has_weight ? r->width : 0, bias = r->has_bias ? r->width : 0;
+    add(list, LK_FLOAT32, all);
+    if (r->has_table)
+        add_table(list, r->rows);
+    if (r->op == LK_ROWS_SOFTMAX_LOSS)
+        add_reals(list, LK_FLOAT32, (int64_t[5]){r->has_table ? 0 : all, r->rows, kept});
+    else if (r->op == LK_ROWS_NORM)
+        add_reals(list, LK_FLOAT32,
+                  (int64_t[5]){weight, bias, all, kept ? r->rows : 0, weight ? kept : 0});
+    else if (r->op == LK_ROWS_NORM_GRAD)
+        add_reals(list, LK_FLOAT32, (int64_t[5]){all, r->rows, weight, all});
+    else
+        add_reals(
+            list, LK_FLOAT32,
+            (int64_t[5]){
+                all, r->op == LK_ROWS_SOFTMAX_GRAD || r->op == LK_ROWS_LOG_SOFTMAX_GRAD ? all : 0});
+}
+
+static void add_heads(lk_arrays *list, const lk_attention *a, int64_t steps, int64_t depth)
+{
+    add(list, LK_FLOAT32,
+        (a->packed_rows ? a->packed_rows : a->sequences * steps) * a->heads * depth);
+}
+
+static void add_attended(lk_arrays *list, const lk_attention *a)
+{
+    add_heads(list, a, a->queries, a->joint ? 3 * a->depth : a->depth);
+    if (!a->joint) {
+        add_heads(list, a, a->keys, a->depth);
+        add_heads(list, a, a->keys, a->value_depth);
+    }
+}
+
+static void add_attention(lk_arrays *list, const lk_attention *a, bool is_gradient)
+{
+    const int64_t pairs[] = {a->sequences, a->heads, a->queries, a->keys};
+    int64_t mask = 1, statistics = 2 * a->sequences * a->heads * a->queries;
+    for (int i = 0; i < 4; i++)
+        mask += a->mask_strides[i] * (pairs[i] - 1);
+    add_attended(list, a);
+    if (a->has_mask)
+        add(list, LK_FLOAT32, mask);
+    if (a->dropout > 0)
+        add(list, LK_INT64, 2);
+    if (is_gradient) {
+        add_heads(list, a, a->queries, a->value_depth);
+        add_heads(list, a, a->queries, a->value_depth);
+        add(list, LK_FLOAT32, statistics);
+    }
+    if (a->packed_rows) {
+        add(list, LK_INT64, a->sequences + 1);
+        add(list, LK_INT64, a->packed_rows * (int64_t)(sizeof(lk_link) / sizeof(int64_t)));
+    }
+    if (is_gradient) {
+        add_attended(list, a);
+    } else {
+        add_heads(list, a, a->queries, a->value_depth);
+        add(list, LK_FLOAT32, statistics);
+    }
+}
+
 lk_arrays lk_arrays_of(const lk_kernel_desc *desc)
 {
     lk_arrays list = {0};
@@ -163,6 +227,13 @@ lk_arrays lk_arrays_of(const lk_kernel_desc *desc)
         break;
     case LK_KERNEL_ADD_ROWS:
         add_row_sums(&list, desc->dtype, &desc->row_sums);
+        break;
+    case LK_KERNEL_ROWWISE:
+        add_rowwise(&list, &desc->rowwise);
+        break;
+    case LK_KERNEL_ATTENTION:
+    case LK_KERNEL_ATTENTION_GRAD:
+        add_attention(&list, &desc->attention, desc->kind == LK_KERNEL_ATTENTION_GRAD);
         break;
     case LK_KERNEL_KIND_COUNT:
         break;

@@ -10,7 +10,9 @@ static void fill_table(const lk_arrays *list, const lk_kernel_desc *desc)
     int64_t *starts = list->items[list->table].values;
     lk_link *links = list->items[list->table + 1].values;
     bool places = desc->kind == LK_KERNEL_RANDOM;
-    int64_t reach = desc->kind == LK_KERNEL_EXPAND ? desc->gather.width : list->table_rows;
+    int64_t reach = desc->kind == LK_KERNEL_EXPAND    ? desc->gather.width
+                    : desc->kind == LK_KERNEL_ROWWISE ? desc->rowwise.width
+                                                      : list->table_rows;
     starts[0] = 0;
     for (int64_t r = 0; r < list->table_rows; r++) {
         starts[r + 1] = starts[r] + (places ? 1 : (r + 1) % (LK_MOST_LINKS + 1));

@@ -20,10 +20,12 @@
 #ifndef LK_DEVICE_KERNEL_H
 #define LK_DEVICE_KERNEL_H
 
+#include "device/attention.h"
 #include "device/codec.h"
 #include "device/link.h"
 #include "device/map.h"
 #include "device/row_term.h"
+#include "device/rowwise.h"
 
 typedef enum lk_kernel_kind {
     LK_KERNEL_MAP,              /* see device/map.h */
@@ -51,6 +53,9 @@ typedef enum lk_kernel_kind {
     LK_KERNEL_ENCODE,           /* table, weight, residual, x -> residual, x, code */
     LK_KERNEL_DECODE,           /* table, codes -> y */
     LK_KERNEL_ADD_ROWS,         /* terms, x -> y, marks, non-finite */
+    LK_KERNEL_ROWWISE,          /* see device/rowwise.h */
+    LK_KERNEL_ATTENTION,        /* see device/attention.h */
+    LK_KERNEL_ATTENTION_GRAD,
     LK_KERNEL_KIND_COUNT
 } lk_kernel_kind;
 
@@ -203,6 +208,8 @@ typedef struct lk_kernel_desc {
         lk_along along;
         lk_codec codec;
         lk_row_sums row_sums;
+        lk_rowwise rowwise;
+        lk_attention attention;
     };
     int64_t alignment; /* if not 0, the most that a buffer has: it is one step of some sequences */
 } lk_kernel_desc;

@@ -79,6 +79,9 @@ static lk_status compile(lk_plan *plan, lk_vars *roots, lk_compile_options optio
 {
     const lk_graph *model = roots->items[0]->graph;
     lk_mode mode = {options.training, options.carries};
+    bool nested; /* only a composition has second derivatives */
+    LK_TRY(lk_find_gradients(roots->items, roots->count, &mode.differentiates, &nested));
+    mode.fuses = !options.unoptimized && !nested;
     LK_TRY(lk_rewrite_graph(lk_inline_ops, mode, roots->items, roots->count, &plan->inlined));
     LK_TRY(lk_ports_list(plan, roots, options, is_probe));
     for (size_t i = 0; i < LK_COUNT(passes); i++)

@@ -13,6 +13,13 @@ int64_t lk_node_flops(const lk_node *node, const lk_sizes *sizes)
     const lk_sliding *s = &desc.sliding;
     if (desc.kind == LK_KERNEL_MATMUL)
         return lk_shape_count(&(lk_shape){5, {2, m->m, m->n, m->k, lk_max(1, m->batch)}});
+    const lk_attention *a = &desc.attention;
+    if (desc.kind == LK_KERNEL_ATTENTION || desc.kind == LK_KERNEL_ATTENTION_GRAD)
+        /* Those of its composition, which skips no hidden pair and computes nothing twice. */
+        return lk_shape_count(
+            &(lk_shape){6,
+                        {desc.kind == LK_KERNEL_ATTENTION ? 2 : 4, a->sequences, a->heads,
+                         a->queries, a->keys, a->depth + a->value_depth}});
     if (desc.kind < LK_KERNEL_CONV || desc.kind > LK_KERNEL_CONV_WEIGHT_GRAD)
         return 0;
     return lk_shape_count(&(lk_shape){6,

@@ -6,7 +6,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
-static_assert(sizeof(lk_args) == 40 + sizeof(lk_window) + sizeof(lk_relation) +
+static_assert(sizeof(lk_args) == 56 + sizeof(lk_window) + sizeof(lk_relation) +
                                      sizeof(int64_t[LK_MAX_PARTS]) + LK_MAX_RANK + 8,
               "lk_args has padding");
 

@@ -39,6 +39,8 @@ typedef struct lk_args {
     uint64_t key;                 /* random; of a leaf, its port */
     const lk_node *owner;         /* on the host: the user's node */
     int64_t stepwise;             /* on the host: it needs no lengths */
+    double dropout;               /* attention: the rate */
+    int64_t variant;              /* of a row kernel, or of attention: the op's own flags */
     lk_window window;             /* convolution, pooling */
     lk_relation relation;         /* of an op that needs its table */
     int64_t firsts[LK_MAX_PARTS]; /* part, join: where each lies along `first_axis` */
@@ -105,6 +107,8 @@ typedef struct lk_loop {
 /* What a work graph is for. Compositions read it. */
 typedef struct lk_mode {
     bool training, carries;
+    bool fuses;          /* a kernel of its own may take a composition's place */
+    bool differentiates; /* so such a kernel keeps what its gradient reads */
 } lk_mode;
 
 typedef LK_LIST(lk_var) lk_vars;

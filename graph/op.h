@@ -58,6 +58,7 @@ struct lk_op_def {
 
     lk_lowering lowering;
     lk_map_op formula;
+    bool takes_empty; /* its kernel runs whenever an output has values, though an input has none */
     /* The kernel's buffers are the node's inputs, its relation's table if it has one, and its
      * outputs. `desc` comes zeroed. */
     void (*describe)(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc);

@@ -28,6 +28,9 @@ static const char *kernel_name(lk_kernel_kind kind)
         [LK_KERNEL_RANDOM] = "random",
         [LK_KERNEL_SCAN] = "scan",
         [LK_KERNEL_TOP_K] = "top k",
+        [LK_KERNEL_ROWWISE] = "rows",
+        [LK_KERNEL_ATTENTION] = "attention",
+        [LK_KERNEL_ATTENTION_GRAD] = "attention gradient",
     };
     return names[kind] ? names[kind] : "move";
 }

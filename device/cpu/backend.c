@@ -100,6 +100,9 @@ static lk_status kernel_create(lk_device *device, const lk_kernel_desc *desc, lk
         [LK_KERNEL_ENCODE] = lk_cpu_codec,
         [LK_KERNEL_DECODE] = lk_cpu_codec,
         [LK_KERNEL_ADD_ROWS] = lk_cpu_add_rows,
+        [LK_KERNEL_ROWWISE] = lk_cpu_rowwise,
+        [LK_KERNEL_ATTENTION] = lk_cpu_attention,
+        [LK_KERNEL_ATTENTION_GRAD] = lk_cpu_attention,
     };
     lk_kernel *kernel = NULL;
     lk_thread_mode callers = lk_thread_mode_enter();

@@ -55,7 +55,7 @@ struct lk_kernel {
 typedef lk_status lk_cpu_kernel_fn(const lk_kernel_desc *desc, lk_kernel **out);
 lk_cpu_kernel_fn lk_cpu_map, lk_cpu_span_map, lk_cpu_reduce, lk_cpu_column_sums, lk_cpu_matmul,
     lk_cpu_conv, lk_cpu_pool, lk_cpu_random, lk_cpu_gather, lk_cpu_join, lk_cpu_along, lk_cpu_codec,
-    lk_cpu_add_rows;
+    lk_cpu_rowwise, lk_cpu_attention, lk_cpu_add_rows;
 
 /* For float32. */
 lk_cpu_kernel_fn lk_cpu_product, lk_cpu_pack_matrix;

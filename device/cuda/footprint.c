@@ -16,7 +16,18 @@ static const int output_counts[LK_KERNEL_KIND_COUNT] = {
     [LK_KERNEL_MOMENTS] = 2,
     [LK_KERNEL_CENTERED_SUMS] = 2,
     [LK_KERNEL_JOIN] = 1,
+    [LK_KERNEL_ATTENTION] = 2,
 };
+
+static int outputs_of(const lk_kernel_desc *desc)
+{
+    const lk_rowwise *r = &desc->rowwise;
+    if (desc->kind == LK_KERNEL_ROWWISE)
+        return r->for_gradient ? 2 + r->has_weight : 1;
+    if (desc->kind == LK_KERNEL_ATTENTION_GRAD)
+        return desc->attention.joint ? 1 : 3;
+    return output_counts[desc->kind];
+}
 
 static uint32_t stored_by(const lk_map *map)
 {
@@ -29,7 +40,7 @@ static uint32_t stored_by(const lk_map *map)
 
 lk_cuda_footprint lk_cuda_footprint_of(const lk_kernel_desc *desc)
 {
-    int outputs = output_counts[desc->kind];
+    int outputs = outputs_of(desc);
     if (desc->kind != LK_KERNEL_MAP && !outputs)
         return (lk_cuda_footprint){0};
     lk_arrays arrays = lk_arrays_of(desc);

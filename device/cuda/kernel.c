@@ -2,6 +2,7 @@
 
 #include "device/cuda/map_source.h"
 #include "device/cuda/replay.h"
+#include "device/cuda/rowwise.h"
 #include "device/cuda/sliding.h"
 #include "device/cuda/weighted.h"
 
@@ -122,6 +123,11 @@ static lk_status add_stages(lk_cuda_builder *b)
         b->args.fixed.row_width = b->desc->row_sums.width;
         return lk_cuda_add_fixed(
             b, "add_rows", lk_size_mul(b->desc->row_sums.most_terms, b->desc->row_sums.width));
+    case LK_KERNEL_ROWWISE:
+        return lk_cuda_add_rowwise(b);
+    case LK_KERNEL_ATTENTION:
+    case LK_KERNEL_ATTENTION_GRAD:
+        return lk_cuda_add_attention(b);
     case LK_KERNEL_KIND_COUNT:
         break; /* there is no default, so that the compiler names a kind that is missing */
     }

@@ -23,6 +23,10 @@ static inline int64_t lk_width(lk_var x)
  * checked with lk_check_steps(), and `mask` may be NULL. */
 lk_var lk_attend(const lk_op_call *call, lk_var query, lk_var keys, lk_var values, lk_var mask);
 
+/* The same for the query, keys and values, by one kernel; or NULL if that cannot serve. The mask
+ * has their type, and broadcasts to [heads, queries, keys]. */
+lk_var lk_attend_by_tiles(const lk_op_call *call, const lk_var given[3], lk_var mask, double scale);
+
 /* Turns pairs of each head's values by their step's position. */
 lk_var lk_rotate(lk_var x, int64_t heads, double base, bool interleaved);
 

@@ -1,5 +1,6 @@
 /* The loss and the error of a choice among classes. */
 #include "graph/ops/losses.h"
+#include "graph/ops/rowwise.h"
 
 #include <inttypes.h>
 
@@ -11,8 +12,17 @@ lk_var lk_class_of(lk_var x)
     return lk_drop_axes(lk_cast(x, LK_INT64), LK_ALL_AXES);
 }
 
-lk_var lk_softmax_loss(lk_var scores, lk_var labels, lk_axes axes)
+lk_var lk_softmax_loss(lk_var scores, lk_var labels, lk_axes axes, double smoothing)
 {
+    lk_var fused = lk_rowwise_loss(scores, labels, axes, smoothing);
+    if (fused)
+        return fused;
+    if (smoothing > 0) {
+        double even = smoothing;
+        for (int i = 0; i < scores->type.shape.rank; i++)
+            even /= axes >> i & 1 ? (double)scores->type.shape.dims[i] : 1;
+        labels = lk_plus(lk_times(labels, 1 - smoothing), even);
+    }
     lk_var top = lk_stop_gradient(lk_reduce_axes(scores, LK_REDUCE_MAX, axes));
     lk_var powers = LK_EACH(EXP, LK_EACH(SUBTRACT, scores, top));
     lk_var spread = LK_EACH(LOG, lk_reduce_axes(powers, LK_REDUCE_SUM, axes));
@@ -50,12 +60,8 @@ static lk_var cross_entropy_compose(const lk_op_call *call)
     if (status != LK_OK)
         return lk_poison(call->graph, status);
     double smoothing = lk_get_real(call->attrs, "label_smoothing");
-    if (smoothing > 0) {
-        double even = smoothing / (double)lk_shape_count(&c.classes);
-        c.labels = lk_plus(lk_times(c.labels, 1 - smoothing), even);
-    }
-    return lk_reduce_losses(call,
-                            lk_drop_axes(lk_softmax_loss(c.scores, c.labels, c.axis), c.axis));
+    lk_var losses = lk_softmax_loss(c.scores, c.labels, c.axis, smoothing);
+    return lk_reduce_losses(call, lk_drop_axes(losses, c.axis));
 }
 
 /* How many classes come before `truth`: by score, and at a tie by index. A NaN always does. */

@@ -1,5 +1,5 @@
-/* Scaled dot-product attention, as batched products. Sequences are padded for those two products
- * alone, to the longest of the worker's part. */
+/* Scaled dot-product attention, and its composition: batched products, for which sequences are
+ * padded to the longest of the worker's part. */
 #include "graph/ops/attention.h"
 #include "graph/ops/sequence.h"
 
@@ -75,13 +75,21 @@ static lk_status check_operands(lk_var query, lk_var keys, lk_var values)
     return LK_OK;
 }
 
+static bool masks_steps(lk_var mask, lk_var keys)
+{
+    return lk_steps_are_rows(keys) && mask->type.rows == keys->type.rows &&
+           lk_shape_count(&mask->type.shape) == 1;
+}
+
 /* A mask with steps of its own goes with the keys'. */
+static lk_var mask_of_pairs(lk_var mask, lk_var keys)
+{
+    lk_var own = lk_cast(mask, keys->type.dtype);
+    return masks_steps(mask, keys) ? lk_pad_steps(lk_drop_axes(own, LK_ALL_AXES)) : own;
+}
+
 static lk_var fit_mask(lk_var mask, lk_var keys, lk_var scores)
 {
-    lk_var own = lk_cast(mask, scores->type.dtype);
-    if (lk_steps_are_rows(keys) && mask->type.rows == keys->type.rows &&
-        lk_shape_count(&mask->type.shape) == 1)
-        return lk_pad_steps(lk_drop_axes(own, LK_ALL_AXES));
     const lk_shape *have = &mask->type.shape, *pairs = &scores->type.shape;
     bool fits =
         have->rank <= pairs->rank && (!mask->type.rows || mask->type.rows == scores->type.rows);
@@ -89,11 +97,12 @@ static lk_var fit_mask(lk_var mask, lk_var keys, lk_var scores)
         lk_dim size = have->dims[have->rank - back];
         fits = size == 1 || size == pairs->dims[pairs->rank - back];
     }
-    return fits ? own
-                : lk_reject(mask->graph, LK_ERR_SHAPE,
-                            "the mask %s must be a number at each step of the keys, or broadcast "
-                            "to [heads, queries, keys], which is %s",
-                            lk_var_phrase(mask).text, lk_var_phrase(scores).text);
+    return fits || masks_steps(mask, keys)
+               ? mask_of_pairs(mask, keys)
+               : lk_reject(mask->graph, LK_ERR_SHAPE,
+                           "the mask %s must be a number at each step of the keys, or broadcast "
+                           "to [heads, queries, keys], which is %s",
+                           lk_var_phrase(mask).text, lk_var_phrase(scores).text);
 }
 
 lk_var lk_attend(const lk_op_call *call, lk_var query, lk_var keys, lk_var values, lk_var mask)
@@ -108,6 +117,10 @@ lk_var lk_attend(const lk_op_call *call, lk_var query, lk_var keys, lk_var value
     double scale = lk_attr_get(call->attrs, "scale")
                        ? lk_get_real(call->attrs, "scale")
                        : sqrt((double)heads / (double)lk_width(query));
+    lk_var tiled =
+        lk_attend_by_tiles(call, operands, mask ? mask_of_pairs(mask, keys) : NULL, scale);
+    if (tiled)
+        return tiled;
     lk_var scores = lk_batched_product(lk_times(split_heads(query, heads), scale), false,
                                        split_heads(keys, heads), true);
     if (lk_poisoned(scores))

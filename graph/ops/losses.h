@@ -19,8 +19,9 @@ lk_status lk_check_same_rows(lk_var a, lk_var b);
  * `units` says what that layer's units must equal. */
 lk_var lk_match_target(lk_var prediction, lk_var target, const char *units);
 
-/* log(sum(exp(scores))) - sum(labels * scores) along some axes, which stay with size 1. */
-lk_var lk_softmax_loss(lk_var scores, lk_var labels, lk_axes axes);
+/* log(sum(exp(scores))) - sum(labels * scores) along some axes, which stay with size 1.
+ * `smoothing` is the share of the labels that is spread evenly. */
+lk_var lk_softmax_loss(lk_var scores, lk_var labels, lk_axes axes, double smoothing);
 
 /* The class that each sample names, as an int64 scalar: the sample itself if it is one number, and
  * else the place of its first maximum. */

@@ -1,5 +1,7 @@
 /* Batch normalisation, from three primitives over channels-last values. All that is per element is
  * a map, which fuses with the activations and residual sums around it. */
+#include "graph/ops/norm.h"
+
 #include "graph/ops/state.h"
 
 static int64_t channels_of(lk_var x)
@@ -41,10 +43,15 @@ static void centered_sums_describe(const lk_node *node, const lk_sizes *sizes, l
 static const lk_op_def centered_sums = {
     .name = "centered_sums", .lowering = LK_LOWER_KERNEL, .describe = centered_sums_describe};
 
+lk_var lk_centered_sums(lk_var g, lk_var x, lk_var center)
+{
+    return per_channel_pair(&centered_sums, (const lk_var[]){g, x, center}, 3);
+}
+
 static void normalize_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
 {
     lk_var x = node->inputs[0], center = node->inputs[1], scale = node->inputs[2];
-    lk_var sum = per_channel_pair(&centered_sums, (const lk_var[]){dy[0], x, center}, 3);
+    lk_var sum = lk_centered_sums(dy[0], x, center);
     dx[0] = LK_EACH(MULTIPLY, dy[0], scale);
     dx[1] = LK_EACH(NEGATE, LK_EACH(MULTIPLY, sum, scale));
     dx[2] = lk_sibling(sum, 1);

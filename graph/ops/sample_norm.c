@@ -1,5 +1,5 @@
 /* Normalisations within one sample. */
-#include "graph/build.h"
+#include "graph/ops/rowwise.h"
 
 #include <inttypes.h>
 
@@ -96,6 +96,10 @@ static lk_var norm_compose(const lk_op_call *call)
     if (is(call, GROUP_NORM))
         return normalize_groups(call);
     lk_axes axes = LK_ALL_AXES << (x->type.shape.rank - shape.rank);
+    lk_var fused = lk_rowwise_norm(call->inputs, call->input_count, axes, is(call, LAYER_NORM),
+                                   lk_get_real(call->attrs, "eps"));
+    if (fused)
+        return fused;
     return apply_parameters(call, standardize(call, x, axes, lk_shape_count(&shape)));
 }
 

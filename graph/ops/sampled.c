@@ -222,7 +222,7 @@ static lk_var class_compose(const lk_op_call *call)
         lk_on_host(call, &op, (const lk_var[]){x, label, call->inputs[WEIGHT]}, DY,
                    &(lk_args){.value = (double)groups, .stepwise = true},
                    (const lk_type[]){{x->type.dtype, x->type.rows}, x->type}, 2, outputs);
-    return LK_EACH(ADD, lk_total(lk_softmax_loss(lk_flatten(scores), one_hot, LK_ALL_AXES)),
+    return LK_EACH(ADD, lk_total(lk_softmax_loss(lk_flatten(scores), one_hot, LK_ALL_AXES, 0)),
                    within);
 }
 

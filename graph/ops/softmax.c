@@ -1,6 +1,7 @@
 /* Softmax and its relatives. */
 #include "graph/ops/math.h"
 #include "graph/ops/move.h"
+#include "graph/ops/rowwise.h"
 
 /* The greatest value cancels out, so no gradient need pass through it. */
 static lk_var less_greatest(lk_var x, lk_axes axes)
@@ -10,12 +11,18 @@ static lk_var less_greatest(lk_var x, lk_axes axes)
 
 lk_var lk_softmax(lk_var x, lk_axes axes)
 {
+    lk_var fused = lk_rowwise_softmax(x, axes, false);
+    if (fused)
+        return fused;
     lk_var powers = LK_EACH(EXP, less_greatest(x, axes));
     return LK_EACH(DIVIDE, powers, lk_reduce_axes(powers, LK_REDUCE_SUM, axes));
 }
 
 lk_var lk_log_softmax(lk_var x, lk_axes axes)
 {
+    lk_var fused = lk_rowwise_softmax(x, axes, true);
+    if (fused)
+        return fused;
     lk_var shifted = less_greatest(x, axes);
     lk_var sum = lk_reduce_axes(LK_EACH(EXP, shifted), LK_REDUCE_SUM, axes);
     return LK_EACH(SUBTRACT, shifted, LK_EACH(LOG, sum));

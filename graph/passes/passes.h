@@ -41,11 +41,14 @@ lk_rule lk_sink_transposes; /* so images stay channels-last between convolutions
 lk_rule lk_simplify;        /* folds constants, and drops or moves what is needless */
 lk_rule lk_merge_repeats;
 lk_rule lk_differentiate;  /* gradient nodes become the graphs that compute them */
-lk_rule lk_keep_sparse;    /* a product with a sparse input moves rows instead */
+lk_rule lk_keep_sparse;    /* products and losses read only a sparse input's entries */
 lk_rule lk_fuse_epilogues; /* a product or a convolution takes in its bias and ReLU */
 
 /* Makes `*out` as a rule does, with products in bfloat16. No node under `roots` is whole. */
 lk_status lk_mix_precision(lk_var roots[], size_t count, lk_graph **out);
+
+/* Whether there are gradient nodes under `roots`, and whether one lies under another. */
+lk_status lk_find_gradients(const lk_var roots[], size_t count, bool *any, bool *nested);
 
 /* Makes `*out` from all nodes of the graph of `roots`, with its cycles as loops. What `first` need
  * comes first. */

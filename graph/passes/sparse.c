@@ -1,6 +1,8 @@
 /* A product with a sparse input reads, and its gradient writes, only the rows that the input names.
- * This runs after differentiation, so the input itself can still have a gradient. */
+ * A loss reads only its label's entries. This runs after differentiation, so the input itself can
+ * still have a gradient. */
 #include "graph/ops/move.h"
+#include "graph/ops/rowwise.h"
 #include "graph/passes/passes.h"
 
 /* The relation of the sparse input that `x` is, or NULL. */
@@ -30,8 +32,32 @@ static lk_var product(const lk_relation *entries, lk_var dense, int64_t columns,
                 : lk_move(rows, weigh, entries->to.dim, &row);
 }
 
+/* Only while a placeholder is open can the next node be on a cycle. */
+static bool may_be_on_cycle(const lk_graph *graph)
+{
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (graph->nodes.items[n]->op == &lk_op_placeholder && !graph->nodes.items[n]->target)
+            return true;
+    return false;
+}
+
+static bool loss_of_entries(lk_rewrite *r)
+{
+    const lk_node *node = r->node;
+    const lk_relation *entries = entries_of(r->inputs[1]);
+    if (!entries || may_be_on_cycle(r->graph))
+        return false;
+    lk_args args = node->args;
+    args.relation = *entries;
+    const lk_type types[] = {node->outputs[0].type, r->inputs[0]->type};
+    return lk_replace_all(
+        r, lk_node_add(r->graph, node->op, r->inputs, 1, &args, types, node->output_count));
+}
+
 bool lk_keep_sparse(lk_rewrite *r)
 {
+    if (r->node->op == &lk_op_softmax_loss)
+        return loss_of_entries(r);
     if (r->node->op != &lk_op_matmul)
         return false;
     lk_var a = r->inputs[0], b = r->inputs[1];

@@ -73,11 +73,14 @@ static lk_status create(const lk_kernels *k, const lk_step *step, const lk_sizes
                         lk_step_kernel *own)
 {
     const lk_node *host = lk_step_host(k->plan, step);
-    if (!lk_type_count(&host->outputs[0].type, sizes))
+    bool takes_empty = host->op->takes_empty, has_work = false;
+    for (size_t i = 0; i < (takes_empty ? host->output_count : 1); i++)
+        has_work = has_work || lk_type_count(&host->outputs[i].type, sizes);
+    if (!has_work)
         return LK_OK;
     if ((own->on_host = host->op->lowering == LK_LOWER_HOST))
         return LK_OK;
-    for (size_t i = 0; step->relation == LK_NONE && i < host->input_count; i++)
+    for (size_t i = 0; !takes_empty && step->relation == LK_NONE && i < host->input_count; i++)
         own->zeroes = own->zeroes || !lk_type_count(&host->inputs[i]->type, sizes);
     lk_kernel_desc desc;
     if (own->zeroes)

@@ -10,7 +10,7 @@ function(skip_tests reason)
   endforeach()
 endfunction()
 
-set(one_rank_tests maps kernels tiles strategies libraries backend choice)
+set(one_rank_tests maps kernels rows tiles strategies libraries backend choice)
 if(NOT TARGET lockstep_cuda)
   skip_tests("this build has no CUDA plug-in" ${one_rank_tests} kernel_code nccl_2 nccl_3 program)
   return()

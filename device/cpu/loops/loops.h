@@ -3,8 +3,10 @@
 #ifndef LK_DEVICE_CPU_LOOPS_LOOPS_H
 #define LK_DEVICE_CPU_LOOPS_LOOPS_H
 
+#include "device/cpu/loops/attention.h"
 #include "device/cpu/loops/codec.h"
 #include "device/cpu/loops/product.h"
+#include "device/cpu/loops/rowwise.h"
 #include "device/cpu/loops/winograd.h"
 #include "device/kernel.h"
 
@@ -42,6 +44,8 @@ typedef struct lk_loops {
     const lk_typed_loops *of[LK_DTYPE_COUNT]; /* float32, float64 and int64 */
     const lk_product_loops *product;
     const lk_winograd_loops *winograd;
+    const lk_rowwise_loops *rowwise;
+    const lk_attention_loops *attention;
     const lk_codec_loops *const *codec; /* by type */
     /* Between bfloat16 and float32. Widening reads from[i * stride]. */
     void (*widen)(int64_t count, float *to, const uint16_t *from, int64_t stride);

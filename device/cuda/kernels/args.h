@@ -9,6 +9,8 @@ enum {
     LK_CUDA_BUFFERS = 17,
     LK_CUDA_CONSTANTS = 64,
     LK_CUDA_PARTS = 8,
+    LK_CUDA_DESCRIBED_WORDS = 16,
+    LK_CUDA_ATTENTION_TILE = 64, /* steps, and columns */
 };
 
 /* Sizes and constants are arguments, so that a new batch size compiles nothing. */
@@ -79,11 +81,18 @@ typedef struct lk_cuda_epilogue_args {
     int bias, relu;
 } lk_cuda_epilogue_args;
 
+/* The bytes of a description whose header the kernel includes. */
+typedef struct lk_cuda_described_args {
+    long long words[LK_CUDA_DESCRIBED_WORDS];
+    int lanes; /* the threads of a row: a power of two */
+} lk_cuda_described_args;
+
 typedef struct lk_cuda_args {
     void *buffers[LK_CUDA_BUFFERS];
     void *workspace;
     union {
         lk_cuda_map_args map;
+        lk_cuda_described_args described;
         struct {
             lk_cuda_fold_args fold;
             lk_cuda_sliding_args sliding;

@@ -1,11 +1,13 @@
 /* The kernels that nvcc builds. Each is lk_NAME_TYPE, for the types that it serves. */
 #include "device/cuda/kernels/add_rows.cuh"
 #include "device/cuda/kernels/along.cuh"
+#include "device/cuda/kernels/attention.cuh"
 #include "device/cuda/kernels/codec.cuh"
 #include "device/cuda/kernels/epilogue.cuh"
 #include "device/cuda/kernels/plain_conv.cuh"
 #include "device/cuda/kernels/pool.cuh"
 #include "device/cuda/kernels/rows.cuh"
+#include "device/cuda/kernels/rowwise.cuh"
 
 /* clock, [table] -> y. A thread makes the four numbers of one Philox block. */
 template <class T> LK_DEVICE void random_uniform(const lk_cuda_args &args)
