@@ -15,6 +15,7 @@ typedef struct lk_step_load {
     double work, compute; /* the first is all but communication */
     double samples, bytes, parameter_bytes;
     size_t buckets;
+    bool gradients_are_common, parameters_are_common;
 } lk_step_load;
 
 /* From each rank to another, all at once. */

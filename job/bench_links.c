@@ -79,12 +79,18 @@ static lk_status time_all_reduce(const links *l, int64_t bytes, bool native, dou
         1,
         l->incoming,
     };
+    lk_commons *commons = NULL;
+    if (b->load.gradients_are_common && !native)
+        LK_TRY(lk_commons_open(desc.transport, lk_sum_common_bytes(b->comm, desc.workers, bytes),
+                               &commons));
+    desc.commons = commons;
     lk_sum *sum = NULL;
     lk_spread found = {0};
     lk_status status = lk_comm_agree(b->comm, lk_sum_create(&desc, &sum));
     if (status == LK_OK)
         status = lk_bench_time(b, all_reduce_once, sum, &found);
     lk_sum_destroy(sum);
+    lk_commons_close(commons);
     *seconds = found.middle;
     return status;
 }

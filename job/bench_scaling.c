@@ -42,6 +42,20 @@ static double share_that_leaves(int64_t ranks)
     return 1 - 1 / (double)ranks;
 }
 
+/* Of a rank's bytes, those that are read where they lie, if every host is like this one: gradients
+ * in the first stage, and the parameters while one host has all ranks. Their reading is in the
+ * work. */
+static double share_in_place(const lk_bench *b, int64_t ranks)
+{
+    int64_t neighbours = lk_min(ranks, lk_comm_placement(b->comm).local_size);
+    if (ranks == 1 || !b->load.gradients_are_common || b->options.bandwidth > 0)
+        return 0;
+    int64_t group =
+        lk_min(ranks, lk_get_int(lk_attr_get(b->rig.settings, "distributed"), "fan_in"));
+    double up = (double)(lk_min(neighbours, group) - 1) / (double)group / share_that_leaves(ranks);
+    return (up + (b->load.parameters_are_common && neighbours == ranks)) / 2;
+}
+
 static lk_attr *predict(const lk_bench *b, const lk_link_costs *link, int64_t ranks)
 {
     const lk_step_load *load = &b->load;
@@ -49,7 +63,8 @@ static lk_attr *predict(const lk_bench *b, const lk_link_costs *link, int64_t ra
     int measured = lk_comm_size(b->comm);
     double whole =
         measured > 1 ? load->bytes / share_that_leaves(measured) : 2 * load->parameter_bytes;
-    double bytes = whole * share_that_leaves(ranks), transfer = bytes / link->bandwidth;
+    double bytes = whole * share_that_leaves(ranks);
+    double transfer = bytes * (1 - share_in_place(b, ranks)) / link->bandwidth;
     traffic t = traffic_of(b, ranks);
     double seconds =
         load->work + t.rounds * link->latency + (t.messages - t.rounds) * link->message + transfer;

@@ -130,6 +130,8 @@ static void find_load(const timing *t, lk_step_load *load)
     double steps = (double)(b->options.repeats * b->options.steps);
     *load = (lk_step_load){.samples = (double)(t->last.samples - t->first.samples) / steps / ranks};
     load->buckets = lk_training_buckets(b->rig.training);
+    load->parameters_are_common = lk_training_replica(b->rig.training)->commons;
+    load->gradients_are_common = b->rig.transport->shares_memory;
     load->parameter_bytes = (double)lk_training_gradient_bytes(b->rig.training);
     for (const lk_rank_use *use = t->uses; use < t->uses + ranks; use++) {
         double work = 0;

@@ -78,6 +78,14 @@ def test_predicted_bytes_are_those_that_more_ranks_send(job, report):
     assert predicted(report)[4]["bytes_sent"] == pytest.approx(sent, rel=0.01)
 
 
+def test_bytes_in_shared_memory_take_no_time_on_the_link(report):
+    """Four ranks would be two hosts: a rank reads one of its three peers' gradients in place."""
+    row, link = predicted(report)[4], report["prediction"]
+    waits = 3 * link["latency"] + 9 * link["message"]
+    on_the_link = (row["step_seconds"] - link["work_seconds"] - waits) * link["bandwidth"]
+    assert on_the_link == pytest.approx(row["bytes_sent"] * 5 / 6, rel=1e-3)
+
+
 def test_a_prediction_for_given_links(job):
     assert "no link" in bench(job, *BRIEFLY)["no_prediction"]
     report = bench(job, *BRIEFLY, "--latency", 1e-3, "--bandwidth", 1e6)
