@@ -162,18 +162,18 @@ lk_status lk_commons_open(lk_transport *transport, int64_t bytes, lk_commons **o
     return LK_OK;
 }
 
-void lk_commons_close(lk_commons *self)
+void lk_commons_close(lk_commons *commons)
 {
-    if (!self)
+    if (!commons)
         return;
-    for (int rank = 0; rank < self->ranks; rank++)
-        if (self->regions[rank].memory)
-            munmap(self->regions[rank].memory, (size_t)self->regions[rank].bytes);
-    free(self->regions);
-    free(self);
+    for (int rank = 0; rank < commons->ranks; rank++)
+        if (commons->regions[rank].memory)
+            munmap(commons->regions[rank].memory, (size_t)commons->regions[rank].bytes);
+    free(commons->regions);
+    free(commons);
 }
 
-char *lk_commons_of(const lk_commons *self, int64_t rank)
+char *lk_commons_of(const lk_commons *commons, int64_t rank)
 {
-    return self ? self->regions[rank].memory : NULL;
+    return commons ? commons->regions[rank].memory : NULL;
 }

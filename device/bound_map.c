@@ -31,6 +31,19 @@ lk_status lk_program_add_bound(lk_program *program, lk_bound_map *bound, double 
     return lk_program_add_map(program, &bound->map, bound->buffers);
 }
 
+lk_status lk_program_add_checked(lk_program *program, lk_bound_map *bound, double *flag)
+{
+    lk_map *map = &bound->map;
+    if (program->device->backend->is_host) {
+        map->checked = true;
+        bound->buffers[map->operand_count] = flag;
+        return lk_program_add_map(program, map, bound->buffers);
+    }
+    LK_TRY(lk_program_add_bound(program, bound, NULL));
+    return lk_program_add_reduce(program, LK_REDUCE_NON_FINITE, map->compute, map->dims[0],
+                                 bound->buffers[map->steps[map->step_count - 1].operand], flag);
+}
+
 static lk_dtype compute_type(lk_dtype dtype)
 {
     return dtype == LK_BFLOAT16 ? LK_FLOAT32 : lk_dtype_is_real(dtype) ? dtype : LK_INT64;

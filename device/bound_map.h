@@ -21,6 +21,10 @@ int lk_bound_scalar(lk_bound_map *bound, double *value);
 /* `guard` may be NULL. */
 lk_status lk_program_add_bound(lk_program *program, lk_bound_map *bound, double *guard);
 
+/* For a map that ends by storing real values. The float64 `flag`, which must be 0 before, becomes 1
+ * if any of those is not finite. */
+lk_status lk_program_add_checked(lk_program *program, lk_bound_map *bound, double *flag);
+
 lk_status lk_program_add_copy(lk_program *program, lk_dtype dtype, int64_t count, void *to,
                               void *from, double *guard);
 lk_status lk_program_add_zero(lk_program *program, lk_dtype dtype, int64_t count, void *values,

@@ -151,7 +151,8 @@ lk_status lk_program_add(lk_program *program, const lk_kernel_desc *desc, void *
 lk_status lk_program_add_map(lk_program *program, const lk_map *map, void *const buffers[])
 {
     lk_kernel_desc desc = {.kind = LK_KERNEL_MAP, .dtype = map->compute, .map = *map};
-    return lk_program_add(program, &desc, buffers, (size_t)map->operand_count + map->guarded);
+    return lk_program_add(program, &desc, buffers,
+                          (size_t)map->operand_count + (map->guarded || map->checked));
 }
 
 lk_status lk_program_run(const lk_program *program)

@@ -45,6 +45,9 @@ typedef struct lk_map {
     lk_dtype compute;   /* float32, float64, or int64 with only the exact formulas */
     bool guarded;       /* by a float64 in device memory: while that is 0, the map does nothing */
     bool guard_by_span; /* one axis of whole spans, with a guard for each LK_CODEC_SPAN values */
+    /* Only where the device is the host, and in place of a guard: a float64 is set to 1 if the last
+     * step, a store, is given a value that is not finite. Otherwise it stays as it is. */
+    bool checked;
     int rank;
     int64_t dims[LK_MAX_DIMS];
     int operand_count, step_count;

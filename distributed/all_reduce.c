@@ -24,7 +24,6 @@ typedef struct all_reduce {
     lk_sum *gradients, *pool; /* either may be NULL */
     LK_LIST(lk_stripe) stripes;
     lk_learner *learner;
-    lk_program check;
     void *shared_sums; /* or NULL */
     lk_program post;   /* this rank's stripes into them */
 } all_reduce;
@@ -141,6 +140,7 @@ static lk_status create_sum(all_reduce *self, const lk_strategy_desc *desc)
         .replica = self->shared_sums ? self->shared_sums : desc->parameters,
         .replica_is_common = desc->parameters_are_common,
         .commons = desc->commons,
+        .non_finite = desc->non_finite,
         .flat = workers_add(self) ? desc->flat : NULL,
     };
     LK_TRY(lk_sum_create(&sum, &self->gradients));
@@ -153,7 +153,7 @@ static lk_status create_sum(all_reduce *self, const lk_strategy_desc *desc)
                                        lk_element(self->shared_sums, dtype, stripe.range.first),
                                        stripe.sums, NULL));
     }
-    return lk_sum_plan_check(self->gradients, &self->check, desc->non_finite);
+    return LK_OK;
 }
 
 static lk_status create_learner(all_reduce *self, const lk_strategy_desc *desc)
@@ -180,7 +180,7 @@ static lk_status create(const lk_strategy_desc *desc, lk_strategy **out)
     LK_TRY(LK_NEW(self, 1));
     *out = (lk_strategy *)self;
     self->crew = lk_crew_for(desc);
-    self->check.device = self->post.device = self->crew.device;
+    self->post.device = self->crew.device;
     if (shares_sums(desc))
         LK_TRY(lk_crew_allocate(&self->crew, desc->flat->dtype, desc->flat->count,
                                 &self->shared_sums));
@@ -194,7 +194,6 @@ static void destroy(lk_strategy *strategy)
 {
     all_reduce *self = (all_reduce *)strategy;
     lk_learner_destroy(self->learner);
-    lk_program_free(&self->check);
     lk_program_free(&self->post);
     lk_sum_destroy(self->pool);
     lk_sum_destroy(self->gradients);
@@ -244,7 +243,6 @@ static lk_status combine(lk_strategy *strategy)
     all_reduce *self = (all_reduce *)strategy;
     if (self->gradients)
         LK_TRY(lk_sum_finish(self->gradients));
-    LK_TRY(lk_program_run(&self->check));
     return for_tables(self, lk_rows_finish);
 }
 

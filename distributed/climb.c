@@ -180,6 +180,7 @@ static lk_status plan_sums(planner *p, stage *s, lk_range group)
 {
     lk_range subtrees[LK_MAX_COVER];
     int count = cover_of(p, group, subtrees);
+    bool is_last = lk_range_size(group) == p->rank_count;
     memset(p->held, 0, sizeof p->held);
     for (size_t i = 0, first = 0, end = 0; p->addends.count && i < (size_t)count;
          i++, first = end) {
@@ -187,8 +188,10 @@ static lk_status plan_sums(planner *p, stage *s, lk_range group)
             end++;
         size_t into = place_of_sum(p, first, end);
         p->held[i] = (lk_addend){subtrees[i], p->addends.items[into].values};
-        LK_TRY(lk_tree_add(&s->add, p->desc->dtype, lk_range_size(p->after[p->rank]),
-                           p->addends.items + first, end - first, into - first));
+        LK_TRY(
+            lk_tree_add(&s->add, (lk_addition){p->desc->dtype, lk_range_size(p->after[p->rank]),
+                                               p->addends.items + first, end - first, into - first,
+                                               is_last ? p->desc->non_finite : NULL}));
     }
     return LK_OK;
 }

@@ -20,6 +20,7 @@ typedef struct lk_climb_desc {
     lk_dtype dtype;
     int64_t count;
     const lk_addend *own; /* this rank's cover; the climb overwrites their values */
+    double *non_finite;   /* as in lk_addition, for the last stage; may be NULL */
     /* If it is NULL, every rank gets the whole sum. Otherwise each gets a stripe, and can then
      * share that stripe of these `count` values with all the others. */
     void *replica;

@@ -6,7 +6,6 @@ typedef struct exact_merger {
     lk_merger merger;
     lk_merger_desc desc;
     lk_sum *sum;
-    lk_program check;
 } exact_merger;
 
 static lk_status ready(lk_merger *merger, int64_t turn, size_t bucket)
@@ -23,9 +22,7 @@ static lk_status ready(lk_merger *merger, int64_t turn, size_t bucket)
 
 static lk_status finish(lk_merger *merger)
 {
-    exact_merger *self = (exact_merger *)merger;
-    LK_TRY(lk_sum_finish(self->sum));
-    return lk_program_run(&self->check);
+    return lk_sum_finish(((exact_merger *)merger)->sum);
 }
 
 static lk_status deliver(lk_merger *merger, bool counts)
@@ -45,7 +42,6 @@ static lk_status deliver(lk_merger *merger, bool counts)
 static void destroy(lk_merger *merger)
 {
     exact_merger *self = (exact_merger *)merger;
-    lk_program_free(&self->check);
     lk_sum_destroy(self->sum);
     free(self);
 }
@@ -56,7 +52,7 @@ lk_status lk_exact_merger_create(const lk_merger_desc *desc, lk_merger **out)
     const lk_crew *crew = desc->crew;
     exact_merger *self;
     LK_TRY(LK_NEW(self, 1));
-    *self = (exact_merger){{&ops}, *desc, .check.device = crew->device};
+    *self = (exact_merger){{&ops}, *desc};
     *out = &self->merger;
     lk_sum_desc sum = {
         .transport = crew->transport,
@@ -68,7 +64,7 @@ lk_status lk_exact_merger_create(const lk_merger_desc *desc, lk_merger **out)
         .buckets = desc->buckets,
         .bucket_count = desc->bucket_count,
         .replica = desc->vectors[0],
+        .non_finite = desc->non_finite,
     };
-    LK_TRY(lk_sum_create(&sum, &self->sum));
-    return desc->non_finite ? lk_sum_plan_check(self->sum, &self->check, desc->non_finite) : LK_OK;
+    return lk_sum_create(&sum, &self->sum);
 }

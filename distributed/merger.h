@@ -18,7 +18,7 @@ typedef struct lk_merger_desc {
     size_t bucket_count;
     void *const *vectors; /* for each turn. All are lost, and the sum replaces the first. */
 
-    /* float64 on the device. finish() sets a bucket's flag to whether it finds a value that is not
+    /* float64 on the device. finish() raises a bucket's flag from 0 if it finds a value that is not
      * finite; one rank does, if there is any. `non_finite` may be NULL. */
     double *non_finite;
     double *weight;   /* of the vectors: an error that is fed back grows with it */

@@ -32,6 +32,7 @@ struct lk_sum {
     LK_LIST(move) moves;
     LK_LIST(size_t) turns; /* each one's move */
     size_t stages;
+    lk_program check; /* if there is no stage to do that */
 };
 
 int lk_sum_copies(const lk_comm *comm, int64_t workers)
@@ -84,8 +85,8 @@ static lk_status add_move(lk_sum *sum, int slot, int merges, const lk_range stac
         lk_addend addends[LK_MAX_COVER + 1];
         addends_in(sum, range, slot - merges, stack, slot + 1, addends);
         programs[i].device = sum->device;
-        LK_TRY(lk_tree_add(&programs[i], sum->dtype, lk_range_size(range), addends,
-                           (size_t)merges + 1, 0));
+        LK_TRY(lk_tree_add(&programs[i], (lk_addition){sum->dtype, lk_range_size(range), addends,
+                                                       (size_t)merges + 1}));
     }
     return LK_OK;
 }
@@ -112,8 +113,9 @@ static lk_status add_turn(lk_sum *sum, int64_t workers, lk_range done)
     return LK_PUSH(sum->turns, known);
 }
 
-static lk_status connect_bucket(lk_sum *sum, const lk_sum_desc *desc, bucket *b, lk_range own)
+static lk_status connect_bucket(lk_sum *sum, const lk_sum_desc *desc, size_t index, lk_range own)
 {
+    bucket *b = &sum->buckets.items[index];
     int64_t count = lk_range_size(b->range);
     if (desc->native)
         return lk_exchange_create(
@@ -133,6 +135,7 @@ static lk_status connect_bucket(lk_sum *sum, const lk_sum_desc *desc, bucket *b,
         .dtype = sum->dtype,
         .count = count,
         .own = addends,
+        .non_finite = desc->non_finite ? desc->non_finite + index : NULL,
         .replica = desc->replica ? lk_element(desc->replica, sum->dtype, b->range.first) : NULL,
         .replica_is_common = desc->replica_is_common,
         .commons = desc->commons,
@@ -164,7 +167,7 @@ lk_status lk_sum_create(const lk_sum_desc *desc, lk_sum **out)
 {
     LK_TRY(LK_NEW(*out, 1));
     lk_sum *sum = *out;
-    sum->device = desc->transport->device;
+    sum->device = sum->check.device = desc->transport->device;
     sum->dtype = desc->dtype;
     for (size_t i = 0; i < desc->bucket_count; i++)
         LK_TRY(add_bucket(sum, desc->buckets[i], desc->flat));
@@ -180,7 +183,14 @@ lk_status lk_sum_create(const lk_sum_desc *desc, lk_sum **out)
     for (int64_t turn = 0; turn < turns; turn++)
         LK_TRY(add_turn(sum, apart ? turns : desc->workers, (lk_range){first, first + turn}));
     for (size_t i = 0; i < sum->buckets.count; i++)
-        LK_TRY(connect_bucket(sum, desc, &sum->buckets.items[i], own));
+        LK_TRY(connect_bucket(sum, desc, i, own));
+    for (size_t i = 0; desc->non_finite && !sum->stages && i < sum->buckets.count; i++) {
+        lk_stripe whole = lk_sum_result(sum, i);
+        if (lk_range_size(whole.range))
+            LK_TRY(lk_program_add_reduce(&sum->check, LK_REDUCE_NON_FINITE, sum->dtype,
+                                         lk_range_size(whole.range), whole.sums,
+                                         desc->non_finite + i));
+    }
     return LK_OK;
 }
 
@@ -199,6 +209,7 @@ void lk_sum_destroy(lk_sum *sum)
     }
     for (size_t i = sum->common_slots; i < sum->slots.count; i++)
         lk_device_free(sum->device, LK_MEMORY_DEVICE, sum->slots.items[i]);
+    lk_program_free(&sum->check);
     free(sum->buckets.items);
     free(sum->parts.items);
     free(sum->slots.items);
@@ -260,7 +271,7 @@ lk_status lk_sum_finish(lk_sum *sum)
                 LK_TRY(lk_climb_start(climb, stage + 1));
         }
     }
-    return LK_OK;
+    return lk_program_run(&sum->check);
 }
 
 lk_stripe lk_sum_result(const lk_sum *sum, size_t index)
@@ -272,17 +283,6 @@ lk_stripe lk_sum_result(const lk_sum *sum, size_t index)
     stripe.range =
         (lk_range){b->range.first + stripe.range.first, b->range.first + stripe.range.end};
     return stripe;
-}
-
-lk_status lk_sum_plan_check(const lk_sum *sum, lk_program *program, double flags[])
-{
-    for (size_t i = 0; i < sum->buckets.count; i++) {
-        lk_stripe stripe = lk_sum_result(sum, i);
-        if (lk_range_size(stripe.range))
-            LK_TRY(lk_program_add_reduce(program, LK_REDUCE_NON_FINITE, sum->dtype,
-                                         lk_range_size(stripe.range), stripe.sums, flags + i));
-    }
-    return LK_OK;
 }
 
 lk_status lk_sum_share(lk_sum *sum)

@@ -26,6 +26,9 @@ typedef struct lk_sum_desc {
     const lk_commons *commons;
     /* The vector's tensors, if a worker may add some of them to the tree itself; or NULL. */
     const lk_flat *flat;
+    /* If not NULL, a float64 on the device for each bucket, which must be 0 before finish(). It
+     * becomes 1 if this rank's stripe is not finite. */
+    double *non_finite;
 } lk_sum_desc;
 
 /* The caller destroys `*out`, even after a failure. */
@@ -52,9 +55,6 @@ lk_status lk_sum_finish(lk_sum *sum);
 
 /* This rank's stripe of a bucket's sum. Its address never changes. */
 lk_stripe lk_sum_result(const lk_sum *sum, size_t index);
-
-/* Adds calls that set each bucket's flag to whether this rank's stripe is not finite. */
-lk_status lk_sum_plan_check(const lk_sum *sum, lk_program *program, double flags[]);
 
 /* Gives every rank all stripes of the replica. */
 lk_status lk_sum_share(lk_sum *sum);

@@ -39,29 +39,36 @@ static int write_sum(lk_bound_map *bound, const lk_addend addends[], size_t coun
     return LK_MAP(&bound->map, ADD, a, write_sum(bound, addends + left, count - left));
 }
 
-lk_status lk_tree_add(lk_program *program, lk_dtype dtype, int64_t count, const lk_addend addends[],
-                      size_t addend_count, size_t into)
+/* Adds up the addends [first, end) of a sum, which then stand as one. */
+static lk_status add_half(lk_program *program, lk_addition sum, size_t first, size_t end,
+                          lk_addend *half)
 {
-    if (addend_count < 2 || !count)
+    size_t into = first <= sum.into && sum.into < end ? sum.into : first;
+    *half = (lk_addend){{sum.addends[first].subtree.first, sum.addends[end - 1].subtree.end},
+                        sum.addends[into].values};
+    return lk_tree_add(program, (lk_addition){sum.dtype, sum.count, sum.addends + first,
+                                              end - first, into - first});
+}
+
+lk_status lk_tree_add(lk_program *program, lk_addition sum)
+{
+    if (!sum.count || (sum.addend_count == 1 && !sum.non_finite))
         return LK_OK;
-    lk_addend halves[2];
-    if (addend_count > ADDENDS_PER_MAP) {
-        size_t left = left_count(addends, addend_count);
-        size_t first = into < left ? into : 0, second = into < left ? left : into;
-        LK_TRY(lk_tree_add(program, dtype, count, addends, left, first));
-        LK_TRY(
-            lk_tree_add(program, dtype, count, addends + left, addend_count - left, second - left));
-        int64_t middle = addends[left].subtree.first;
-        halves[0] = (lk_addend){{addends[0].subtree.first, middle}, addends[first].values};
-        halves[1] =
-            (lk_addend){{middle, addends[addend_count - 1].subtree.end}, addends[second].values};
-        addends = halves;
-        addend_count = 2;
-        into = into >= left;
+    if (sum.addend_count == 1)
+        return lk_program_add_reduce(program, LK_REDUCE_NON_FINITE, sum.dtype, sum.count,
+                                     sum.addends->values, sum.non_finite);
+    if (sum.addend_count > ADDENDS_PER_MAP) {
+        lk_addend halves[2];
+        size_t left = left_count(sum.addends, sum.addend_count);
+        LK_TRY(add_half(program, sum, 0, left, &halves[0]));
+        LK_TRY(add_half(program, sum, left, sum.addend_count, &halves[1]));
+        return lk_tree_add(program, (lk_addition){sum.dtype, sum.count, halves, 2, sum.into >= left,
+                                                  sum.non_finite});
     }
     lk_bound_map bound;
-    lk_bound_map_init(&bound, dtype, count);
-    int sum = write_sum(&bound, addends, addend_count);
-    lk_map_store(&bound.map, (int)into, sum); /* the addends were loaded in their order */
-    return lk_program_add_bound(program, &bound, NULL);
+    lk_bound_map_init(&bound, sum.dtype, sum.count);
+    int total = write_sum(&bound, sum.addends, sum.addend_count);
+    lk_map_store(&bound.map, (int)sum.into, total); /* the addends were loaded in their order */
+    return sum.non_finite ? lk_program_add_checked(program, &bound, sum.non_finite)
+                          : lk_program_add_bound(program, &bound, NULL);
 }

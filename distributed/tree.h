@@ -38,9 +38,17 @@ typedef struct lk_addend {
     void *values;
 } lk_addend;
 
-/* Adds calls that sum `count` values of addends which make up one subtree, in one pass over them
- * where they are few. The result replaces the values of addend `into`; the others' may be lost. */
-lk_status lk_tree_add(lk_program *program, lk_dtype dtype, int64_t count, const lk_addend addends[],
-                      size_t addend_count, size_t into);
+/* `count` values of each of some addends, which make up one subtree. */
+typedef struct lk_addition {
+    lk_dtype dtype;
+    int64_t count;
+    const lk_addend *addends;
+    size_t addend_count;
+    size_t into;        /* the addend whose values the sum replaces; the others' may be lost */
+    double *non_finite; /* if not NULL, a flag as for lk_program_add_checked() */
+} lk_addition;
+
+/* Adds calls that take one pass over the addends, where they are few. */
+lk_status lk_tree_add(lk_program *program, lk_addition sum);
 
 #endif

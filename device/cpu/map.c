@@ -37,6 +37,7 @@ typedef struct map_kernel {
     int64_t rows, width;           /* the space, with all outer axes as one */
     int64_t tile_rows, tile_width; /* at least one of them is whole, or 1 */
     int64_t tiles_across, tiles, tiles_per_task, tile_bytes;
+    int flag; /* the buffer that a checked map raises; otherwise 0 */
     lk_map_operand *operands;
     instruction program[];
 } map_kernel;
@@ -173,6 +174,14 @@ static void run_tile(const lk_launch *launch, tile at, char *registers, const vo
     }
 }
 
+/* Tasks may raise the flag at once. */
+static void check(const lk_launch *launch, int64_t count, const void *values[])
+{
+    const map_kernel *map = launch->kernel;
+    if (launch->loops->any_non_finite(count, values[map->program[map->count - 1].step.args[0]], 1))
+        __atomic_store((double *)launch->buffers[map->flag], &(double){1}, __ATOMIC_RELAXED);
+}
+
 static lk_status run_tiles(const lk_launch *launch, int64_t task, void *scratch)
 {
     const map_kernel *map = launch->kernel;
@@ -190,6 +199,8 @@ static lk_status run_tiles(const lk_launch *launch, int64_t task, void *scratch)
         at.rows = lk_min(map->tile_rows, map->rows - at.row);
         at.width = lk_min(map->tile_width, map->width - at.column);
         run_tile(launch, at, scratch, values);
+        if (map->flag)
+            check(launch, at.rows * at.width, values);
     }
     return LK_OK;
 }
@@ -311,6 +322,7 @@ lk_status lk_cpu_map(const lk_kernel_desc *desc, lk_kernel **out)
     *out = &map->kernel;
     map->kernel.dtype = source.compute;
     map->kernel.guard = source.guarded ? source.operand_count + 1 : 0;
+    map->flag = source.checked ? source.operand_count : 0;
     map->count = source.step_count;
     map->operands = memcpy(map->program + map->count, source.operands, operand_bytes);
     for (int i = 0; i < map->count; i++)

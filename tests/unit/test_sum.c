@@ -6,6 +6,8 @@
 #include "tests/unit/support/check.h"
 #include "train/ballot.h"
 
+#include <float.h>
+
 enum { COUNT = 11 * LK_SPAN, BYTES = COUNT * sizeof(float) };
 
 /* The last has fewer spans than most runs have ranks. */
@@ -13,7 +15,7 @@ static const lk_range buckets[] = {{0, COUNT - 2 * LK_SPAN}, {COUNT - 2 * LK_SPA
 
 static lk_comm *comm;
 static lk_device *device;
-static lk_transport *transport;
+static lk_transport *transport, *on_the_cpu;
 
 /* Sizes spread so far that any other order of the additions rounds differently. */
 static float value_of(int64_t worker, int64_t index, int64_t step)
@@ -171,14 +173,62 @@ static void shared_memory_gives_the_same_sum_and_counts_the_same_bytes(void **st
         int workers, fan_in, host_size;
     } cases[] = {{1, 8, 16}, {2, 2, 16}, {7, 3, 16}, {45, 16, 16},
                  {2, 8, 2},  {13, 3, 2}, {45, 8, 4}};
-    lk_device *cpu;
-    lk_transport *over;
-    expect_ok(lk_device_open(&(lk_device_request){.kind = "cpu", .threads = 1}, &cpu));
-    expect_ok(lk_transport_open(comm, cpu, &over));
     for (size_t i = 0; i < LK_COUNT(cases); i++)
-        check_common_sum(over, cases[i].workers, cases[i].fan_in, cases[i].host_size);
-    lk_transport_close(over);
-    lk_device_close(cpu);
+        check_common_sum(on_the_cpu, cases[i].workers, cases[i].fan_in, cases[i].host_size);
+}
+
+/* Whether any rank flags a sum that is 1 everywhere, but for `odd` from each worker at one place.
+ */
+static bool is_flagged(lk_transport *over, int64_t workers, int64_t place, float odd)
+{
+    enum { LONG = 70 * LK_SPAN }; /* it takes several tasks */
+    static float values[LONG];
+    double *flag, found;
+    lk_sum *sum;
+    lk_sum_desc desc = {over,
+                        "a test",
+                        workers,
+                        3,
+                        .dtype = LK_FLOAT32,
+                        .buckets = &(lk_range){0, LONG},
+                        .bucket_count = 1};
+    expect_ok(lk_device_alloc(over->device, LK_MEMORY_DEVICE, sizeof values, &desc.replica));
+    expect_ok(lk_device_alloc(over->device, LK_MEMORY_DEVICE, sizeof *flag, &flag));
+    desc.non_finite = flag;
+    expect_ok(lk_sum_create(&desc, &sum));
+    for (int64_t i = 0; i < LONG; i++)
+        values[i] = i == (place + LONG) % LONG ? odd : 1;
+    for (int64_t turn = 0; turn < lk_turns(comm, workers); turn++) {
+        expect_ok(lk_device_write(over->device, lk_sum_slot(sum, turn), values, sizeof values));
+        expect_ok(lk_sum_ready(sum, turn, 0));
+    }
+    expect_ok(lk_sum_finish(sum));
+    expect_ok(lk_device_read(over->device, &found, flag, sizeof found));
+    int64_t finders = found != 0;
+    expect_ok(lk_comm_add_up(comm, &finders));
+    lk_sum_destroy(sum);
+    lk_device_free(over->device, LK_MEMORY_DEVICE, flag);
+    lk_device_free(over->device, LK_MEMORY_DEVICE, desc.replica);
+    return finders;
+}
+
+static void a_sum_that_is_not_finite_is_flagged(void **state)
+{
+    (void)state;
+    static const struct {
+        int workers, place;
+        float odd;
+        bool flagged;
+    } cases[] = {{1, 0, FLT_MAX, false},       {1, -1, NAN, true},
+                 {2, 0, FLT_MAX / 2, false},   {2, 0, FLT_MAX, true},
+                 {13, 16384, -INFINITY, true}, {45, -1, FLT_MAX / 44, true},
+                 {45, -1, FLT_MAX / 46, false}};
+    for (size_t i = 0; i < 2 * LK_COUNT(cases); i++) {
+        lk_transport *over = i % 2 ? transport : on_the_cpu;
+        set_row("case %zu on %s", i / 2, over->device->backend->name);
+        expect_true(is_flagged(over, cases[i / 2].workers, cases[i / 2].place, cases[i / 2].odd) ==
+                    cases[i / 2].flagged);
+    }
 }
 
 static void a_vote_outlasts_its_flags(void **state)
@@ -291,12 +341,19 @@ int main(void)
     const struct CMUnitTest tests[] = {
         UNIT_TEST(every_rank_gets_the_sum_of_the_tree),
         UNIT_TEST(shared_memory_gives_the_same_sum_and_counts_the_same_bytes),
-        UNIT_TEST(a_vote_outlasts_its_flags), UNIT_TEST(rows_add_up_as_if_they_were_dense),
+        UNIT_TEST(a_sum_that_is_not_finite_is_flagged),
+        UNIT_TEST(a_vote_outlasts_its_flags),
+        UNIT_TEST(rows_add_up_as_if_they_were_dense),
         UNIT_TEST(the_lowest_failure_reaches_every_rank)};
     expect_ok(lk_comm_create("timeout: 60s", &comm));
     expect_ok(lk_device_open(&(lk_device_request){.kind = "strict", .threads = 1}, &device));
     expect_ok(lk_transport_open(comm, device, &transport));
+    lk_device *cpu;
+    expect_ok(lk_device_open(&(lk_device_request){.kind = "cpu", .threads = 2}, &cpu));
+    expect_ok(lk_transport_open(comm, cpu, &on_the_cpu));
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    lk_transport_close(on_the_cpu);
+    lk_device_close(cpu);
     lk_transport_close(transport);
     lk_device_close(device);
     lk_comm_destroy(comm);
