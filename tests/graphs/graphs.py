@@ -21,6 +21,7 @@ class Variant:
     device: str = DEVICE
     reloaded: bool = False
     training: bool = False
+    recompute: str | None = None
     exports: tuple = ()  # pairs of a path and the options of an ONNX export
 
 
@@ -121,7 +122,9 @@ def describe_data(node, minibatch):
 
 
 def describe_variant(variant, folder):
-    executor = {key: getattr(variant, key) for key in ("optimize", "device", "training")}
+    executor = {
+        key: getattr(variant, key) for key in ("optimize", "device", "training", "recompute")
+    }
     return {
         "graph": f"precision: {variant.precision}",
         "executor": json.dumps(executor),

@@ -99,7 +99,8 @@ def random_case(seed):
         return [builder.pool[-1][0], g.sequence_last(builder.choose(builder.pool)[0])]
 
     lengths = np.random.default_rng(seed).integers(1, 6, size=(2, 2, 3)).tolist()
-    return case(build, lengths, seed, variants=[Variant(), Variant(optimize=False)])
+    variants = [Variant(), Variant(optimize=False), Variant(recompute="auto")]
+    return case(build, lengths, seed, variants=variants)
 
 
 TABLE = Table({seed: random_case(seed) for seed in range(COUNT)})
