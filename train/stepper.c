@@ -29,6 +29,8 @@ struct lk_stepper {
     lk_buckets buckets;
     lk_runner *runner;
     void **ports;
+    bool has_run;       /* for some worker in this step, */
+    const void *run_on; /* and the last time on these parameters */
 
     lk_feed feed;
     const lk_value *const *longest; /* a worker's largest part, until the first step */
@@ -68,7 +70,10 @@ static lk_compile_options options_of(const lk_stepper *s, bool touched_rows)
     return (lk_compile_options){.training = training,
                                 .averages = training || s->desc.sums,
                                 .carries = s->feed.slots,
-                                .touched_rows = touched_rows, .recompute = s->desc.recompute};
+                                .touched_rows = touched_rows,
+                                .own_products = s->device->own_products,
+                                .shares_weights = s->turns > 1,
+                                .recompute = s->desc.recompute};
 }
 
 static lk_status compile(lk_stepper *s, bool touched_rows)
@@ -329,6 +334,10 @@ static lk_status run_turn(lk_stepper *s, int lane, int64_t turn)
         turn_to(s, LK_TIME_COMPUTE);
         lk_carried_attach(&s->carried, turn, s->ports);
         lk_stepper_fail(s, lk_runner_bind(s->runner, given, s->ports));
+        if (s->has_run && s->run_on == own.parameters)
+            lk_runner_reuse_weights(s->runner);
+        s->has_run = true;
+        s->run_on = own.parameters;
         lk_stepper_fail(s, attach_rows(s, turn));
         attach_tree(s, turn, own.sum);
         if (accounts && accounts->counts_flops && s->failure.status == LK_OK)
@@ -376,6 +385,7 @@ static lk_status queue_step(lk_stepper *s, int lane, const lk_submission *step)
     turn_to(s, LK_TIME_UPDATE);
     if (s->strategy)
         LK_TRY(begin_learning(s, lane, step));
+    s->has_run = false;
     for (int64_t turn = 0; turn < s->turns; turn++)
         LK_TRY(run_turn(s, lane, turn));
     votes.failed = s->failure.status != LK_OK;

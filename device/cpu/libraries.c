@@ -78,18 +78,6 @@ void lk_thread_mode_restore(lk_thread_mode mode)
 #endif
 }
 
-bool lk_gemm_reads_in_place(lk_dtype dtype)
-{
-#ifdef LK_WITH_ONEDNN
-    /* This was measured with AVX2. The AVX-512 code has rules of its own for such rows. */
-    dnnl_cpu_isa_t isa = dnnl_get_effective_cpu_isa();
-    return dtype == LK_FLOAT32 && (isa & dnnl_cpu_isa_avx512_core) != dnnl_cpu_isa_avx512_core;
-#else
-    (void)dtype;
-    return false;
-#endif
-}
-
 lk_status lk_gemm(lk_dtype dtype, const lk_matmul *sizes, lk_matrix a, lk_matrix b, lk_matrix c,
                   bool accumulate)
 {

@@ -28,11 +28,6 @@ typedef struct lk_matrix {
     int64_t stride; /* between the rows as they are stored */
 } lk_matrix;
 
-/* True if the product walks down the columns of its operands where they lie, without packing them.
- * Rows that are a multiple of 1 KiB apart then fall into a few cache sets, which halves its speed.
- */
-bool lk_gemm_reads_in_place(lk_dtype dtype);
-
 /* c = a b, or c += a b, on this thread. */
 lk_status lk_gemm(lk_dtype dtype, const lk_matmul *sizes, lk_matrix a, lk_matrix b, lk_matrix c,
                   bool accumulate);
