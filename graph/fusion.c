@@ -1,9 +1,12 @@
-/* A node joins its users' map when they are all in one, and it covers the same elements. So nothing
- * is computed twice, a map has one result, and no cycle can form among the steps. */
+/* A node joins a later map that covers the same elements, if none of its users comes before that
+ * map. So nothing is computed twice, and no cycle can form among the steps. If others use its value
+ * too, that is one more of the map's results. */
 #include "graph/fusion.h"
 
 #include "graph/cycles.h"
 #include "graph/op.h"
+
+enum { RECENT_HOSTS = 4 };
 
 static lk_dtype compute_type(const lk_node *node)
 {
@@ -34,60 +37,150 @@ static bool is_strided(const lk_node *node)
     return node->op == &lk_op_permute || node->op == &lk_op_part;
 }
 
-/* The most that a map may need. */
-typedef struct budget {
-    int steps, operands;
-} budget;
+/* What a map needs so far. It grows from its last node backwards. */
+typedef struct needs {
+    int steps, operands; /* but for what is `awaited` */
+    int count;
+    lk_var awaited[LK_MAP_MAX_OPERANDS + LK_MAP_MAX_ARGS]; /* loads, unless their nodes join too */
+} needs;
 
-static bool try_to_join(const lk_node *node, const lk_node *host, budget *used)
+/* Of a node, until its turn comes: by the steps of its users. */
+typedef struct demand {
+    size_t first;   /* the earliest of them, or LK_NONE */
+    bool by_others; /* something else needs the value */
+    bool in_memory; /* even that step needs it there */
+} demand;
+
+typedef struct grouping {
+    const lk_graph *graph;
+    lk_fused *fused;
+    demand *demands;
+    needs *maps;                 /* by host */
+    size_t recent[RECENT_HOSTS]; /* the earliest maps so far, in order */
+} grouping;
+
+static int find_awaited(const needs *map, lk_var x)
 {
-    budget more = {used->steps + (int)node->input_count,
-                   used->operands + (int)node->input_count - 1};
-    if (more.steps > LK_MAP_MAX_STEPS || more.operands > LK_MAP_MAX_OPERANDS ||
-        node->loop != host->loop ||
+    int at = 0;
+    while (at < map->count && map->awaited[at] != x)
+        at++;
+    return at;
+}
+
+static bool add_member(needs *map, const lk_node *node, bool stored)
+{
+    int own = find_awaited(map, lk_output(node, 0));
+    if (own < map->count)
+        map->awaited[own] = map->awaited[--map->count];
+    map->steps += 1 + stored;
+    map->operands += stored + is_strided(node);
+    for (size_t i = 0; !is_strided(node) && i < node->input_count; i++) {
+        if (is_constant(node->inputs[i]->node))
+            map->steps++;
+        else if (find_awaited(map, node->inputs[i]) == map->count)
+            map->awaited[map->count++] = node->inputs[i];
+    }
+    return map->steps + map->count <= LK_MAP_MAX_STEPS &&
+           map->operands + map->count <= LK_MAP_MAX_OPERANDS;
+}
+
+static bool try_to_join(grouping *g, const lk_node *node, size_t index)
+{
+    const demand *wanted = &g->demands[node->id];
+    const lk_node *host = g->graph->nodes.items[index];
+    bool is_used_there = index == wanted->first, stored = !is_used_there || wanted->by_others;
+    if (host->op->lowering != LK_LOWER_MAP || node->loop != host->loop ||
         !lk_same_extent(&node->outputs[0].type, &host->outputs[0].type) ||
-        compute_type(node) != compute_type(host) || !is_exact_in_register(node))
+        compute_type(node) != compute_type(host) ||
+        (is_used_there && (wanted->in_memory || !is_exact_in_register(node))))
         return false;
-    *used = more;
+    needs grown = g->maps[index];
+    if (!add_member(&grown, node, stored))
+        return false;
+    g->maps[index] = grown;
+    g->fused[node->id] = (lk_fused){index, stored};
     return true;
 }
 
-lk_status lk_fusion_group(const lk_graph *graph, const lk_var outputs[], size_t count, bool fuse,
-                          size_t hosts[])
+/* Maps that only stand side by side become one where a call costs more than its work. */
+static bool join_a_map(grouping *g, const lk_node *node)
 {
-    /* Until a node's own turn, its entry holds its users' host, or itself if it must be stored. */
-    budget *budgets;
-    LK_TRY(LK_NEW(budgets, graph->nodes.count));
+    size_t first = g->demands[node->id].first;
+    if (first != LK_NONE && try_to_join(g, node, first))
+        return true;
+    for (int i = 0; node->loop && i < RECENT_HOSTS && g->recent[i] < first; i++)
+        if (try_to_join(g, node, g->recent[i]))
+            return true;
+    return false;
+}
+
+static void start_step(grouping *g, const lk_node *node)
+{
+    g->fused[node->id] = (lk_fused){node->id, true};
+    if (node->op->lowering != LK_LOWER_MAP)
+        return;
+    add_member(&g->maps[node->id], node, true);
+    memmove(g->recent + 1, g->recent, sizeof g->recent - sizeof *g->recent);
+    g->recent[0] = node->id;
+}
+
+static void note_inputs(grouping *g, const lk_node *node)
+{
+    size_t host = g->fused[node->id].host;
+    bool is_map = node->op->lowering == LK_LOWER_MAP;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const lk_node *input = node->inputs[i]->node;
+        demand *wanted = &g->demands[input->id];
+        if (is_constant(input) && (!is_map || is_strided(node)))
+            g->fused[input->id] = (lk_fused){input->id, true};
+        if (node->loop && node->loop == input->loop && lk_is_delay(node))
+            continue; /* it reads an earlier step of the loop */
+        wanted->by_others |= wanted->first != LK_NONE && wanted->first != host;
+        if (host < wanted->first)
+            *wanted = (demand){host, wanted->by_others};
+        wanted->in_memory |= host == wanted->first && (!is_map || is_strided(node));
+    }
+}
+
+static void group(grouping *g, const lk_var outputs[], size_t count, bool fuse)
+{
+    const lk_graph *graph = g->graph;
+    for (int i = 0; i < RECENT_HOSTS; i++)
+        g->recent[i] = LK_NONE;
     for (size_t n = 0; n < graph->nodes.count; n++)
-        hosts[n] = LK_NONE;
-    for (size_t i = 0; i < count; i++)
-        hosts[outputs[i]->node->id] = outputs[i]->node->id;
+        g->fused[n].host = g->demands[n].first = LK_NONE;
+    for (size_t i = 0; i < count; i++) {
+        const lk_node *node = outputs[i]->node;
+        g->demands[node->id].by_others = true;
+        g->fused[node->id] = (lk_fused){node->id, true};
+    }
     for (size_t n = 0; n < graph->nodes.count; n++) { /* a delay may read what comes after it */
         const lk_node *node = graph->nodes.items[n];
         if (node->loop && lk_is_delay(node))
-            hosts[node->inputs[0]->node->id] = node->inputs[0]->node->id;
+            g->demands[node->inputs[0]->node->id].by_others = true;
     }
     for (size_t n = graph->nodes.count; n-- > 0;) {
         const lk_node *node = graph->nodes.items[n];
-        bool is_map = node->op->lowering == LK_LOWER_MAP;
         if (is_constant(node))
             continue;
-        if (!is_map || !fuse || hosts[n] == n ||
-            !try_to_join(node, graph->nodes.items[hosts[n]], &budgets[hosts[n]])) {
-            hosts[n] = n;
-            budgets[n] = (budget){(int)node->input_count + 2, (int)node->input_count + 1};
-        }
-        for (size_t i = 0; i < node->input_count; i++) {
-            const lk_node *input = node->inputs[i]->node;
-            size_t *host = &hosts[input->id];
-            if (is_map && is_constant(input))
-                continue;
-            bool shared = *host != LK_NONE && *host != hosts[n];
-            *host = shared || !is_map || is_strided(node) ? input->id : hosts[n];
-        }
+        if (node->op->lowering != LK_LOWER_MAP || !fuse || !join_a_map(g, node))
+            start_step(g, node);
+        note_inputs(g, node);
     }
-    free(budgets);
-    return LK_OK;
+}
+
+lk_status lk_fusion_group(const lk_graph *graph, const lk_var outputs[], size_t count, bool fuse,
+                          lk_fused fused[])
+{
+    grouping g = {graph, fused};
+    lk_status status = LK_NEW(g.demands, graph->nodes.count);
+    if (status == LK_OK)
+        status = LK_NEW(g.maps, graph->nodes.count);
+    if (status == LK_OK)
+        group(&g, outputs, count, fuse);
+    free(g.demands);
+    free(g.maps);
+    return status;
 }
 
 typedef struct writer {
@@ -151,18 +244,25 @@ static int write_node(writer *w, const lk_node *node)
     return lk_map_apply(w->map, node->op->formula, args);
 }
 
-unsigned lk_fusion_describe(const lk_node *const members[], size_t count, const lk_sizes *sizes,
-                            lk_map *map, lk_var operands[LK_MAP_MAX_OPERANDS])
+unsigned lk_fusion_describe(const lk_node *const members[], size_t count, uint64_t stored,
+                            const lk_sizes *sizes, lk_map *map,
+                            lk_var operands[LK_MAP_MAX_OPERANDS])
 {
     const lk_node *host = members[count - 1];
     writer w = {sizes, map, &host->outputs[0].type, operands};
     int64_t dims[LK_MAX_DIMS];
-    int rank = lk_type_dims(w.space, sizes, dims), result = 0;
+    int rank = lk_type_dims(w.space, sizes, dims), stores[LK_MAP_MAX_STEPS] = {0};
     lk_map_init(map, compute_type(host), rank, dims);
     for (size_t i = 0; i < count; i++) {
-        result = write_node(&w, members[i]);
+        int result = write_node(&w, members[i]);
         w.known[result] = lk_output(members[i], 0);
+        stores[i] = map->step_count;
+        if (stored >> i & 1)
+            lk_map_store(map, 0, result); /* its operand comes after all that are loaded */
     }
-    lk_map_store(map, lk_map_dense(map, w.space->dtype), result);
+    for (size_t i = 0; i < count; i++)
+        if (stored >> i & 1)
+            map->steps[stores[i]].operand =
+                (uint8_t)lk_map_dense(map, members[i]->outputs[0].type.dtype);
     return w.in_place;
 }

@@ -4,14 +4,22 @@
 
 #include "graph/plan.h"
 
-/* Sets `hosts[n]` to the node whose step computes node n: itself, or the last node of the map that
- * it is fused into. A constant that is only an immediate in maps gets LK_NONE. */
-lk_status lk_fusion_group(const lk_graph *graph, const lk_var outputs[], size_t count, bool fuse,
-                          size_t hosts[]);
+typedef struct lk_fused {
+    /* The node whose step computes this one: itself, or the last node of its map. LK_NONE for a
+     * constant that is only an immediate in maps. */
+    size_t host;
+    bool stored; /* or else it lives only within that map */
+} lk_fused;
 
-/* Writes a group, in graph order, as a map. `operands` receives what it loads; it stores to one
- * more operand. Returns a bit for each operand that has exactly the layout of the result. */
-unsigned lk_fusion_describe(const lk_node *const members[], size_t count, const lk_sizes *sizes,
-                            lk_map *map, lk_var operands[LK_MAP_MAX_OPERANDS]);
+/* Fills `fused`, by node. */
+lk_status lk_fusion_group(const lk_graph *graph, const lk_var outputs[], size_t count, bool fuse,
+                          lk_fused fused[]);
+
+/* Writes a group, in graph order, as a map. `operands` receives what it loads. Then comes an
+ * operand for each member with a bit in `stored`, as the last has. Returns a bit for each loaded
+ * operand that has exactly the layout of the last result. */
+unsigned lk_fusion_describe(const lk_node *const members[], size_t count, uint64_t stored,
+                            const lk_sizes *sizes, lk_map *map,
+                            lk_var operands[LK_MAP_MAX_OPERANDS]);
 
 #endif

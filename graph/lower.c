@@ -4,13 +4,29 @@
 
 typedef struct lowering {
     lk_plan *plan;
-    lk_sizes sizes; /* any binding serves: only the operands of a map are read from it */
-    size_t *hosts;  /* of each node */
+    lk_sizes sizes;  /* any binding serves: only the operands of a map are read from it */
+    lk_fused *fused; /* of each node */
     size_t *first_member, *next_member; /* each host's nodes, as a list in graph order */
     size_t *buffer_of;                  /* each variable */
     size_t *loop_of;                    /* each buffer */
     size_t *port_of;                    /* each variable that is written straight to an output */
 } lowering;
+
+/* A bit for each member of a map whose value is one of the step's results. */
+static uint64_t stored_members(const lk_plan *plan, const lk_step *step)
+{
+    const size_t *result =
+        plan->uses.items + step->first_use + step->use_count - step->output_count;
+    uint64_t stored = 0;
+    for (size_t i = 0; i < step->node_count; i++) {
+        if (plan->buffers.items[*result].type ==
+            &plan->members.items[step->first_node + i]->outputs[0].type) {
+            stored |= UINT64_C(1) << i;
+            result++;
+        }
+    }
+    return stored;
+}
 
 void lk_step_describe(const lk_plan *plan, const lk_step *step, const lk_sizes *sizes,
                       lk_kernel_desc *desc)
@@ -22,7 +38,8 @@ void lk_step_describe(const lk_plan *plan, const lk_step *step, const lk_sizes *
         return;
     }
     lk_var operands[LK_MAP_MAX_OPERANDS];
-    lk_fusion_describe(members, step->node_count, sizes, &desc->map, operands);
+    lk_fusion_describe(members, step->node_count, stored_members(plan, step), sizes, &desc->map,
+                       operands);
     desc->kind = LK_KERNEL_MAP;
     desc->dtype = desc->map.compute;
 }
@@ -46,7 +63,7 @@ static lk_status add_buffers(lowering *l, const lk_node *node)
         l->buffer_of[node->outputs[0].id] = l->buffer_of[node->inputs[0]->id];
         return LK_OK;
     }
-    for (size_t i = 0; l->hosts[node->id] == node->id && i < node->output_count; i++) {
+    for (size_t i = 0; l->fused[node->id].stored && i < node->output_count; i++) {
         lk_var x = lk_output(node, i);
         size_t port = is_leaf ? (size_t)node->args.key : l->port_of[x->id];
         l->buffer_of[x->id] = l->plan->buffers.count;
@@ -74,9 +91,9 @@ static lk_status add_map_operands(lowering *l, const lk_step *step, size_t *cand
 {
     lk_map map;
     lk_var operands[LK_MAP_MAX_OPERANDS];
-    *candidates = lk_fusion_describe(l->plan->members.items + step->first_node, step->node_count,
+    *candidates = lk_fusion_describe(l->plan->members.items + step->first_node, step->node_count, 0,
                                      &l->sizes, &map, operands);
-    for (int i = 0; i < map.operand_count - 1; i++)
+    for (int i = 0; i < map.operand_count; i++)
         LK_TRY(add_use(l, operands[i]));
     return LK_OK;
 }
@@ -84,10 +101,8 @@ static lk_status add_map_operands(lowering *l, const lk_step *step, size_t *cand
 static lk_status add_step(lowering *l, const lk_node *host, size_t *candidates)
 {
     lk_plan *plan = l->plan;
-    lk_step step = {.first_node = plan->members.count,
-                    .first_use = plan->uses.count,
-                    .output_count = host->output_count,
-                    .relation = LK_NONE};
+    lk_step step = {
+        .first_node = plan->members.count, .first_use = plan->uses.count, .relation = LK_NONE};
     for (size_t n = l->first_member[host->id]; n != LK_NONE; n = l->next_member[n])
         LK_TRY(LK_PUSH(plan->members, plan->graph->nodes.items[n]));
     step.node_count = plan->members.count - step.first_node;
@@ -95,8 +110,11 @@ static lk_status add_step(lowering *l, const lk_node *host, size_t *candidates)
         LK_TRY(add_map_operands(l, &step, candidates));
     for (size_t i = 0; host->op->lowering != LK_LOWER_MAP && i < host->input_count; i++)
         LK_TRY(add_use(l, host->inputs[i]));
-    for (size_t i = 0; i < host->output_count; i++)
-        LK_TRY(add_use(l, lk_output(host, i)));
+    for (size_t n = l->first_member[host->id]; n != LK_NONE; n = l->next_member[n]) {
+        const lk_node *member = plan->graph->nodes.items[n];
+        for (size_t i = 0; l->fused[n].stored && i < member->output_count; i++, step.output_count++)
+            LK_TRY(add_use(l, lk_output(member, i)));
+    }
     step.use_count = plan->uses.count - step.first_use;
     if (host->args.relation.kind)
         LK_TRY(find_relation(plan, &host->args.relation, &step.relation));
@@ -128,7 +146,8 @@ static void note_lifetimes(lk_plan *plan, size_t index, size_t loop_of[])
     }
 }
 
-/* A map's result may overwrite an operand that dies in it, and that it reads in no other way. */
+/* A map's last result may overwrite an operand that dies in it, and that it reads in no other way.
+ */
 static void choose_heir(lk_plan *plan, size_t index, size_t candidates)
 {
     const lk_step *step = &plan->steps.items[index];
@@ -154,17 +173,17 @@ static lk_status lower(lowering *l, const lk_var written[], bool fuse, size_t ca
     const lk_graph *graph = plan->graph;
     for (size_t i = 0; i < plan->result_count; i++)
         l->port_of[written[i]->id] = i;
-    LK_TRY(lk_fusion_group(graph, written, plan->result_count, fuse, l->hosts));
+    LK_TRY(lk_fusion_group(graph, written, plan->result_count, fuse, l->fused));
     for (size_t n = graph->nodes.count; n-- > 0;) {
-        if (l->hosts[n] != LK_NONE) {
-            l->next_member[n] = l->first_member[l->hosts[n]];
-            l->first_member[l->hosts[n]] = n;
+        if (l->fused[n].host != LK_NONE) {
+            l->next_member[n] = l->first_member[l->fused[n].host];
+            l->first_member[l->fused[n].host] = n;
         }
     }
     for (size_t n = 0; n < graph->nodes.count; n++)
         LK_TRY(add_buffers(l, graph->nodes.items[n]));
     for (size_t n = 0; n < graph->nodes.count; n++)
-        if (l->hosts[n] == n && graph->nodes.items[n]->op->lowering >= LK_LOWER_MAP)
+        if (l->fused[n].host == n && graph->nodes.items[n]->op->lowering >= LK_LOWER_MAP)
             LK_TRY(add_step(l, graph->nodes.items[n], &candidates[plan->steps.count]));
     for (size_t i = 0; i < plan->steps.count; i++)
         note_lifetimes(plan, i, l->loop_of);
@@ -176,20 +195,22 @@ static lk_status lower(lowering *l, const lk_var written[], bool fuse, size_t ca
 lk_status lk_plan_lower(lk_plan *plan, const lk_var results[], bool fuse)
 {
     size_t size = plan->graph->variable_count, *tables; /* no fewer than the nodes, or the steps */
-    LK_TRY(LK_NEW(tables, 7 * size));
-    for (size_t i = size; i < 7 * size; i++)
+    LK_TRY(LK_NEW(tables, 6 * size));
+    for (size_t i = size; i < 6 * size; i++)
         tables[i] = LK_NONE;
     lowering l = {plan,
-                  .hosts = tables + size,
-                  .first_member = tables + 2 * size,
-                  .next_member = tables + 3 * size,
-                  .buffer_of = tables + 4 * size,
-                  .port_of = tables + 5 * size,
-                  .loop_of = tables + 6 * size};
+                  .first_member = tables + size,
+                  .next_member = tables + 2 * size,
+                  .buffer_of = tables + 3 * size,
+                  .port_of = tables + 4 * size,
+                  .loop_of = tables + 5 * size};
     lk_status status = lk_sizes_assume(&plan->graph->terms, 1, &l.sizes);
+    if (status == LK_OK)
+        status = LK_NEW(l.fused, size);
     if (status == LK_OK)
         status = lower(&l, results, fuse, tables);
     free(l.sizes.items);
+    free(l.fused);
     free(tables);
     return status;
 }

@@ -88,8 +88,25 @@ static bool merge_joins(lk_rewrite *r)
     return lk_replace(r, lk_place_parts(parts, firsts, count, axis, &r->inputs[0]->type.shape));
 }
 
+/* A map reads a part from memory. So a sum that is only cut up, as a cell's gates are, is taken
+ * part by part, and need not be stored. */
+static bool sink_parts(lk_rewrite *r)
+{
+    if (r->node->op != &lk_op_part)
+        return false;
+    const lk_node *sum = r->inputs[0]->node;
+    int axis = r->node->args.first_axis;
+    int64_t first = r->node->args.firsts[0], size = r->node->outputs[0].type.shape.dims[axis];
+    if (sum->op != &lk_op_formulas[LK_MAP_ADD] ||
+        !lk_same_extent(&sum->inputs[0]->type, &sum->inputs[1]->type) ||
+        (int64_t)r->uses[r->node->inputs[0]->id] * size > r->inputs[0]->type.shape.dims[axis])
+        return false;
+    return lk_replace(r, LK_EACH(ADD, lk_part(sum->inputs[0], axis, first, size),
+                                 lk_part(sum->inputs[1], axis, first, size)));
+}
+
 bool lk_simplify(lk_rewrite *r)
 {
     return fold_constants(r) || drop_factor_of_one(r) || prefer_views(r) || pool_before_relu(r) ||
-           merge_joins(r);
+           merge_joins(r) || sink_parts(r);
 }

@@ -28,9 +28,7 @@ lk_status lk_binding_create(lk_binding *b, const lk_plan *plan, lk_device *devic
                             const lk_packings *packings)
 {
     *b = (lk_binding){plan, device, packings, .tables.device = device};
-    b->arena.delay = device->backend->is_host ? 0
-                     : getenv("LK_DELAY")     ? (size_t)atoi(getenv("LK_DELAY"))
-                                              : STEPS_AT_ONCE;
+    b->arena.delay = device && !device->backend->is_host ? STEPS_AT_ONCE : 0;
     LK_TRY(LK_NEW(b->block_symbols, plan->graph->axes.count));
     LK_TRY(LK_NEW(b->present, plan->steps.count));
     LK_TRY(LK_NEW(b->addends, plan->ports.count));

@@ -56,12 +56,11 @@ static void describe_zeroes(const lk_node *host, const lk_sizes *sizes, lk_kerne
 }
 
 /* A block starts at a whole row of its buffer, which is all the alignment that it has. */
-static int64_t block_alignment(const lk_node *host, const lk_sizes *sizes)
+static int64_t block_alignment(const lk_plan *plan, const lk_step *step, const lk_sizes *sizes)
 {
     int64_t bits = LK_ALIGNMENT;
-    for (size_t i = 0; i < host->input_count + host->output_count; i++) {
-        lk_type row = i < host->input_count ? host->inputs[i]->type
-                                            : host->outputs[i - host->input_count].type;
+    for (size_t i = 0; i < step->use_count; i++) {
+        lk_type row = *plan->buffers.items[plan->uses.items[step->first_use + i]].type;
         bool has_blocks = row.rows;
         row.rows = 0;
         bits |= has_blocks ? lk_type_bytes(&row, sizes) : 0;
@@ -87,7 +86,7 @@ static lk_status create(const lk_kernels *k, const lk_step *step, const lk_sizes
         describe_zeroes(host, sizes, &desc);
     else
         lk_step_describe(k->plan, step, sizes, &desc);
-    desc.alignment = host->loop ? block_alignment(host, sizes) : 0;
+    desc.alignment = host->loop ? block_alignment(k->plan, step, sizes) : 0;
     return k->device->backend->kernel_create(k->device, &desc, &own->kernel);
 }
 

@@ -56,6 +56,10 @@ static void only_the_cycle_runs_step_by_step(void **state)
      */
     expect(products[0] == 6 && products[1] == 1 && products[2] == 1, "%zu, %zu and %zu products",
            products[0], products[1], products[2]);
+    /* Two delays and the product; the cell is one map forward, and two and a join backward. */
+    size_t forward = loops[0].end_step - loops[0].first_step;
+    size_t backward = loops[1].end_step - loops[1].first_step;
+    expect(forward == 4 && backward <= 6, "%zu and %zu calls a step", forward, backward);
     lk_plan_destroy(plan);
     lk_graph_destroy(graph);
 }
