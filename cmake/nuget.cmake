@@ -22,4 +22,5 @@ execute_process(
   COMMAND ${source}/scripts/dotnet pack ${source}/bindings/csharp --configuration Release
     --artifacts-path ${staging} --output ${BUILD}/nuget --source ${staging}
     -p:Version=${VERSION} -p:Staging=${staging} -p:TreatWarningsAsErrors=${WERROR}
+    -p:RunAnalyzers=${WERROR}
   COMMAND_ERROR_IS_FATAL ANY)

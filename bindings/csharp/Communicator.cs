@@ -89,9 +89,9 @@ public sealed unsafe class Communicator
 
     internal delegate void Constructor(Handle comm, nint* result);
 
-    internal Handle Create(Constructor create, Action<nint> destroy, Handle? lender = null)
+    internal Handle Create(Constructor create, Action<nint> destroy, params Handle[] lenders)
     {
-        Handle own = Handle.Create(result => create(handle, result), destroy, lender is null ? [handle] : [handle, lender]);
+        Handle own = Handle.Create(result => create(handle, result), destroy, [handle, .. lenders]);
         lock (members)
         {
             members.RemoveAll(member => member.IsClosed);

@@ -24,7 +24,8 @@ public sealed unsafe class Data : Resource
     /// <summary>Its sequences; 0 unless it is open.</summary>
     public long Count => Native.lk_data_count(Handle);
 
-    /// <summary>Adds a source, with the keys that it has in a job: <c>new { format = "ctf", path = "a.ctf" }</c>.</summary>
+    /// <summary>Adds a source, with the keys that it has in a job, as in
+    /// <c>new { format = "ctf", path = "a.ctf" }</c>.</summary>
     public Data AddSource(object options)
     {
         Native.lk_data_add_source(Handle, Options.Text(options));
@@ -39,7 +40,8 @@ public sealed unsafe class Data : Resource
         return this;
     }
 
-    /// <summary>Indexes, checks and joins the sources. Class names and statistics are <paramref name="training"/>'s.</summary>
+    /// <summary>Indexes, checks and joins the sources.</summary>
+    /// <param name="training">The data whose class names and statistics it takes.</param>
     public Data Open(Data? training = null)
     {
         Native.lk_data_open(Handle, training?.Handle);
@@ -47,8 +49,8 @@ public sealed unsafe class Data : Resource
     }
 
     /// <summary>Moves a seeded share of open data into new data, for validation.</summary>
-    public Data HoldOut(double share) => new(
-        inputs, Handle.Create(result => Native.lk_data_hold_out(Handle, share, result), Native.lk_data_destroy, Handle));
+    public Data HoldOut(double share) => new(inputs, Handle.Create(
+        result => Native.lk_data_hold_out(Handle, share, result), Native.lk_data_destroy, Handle));
 
     /// <summary>Reads a minibatch. Dispose the result.</summary>
     /// <param name="first">The place of its first sequence.</param>

@@ -5,7 +5,8 @@ public sealed unsafe partial class Function
     /// <summary>Loads a native, ONNX or CNTK model. Its format is told by its content.</summary>
     /// <param name="path">The file.</param>
     /// <param name="device">Where it will run.</param>
-    /// <param name="options"><c>outputs</c>, names of outputs or nodes; <c>shapes</c>, where ONNX leaves them open.</param>
+    /// <param name="options"><c>outputs</c>, names of outputs or nodes; <c>shapes</c>, where ONNX leaves them
+    /// open.</param>
     public static Function Load(string path, Device? device = null, object? options = null) =>
         Load(result => Native.lk_model_load_with(path, Options.Text(options), result), device);
 

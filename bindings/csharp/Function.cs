@@ -31,11 +31,12 @@ public sealed unsafe partial class Function : Resource
     {
     }
 
-    private Function(Variable[] outputs, Variable[] wrt, Device? device, bool? training)
+    private Function(Variable[] outputs, Variable[] wrt, Device? device, bool? training, Function? twin = null)
         : base(Handle.Holding([.. outputs.Take(1).Select(each => each.Graph.Handle)]))
     {
         (this.outputs, this.wrt, Device, this.training) = (outputs, wrt, device, training);
-        Inputs = Under(VariableKind.Input);
+        // A twin may not walk the graph, to which another thread may be adding its gradients.
+        Inputs = twin?.Inputs ?? Under(VariableKind.Input).AsReadOnly();
     }
 
     /// <summary>Where it runs.</summary>
@@ -102,7 +103,7 @@ public sealed unsafe partial class Function : Resource
 
     /// <summary>Another function that computes the same.</summary>
     /// <remarks>With Share and no replacements it has the very same variables. Any thread may make such a clone
-    /// at any time, to evaluate beside the others.</remarks>
+    /// at any time, to evaluate beside the others. Other clones have no <c>wrt</c>.</remarks>
     /// <param name="parameters">What becomes of them.</param>
     /// <param name="replacements">Variables, and those that take their places.</param>
     /// <param name="device">By default this one's.</param>
@@ -116,7 +117,7 @@ public sealed unsafe partial class Function : Resource
         into ??= others.FirstOrDefault()?.Graph;
         if (parameters == ParameterCloning.Share && into is null)
         {
-            return new Function(outputs, wrt, device ?? Device, training);
+            return new Function(outputs, wrt, device ?? Device, training, this);
         }
         using Graph? fresh = into is null ? new Graph() : null;
         into ??= fresh!;

@@ -57,5 +57,6 @@ public sealed unsafe class Graph : Resource
 
     internal Variable[] Listed(nint[] pointers) => Array.ConvertAll(pointers, each => new Variable(this, each));
 
-    internal Variable[] Listed(nint count, Func<int, nint> at) => Listed([.. Enumerable.Range(0, (int)count).Select(at)]);
+    internal Variable[] Listed(nint count, Func<int, nint> at) =>
+        Listed([.. Enumerable.Range(0, (int)count).Select(at)]);
 }

@@ -41,5 +41,6 @@ public sealed unsafe class Job : Resource
 
     private static Handle Load(string path, string[] overrides) =>
         Communicator.Join(TimeSpan.FromSeconds(Native.lk_job_timeout(path, overrides, overrides.Length))).Create(
-            (comm, result) => Native.lk_job_load(comm, path, overrides, overrides.Length, result), Native.lk_job_destroy);
+            (comm, result) => Native.lk_job_load(comm, path, overrides, overrides.Length, result),
+            Native.lk_job_destroy);
 }

@@ -31,7 +31,8 @@ public static unsafe partial class Ops
 
     /// <summary>Stands for a value that is built later, on the dynamic axes of <paramref name="like"/>.
     /// See <see cref="Variable.ReplaceWith"/>.</summary>
-    public static Variable Placeholder(Variable like, Shape? shape = null, DataType? type = null, string? name = null) =>
+    public static Variable Placeholder(
+        Variable like, Shape? shape = null, DataType? type = null, string? name = null) =>
         new(like.Graph, Native.lk_placeholder(like, Options.Text(new { shape, type, name })));
 
     /// <summary>Runs any cell along a sequence.</summary>
@@ -71,6 +72,7 @@ public static unsafe partial class Ops
     }
 
     /// <summary>Wraps all that lies between the arguments and the root as one op of this kind.</summary>
-    public static Variable Block(Variable root, IReadOnlyList<Variable> arguments, string? kind = null, string? name = null) =>
+    public static Variable Block(
+        Variable root, IReadOnlyList<Variable> arguments, string? kind = null, string? name = null) =>
         new(root.Graph, Native.lk_block(root, arguments, arguments.Count, Options.Text(new { kind, name })));
 }

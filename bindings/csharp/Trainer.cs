@@ -1,13 +1,15 @@
 namespace Lockstep;
 
 /// <summary>Trains one minibatch at a time, on its own copy of rank 0's parameters. Its calls are collective:
-/// every rank gives the same whole minibatch, and reads only its own part. Dispose it: the collector does not.</summary>
+/// every rank gives the same whole minibatch, and reads only its own part. Dispose it: the collector does
+/// not.</summary>
 /// <param name="loss">What it minimises.</param>
 /// <param name="metrics">What it reports besides.</param>
 /// <param name="options">As in a job: <c>learner</c>, which is required; <c>distributed</c>; <c>on_non_finite</c>;
 /// and <c>carry</c>.</param>
 /// <param name="device">Where it runs.</param>
-public sealed unsafe class Trainer(Variable loss, IReadOnlyList<Variable> metrics, object options, Device? device = null)
+public sealed unsafe class Trainer(
+    Variable loss, IReadOnlyList<Variable> metrics, object options, Device? device = null)
     : Resource(Communicator.World.Create(
         (comm, result) => Native.lk_trainer_create(
             comm, loss, metrics, metrics.Count, Options.Text(options, device?.Settings), result),

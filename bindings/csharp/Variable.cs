@@ -18,7 +18,8 @@ public enum VariableKind
     Result = Native.LK_KIND_RESULT,
 }
 
-/// <summary>A value in a graph. <c>==</c> tells whether two are the same variable; see <see cref="Ops.Equal"/>.</summary>
+/// <summary>A value in a graph. <c>==</c> tells whether two are the same variable; see
+/// <see cref="Ops.Equal"/>.</summary>
 public sealed unsafe partial class Variable : IEquatable<Variable>
 {
     internal Variable(Graph graph, nint pointer)

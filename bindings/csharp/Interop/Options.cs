@@ -1,5 +1,7 @@
 using System.Collections;
 using System.Globalization;
+using System.Runtime.CompilerServices;
+using System.Text.Json.Nodes;
 
 namespace Lockstep;
 
@@ -21,15 +23,6 @@ internal static class Options
         return $"{{{string.Join(", ", entries.Select(entry => $"{Json(entry.Key)}: {entry.Value}"))}}}";
     }
 
-    public static IEnumerable<(string Key, object? Value)> Entries(object? set) => set switch
-    {
-        null => [],
-        IDictionary map => map.Keys.Cast<object>().Select(key => (Plain(key), map[key])),
-        IEnumerable or IConvertible or IDisposable => throw new ArgumentException(
-            $"Options are a dictionary, or an object such as new {{ seed = 1 }}, but not a {set.GetType().Name}."),
-        _ => set.GetType().GetProperties().Select(property => (property.Name, property.GetValue(set))),
-    };
-
     public static string Json(object? value) => value switch
     {
         null => "null",
@@ -38,9 +31,23 @@ internal static class Options
         float or double => Plain(value).Replace("Infinity", "inf").Replace("NaN", "nan"),
         IConvertible => Plain(value),
         TimeSpan time => $"{Plain(time.TotalSeconds)}s",
+        FileSystemInfo path => Json(path.FullName),
+        JsonValue node => node.TryGetValue(out string? text) ? Json(text) : node.ToJsonString(),
         ISetting setting => Json(setting.Given),
-        IEnumerable items and not IDictionary => $"[{string.Join(", ", items.Cast<object?>().Select(Json))}]",
+        IEnumerable items and not (IDictionary or JsonObject) =>
+            $"[{string.Join(", ", items.Cast<object?>().Select(Json))}]",
         _ => Text(value),
+    };
+
+    private static IEnumerable<(string Key, object? Value)> Entries(object? set) => set switch
+    {
+        null => [],
+        IDictionary map => map.Keys.Cast<object>().Select(key => (Plain(key), map[key])),
+        JsonObject map => map.Select(entry => (entry.Key, (object?)entry.Value)),
+        _ when set.GetType().IsDefined(typeof(CompilerGeneratedAttribute), inherit: false) =>
+            set.GetType().GetProperties().Select(property => (property.Name, property.GetValue(set))),
+        _ => throw new ArgumentException(
+            $"Options are dictionaries, or objects such as new {{ seed = 1 }}, but not a {set.GetType().Name}."),
     };
 
     private static string Plain(object value) => Convert.ToString(value, CultureInfo.InvariantCulture)!;

@@ -7,9 +7,11 @@ static class EightThreads
 {
     const int Threads = 8, Requests = 6, Rounds = 6;
 
-    /// <param name="plan">JSON: for each model, its `path`, the `runs` of a thread in a round, and whether to `leak`.</param>
+    /// <param name="plan">JSON: for each model, its `path`, the `runs` of a thread in a round, and
+    /// whether to `leak`.</param>
     public static void Evaluate(string plan) => File.WriteAllText("found.json", JsonSerializer.Serialize(
-        JsonNode.Parse(plan)!.AsArray().Select(each => Measure((string)each!["path"]!, (int)each["runs"]!, (bool)each["leak"]!))));
+        JsonNode.Parse(plan)!.AsArray()
+            .Select(each => Measure((string)each!["path"]!, (int)each["runs"]!, (bool)each["leak"]!))));
 
     /// <summary>Requests differ in size. The first has 2 samples, or 2 sequences of 5 steps.</summary>
     static float[] Answer(Function model, int request, List<Minibatch>? leaked = null)
@@ -17,7 +19,8 @@ static class EightThreads
         using var inputs = new Minibatch();
         foreach (Variable input in model.Inputs)
         {
-            int[] lengths = [.. Enumerable.Range(0, 2 + request % 3).Select(i => input.IsSequence ? 5 - i * request % 5 : 1)];
+            int[] lengths =
+                [.. Enumerable.Range(0, 2 + request % 3).Select(i => input.IsSequence ? 5 - i * request % 5 : 1)];
             IEnumerable<int> places = Enumerable.Range(request, lengths.Sum() * (int)input.Shape.Size);
             float[] waves = [.. places.Select(place => (float)Math.Abs(Math.Sin(place * 0.37)))];
             inputs[input] = Value.FromBatch(input.Shape, waves, input.IsSequence ? lengths : null);
@@ -51,7 +54,8 @@ static class EightThreads
                 {
                     foreach (int request in Enumerable.Range(thread, runs).Select(i => i % Requests))
                     {
-                        Interlocked.Add(ref same, Bits(Answer(clone, request, leaked)).SequenceEqual(Bits(alone[request])) ? 1 : 0);
+                        float[] got = Answer(clone, request, leaked);
+                        Interlocked.Add(ref same, Bits(got).SequenceEqual(Bits(alone[request])) ? 1 : 0);
                     }
                 }
                 round.SignalAndWait();

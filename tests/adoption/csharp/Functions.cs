@@ -33,6 +33,7 @@ static class Functions
             (Ops.Cast(Ops.Cast(x / 2, DataType.Int32), DataType.Float32), [0, 1, 1, 2]),
             (x * Ops.Constant(graph, [1, 10]), [1, 20, 3, 40]),
             (Ops.Apply("ElementTimes", [x, x], new Dictionary<string, string> { ["name"] = "n" }), [1, 4, 9, 16]),
+            (Ops.Apply("leaky_relu", [-x], Ops.LeakyRelu(x, slope: 0.5).Attributes), [-0.5f, -1, -1.5f, -2]),
             (Ops.Gradients(x * x, [x])[0], [2, 4, 6, 8]),
         ];
         foreach ((Variable y, float[] wanted) in cases)
@@ -120,7 +121,8 @@ static class Functions
         var wider = new Function([Ops.Dense(model.Output, 1, name: "head")]);
         Fails(Status.Mismatch, "head.weight", () => wider.LoadWeights("weights"));
         Throws<FormatException>(
-            () => wider.LoadWeights("weights", new { strict = false }, line => throw new FormatException(line)), "head.weight");
+            () => wider.LoadWeights("weights", new { strict = false }, line => throw new FormatException(line)),
+            "head.weight");
     }
 
     public static void ErrorsAreExceptions()
@@ -139,6 +141,7 @@ static class Functions
         Fails(Status.Device, "", () => Run(model.Clone(device: Device.Gpu(63)), 1, 1));
         Throws<ArgumentException>(() => model.Save("a\0b"), "null character");
         Throws<ArgumentException>(() => Ops.Apply("dense", [x], "units: 1"), "String");
+        Throws<ArgumentException>(() => Ops.Apply("dense", [x], new { units = x }), "Variable");
         Throws<ArgumentException>(() => Ops.Add(1, 2), "needs a variable");
         Same(Run(model.Clone(device: Device.List()[0].Device with { Threads = 2 }), 1, 1), 2, 3);
     }

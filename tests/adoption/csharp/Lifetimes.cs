@@ -38,7 +38,8 @@ static class Lifetimes
         static long Forget()
         {
             var graph = new Graph();
-            var function = new Function([graph.Input("x", [Count]) * graph.Parameter("w", [Count], new { init = 1 })], Device.Cpu);
+            Variable y = graph.Input("x", [Count]) * graph.Parameter("w", [Count], new { init = 1 });
+            var function = new Function([y], Device.Cpu);
             Value input = Value.FromBatch([Count], new float[Count]), output = function.Evaluate(input);
             long held = Memory.Native();
             GC.KeepAlive((function, input, output));

@@ -61,7 +61,8 @@ static class Training
     {
         (Variable w, Variable loss, Minibatch points) = Line();
         using var trainer = new Trainer(loss, [loss + 1], new { learner = new { type = "sgd", rate = 0.25 } });
-        That(trainer.Step(points) is { Kind: ReportKind.Step, Step: 1, Epoch: 1, Rate: 0.25, Samples: 4, Loss: 9, Metrics: [10] });
+        Report first = trainer.Step(points);
+        That(first is { Kind: ReportKind.Step, Step: 1, Epoch: 1, Rate: 0.25, Samples: 4, Loss: 9, Metrics: [10] });
         Fails(Status.Argument, "no inputs", () => trainer.Step(new Minibatch()));
         using var evaluator = new Evaluator(loss, []);
         trainer.SetRate(0.125);
@@ -128,13 +129,15 @@ static class Training
     public static void JobsTakeOverrides()
     {
         List<string> lines = [];
-        Dictionary<string, object?> test = new() { ["data.test"] = new[] { new { format = "synthetic", count = 7 } } };
-        using var job = new Job("job.yaml", test, log: lines.Add);
+        object[] sources = [new { format = "synthetic", count = 7 }];
+        Dictionary<string, object?> overrides = new() { ["data.test"] = sources };
+        using var job = new Job("job.yaml", overrides, log: lines.Add);
         That((string)job.Train("job")["status"]! == "finished" && (int)job.Evaluate("job")["samples"]! == 7);
         That(lines.Count > 0 == (World.Rank == 0));
         using var session = new Session(job);
         That((int)session.Run()["steps"]! == 16);
-        Fails(Status.Argument, "rate", () => _ = new Job("job.yaml", new Dictionary<string, object?> { ["learner.rat"] = 1 }));
+        overrides["learner.rat"] = 1;
+        Fails(Status.Argument, "rate", () => _ = new Job("job.yaml", overrides));
     }
 
     public static void CollectivesCombineTheRanks()

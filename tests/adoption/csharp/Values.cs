@@ -46,7 +46,8 @@ static class Values
 
         using Value sparse = Value.Sparse<double>(3, [0, 2, 2, 3], [0, 2, 1], [0.5, 2, 3], lengths: [1, 2]);
         Same(sparse.ToArrays<double>()[1], 0, 0, 0, 0, 3, 0);
-        (int[] offsets, int[] indices, float[] values) = Value.FromBatch<float>([2], [0, 7, 0, 0, 8, 9]).ToSparse<float>();
+        using Value dense = Value.FromBatch<float>([2], [0, 7, 0, 0, 8, 9]);
+        (int[] offsets, int[] indices, float[] values) = dense.ToSparse<float>();
         Same([.. offsets, .. indices, .. values.Select(each => (int)each)], 0, 1, 1, 3, 1, 0, 1, 7, 8, 9);
         Same(Value.Sparse<float>(2, [0, 0], [], []).ToSparse<float>().Offsets, 0, 0);
     }
