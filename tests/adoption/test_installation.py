@@ -83,6 +83,9 @@ def test_the_deb_has_the_installation_and_names_what_it_needs(tmp_path):
         assert f" ./usr/{path}" in contents
     assert "lockstep-cuda.so" not in contents
     assert "openmpi-bin" in run("dpkg-deb", "--field", package, "Depends").stdout
+    for plugin in BUILD.glob("lockstep-*.so"):
+        (second,) = tmp_path.glob("lockstep-cuda_*.deb")
+        assert f" ./usr/lib/{plugin.name}" in run("dpkg-deb", "--contents", second).stdout
 
 
 def test_another_project_would_compile_it_optimised_and_without_tests(tmp_path):
