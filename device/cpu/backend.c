@@ -1,6 +1,6 @@
 /* The CPU as a device: all work is done by the time its call returns. */
 #include "base/pulse.h"
-#include "device/cpu/cpu.h"
+#include "device/cpu/bfloat16.h"
 #include "device/cpu/isa.h"
 #include "device/cpu/libraries.h"
 #include "device/cpu/open.h"
@@ -56,7 +56,7 @@ static void kernel_destroy(lk_device *device, lk_kernel *kernel)
     free(kernel);
 }
 
-static lk_status reserve_workspace(lk_cpu *cpu, lk_kernel *kernel)
+lk_status lk_cpu_reserve_workspace(lk_cpu *cpu, lk_kernel *kernel)
 {
     kernel->shared_bytes = lk_round_up(kernel->shared_bytes, LK_ALIGNMENT);
     kernel->scratch_bytes = lk_round_up(kernel->scratch_bytes, LK_ALIGNMENT);
@@ -113,7 +113,7 @@ static lk_status kernel_create(lk_device *device, const lk_kernel_desc *desc, lk
     lk_thread_mode_restore(callers);
     if (status == LK_OK) {
         kernel->dtype = desc->kind == LK_KERNEL_MAP ? desc->map.compute : desc->dtype;
-        status = reserve_workspace((lk_cpu *)device, kernel);
+        status = lk_cpu_reserve_workspace((lk_cpu *)device, kernel);
     }
     if (status != LK_OK)
         kernel_destroy(device, kernel);
@@ -243,6 +243,7 @@ lk_status lk_cpu_open(int threads, lk_device **out)
     LK_TRY(LK_NEW(cpu, 1));
     cpu->device.backend = &backend;
     cpu->device.libraries = lk_libraries_start();
+    cpu->device.emulates_bfloat16 = !lk_cpu_has_bfloat16();
     cpu->thread_count = threads;
     lk_status status = lk_isa_choose(&cpu->loops, &cpu->device.hardware);
     if (status == LK_OK)

@@ -1,8 +1,13 @@
-/* Kernels in bfloat16 that the processor has no code for. Maps widen their operands, the float32
- * kernel runs, and a map rounds its result. */
-#include "device/arrays.h"
-#include "device/cpu/cpu.h"
+#include "device/cpu/bfloat16.h"
 
+#include "device/arrays.h"
+#include "device/cpu/isa.h"
+
+#ifdef LK_WITH_ONEDNN
+#include <dnnl.h>
+#endif
+
+/* Maps widen the operands, the float32 kernel runs, and a map rounds its result. */
 typedef struct widened_kernel {
     lk_kernel kernel;
     lk_device *device;
@@ -48,7 +53,7 @@ static lk_status create_cast(lk_device *device, int64_t count, bool rounds, lk_k
     return device->backend->kernel_create(device, &desc, out);
 }
 
-lk_status lk_cpu_bfloat16(lk_cpu *cpu, const lk_kernel_desc *desc, lk_kernel **out)
+static lk_status create_widened(lk_cpu *cpu, const lk_kernel_desc *desc, lk_kernel **out)
 {
     widened_kernel *k;
     LK_TRY(LK_NEW(k, 1));
@@ -73,4 +78,36 @@ lk_status lk_cpu_bfloat16(lk_cpu *cpu, const lk_kernel_desc *desc, lk_kernel **o
     LK_TRY(k->device->backend->kernel_create(k->device, &wide, &k->wide));
     return lk_device_reserve(k->device, LK_MEMORY_DEVICE, bytes, &cpu->widened,
                              &cpu->widened_bytes);
+}
+
+bool lk_cpu_has_bfloat16(void)
+{
+#ifdef LK_WITH_ONEDNN
+    const unsigned wanted = dnnl_cpu_isa_avx512_core_bf16; /* the sets with AMX include it */
+    lk_isa isa;
+    return lk_isa_widest(&isa) == LK_OK && isa == LK_ISA_AVX512 &&
+           (dnnl_get_effective_cpu_isa() & wanted) == wanted;
+#else
+    return false;
+#endif
+}
+
+lk_status lk_native_bfloat16(const lk_kernel_desc *desc, lk_dtype operands, lk_kernel **out)
+{
+#ifdef LK_WITH_ONEDNN
+    if (desc->kind == LK_KERNEL_MATMUL)
+        return lk_onednn_matmul(desc, operands, out);
+    if (desc->kind >= LK_KERNEL_CONV && desc->kind <= LK_KERNEL_CONV_WEIGHT_GRAD)
+        return lk_onednn_conv(desc, out);
+#else
+    (void)desc, (void)operands, (void)out;
+#endif
+    return LK_OK;
+}
+
+lk_status lk_cpu_bfloat16(lk_cpu *cpu, const lk_kernel_desc *desc, lk_kernel **out)
+{
+    if (!cpu->device.emulates_bfloat16)
+        LK_TRY(lk_native_bfloat16(desc, LK_BFLOAT16, out));
+    return *out ? LK_OK : create_widened(cpu, desc, out);
 }

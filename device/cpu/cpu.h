@@ -60,8 +60,8 @@ lk_cpu_kernel_fn lk_cpu_map, lk_cpu_span_map, lk_cpu_reduce, lk_cpu_column_sums,
 /* For float32. */
 lk_cpu_kernel_fn lk_cpu_product, lk_cpu_pack_matrix;
 
-/* Any kind that takes bfloat16. */
-lk_status lk_cpu_bfloat16(lk_cpu *cpu, const lk_kernel_desc *desc, lk_kernel **out);
+/* The last step in creating a kernel. */
+lk_status lk_cpu_reserve_workspace(lk_cpu *cpu, lk_kernel *kernel);
 
 /* These leave `*out` NULL if they have no tuned code for this convolution. */
 lk_cpu_kernel_fn lk_winograd_conv, lk_onednn_conv, lk_depthwise_conv;

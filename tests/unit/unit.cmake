@@ -35,6 +35,9 @@ foreach(name ops convolutions values kernels same_bits)
   endif()
 endforeach()
 
+add_test(NAME unit.bfloat16.native COMMAND test_bfloat16 native)
+set_tests_properties(unit.bfloat16.native PROPERTIES LABELS unit TIMEOUT 300 SKIP_RETURN_CODE 77)
+
 target_compile_definitions(test_op_reference PRIVATE LK_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(test_cntk_models PRIVATE LK_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 

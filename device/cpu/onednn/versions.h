@@ -6,19 +6,33 @@
 
 #include <dnnl.h>
 
-/* A float32 memory descriptor: lk_dnnl_layout is borrowed, and lk_dnnl_owned_layout holds one. */
+/* A memory descriptor: lk_dnnl_layout is borrowed, and lk_dnnl_owned_layout holds one. */
 #if DNNL_VERSION_MAJOR >= 3
 typedef const_dnnl_memory_desc_t lk_dnnl_layout;
 #define LK_DNNL_BORROW(owned) (owned)
 #define lk_dnnl_layout_init dnnl_memory_desc_create_with_tag
+#define lk_dnnl_layout_by_strides dnnl_memory_desc_create_with_strides
 #define lk_dnnl_layout_free dnnl_memory_desc_destroy
 #else
 typedef const dnnl_memory_desc_t *lk_dnnl_layout;
 #define LK_DNNL_BORROW(owned) (&(owned))
 #define lk_dnnl_layout_init dnnl_memory_desc_init_by_tag
+#define lk_dnnl_layout_by_strides dnnl_memory_desc_init_by_strides
 #define lk_dnnl_layout_free(owned) ((void)(owned))
 #endif
 typedef dnnl_memory_desc_t lk_dnnl_owned_layout;
+
+static inline dnnl_status_t lk_dnnl_describe_matmul(dnnl_primitive_desc_t *out, dnnl_engine_t engine,
+    lk_dnnl_layout a, lk_dnnl_layout b, lk_dnnl_layout c, const_dnnl_primitive_attr_t attr)
+{
+#if DNNL_VERSION_MAJOR >= 3
+    return dnnl_matmul_primitive_desc_create(out, engine, a, b, NULL, c, attr);
+#else
+    dnnl_matmul_desc_t desc;
+    dnnl_status_t status = dnnl_matmul_desc_init(&desc, a, b, NULL, c);
+    return status == dnnl_success ? dnnl_primitive_desc_create(out, &desc, attr, engine, NULL) : status;
+#endif
+}
 
 typedef struct lk_dnnl_conv {
     lk_dnnl_layout x, weight, bias, y; /* `bias` may be NULL */
