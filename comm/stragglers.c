@@ -11,7 +11,7 @@ static const double LEAD = 1.0 / 3;
 
 enum { FEWEST_SAMPLES = 20, MOST_NAMED = 3 };
 
-struct lk_pace {
+struct lk_rank_pace {
     lk_waiting at_start, latest;
     lk_activity activity;
 };
@@ -37,7 +37,7 @@ void lk_stragglers_note(lk_stragglers *self, int rank, lk_waiting waiting,
 }
 
 /* NaN for a rank that has hardly been heard from. */
-static double waiting_share(const struct lk_pace *pace)
+static double waiting_share(const struct lk_rank_pace *pace)
 {
     unsigned samples = pace->latest.samples - pace->at_start.samples;
     return samples < FEWEST_SAMPLES ? NAN

@@ -11,7 +11,7 @@ typedef struct lk_waiting {
 
 typedef struct lk_stragglers {
     int ranks;
-    struct lk_pace *paces;
+    struct lk_rank_pace *paces;
     double *shares;
     double watched, since_finding, pause;
     lk_phrase finding;

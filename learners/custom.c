@@ -53,7 +53,7 @@ lk_status lk_custom_plan(lk_learner *learner, lk_group *group)
                                              learner->largest_part * lk_dtype_size(dtype)));
     LK_TRY(lk_learner_alloc(learner, dtype, group->held, &group->gradients));
     for (size_t p = 0; p < group->parts.count; p++) {
-        const lk_part *part = &group->parts.items[p];
+        const lk_held_part *part = &group->parts.items[p];
         lk_rule_map m;
         lk_update_open(&m, learner, group, part);
         int g = lk_update_gradient(&m, learner, group, part);
@@ -64,7 +64,7 @@ lk_status lk_custom_plan(lk_learner *learner, lk_group *group)
     return LK_OK;
 }
 
-static lk_status update_tensor(lk_learner *learner, const lk_group *group, const lk_part *part,
+static lk_status update_tensor(lk_learner *learner, const lk_group *group, const lk_held_part *part,
                                const double scalars[LK_SCALARS])
 {
     const lk_learner_desc *desc = &learner->desc;

@@ -55,10 +55,11 @@ static lk_status deal_tensor(lk_learner *learner, size_t index)
         if (!lk_range_size(held))
             continue;
         int64_t offset = held.first - stripe->range.first;
-        LK_TRY(LK_PUSH(group->parts,
-                       (lk_part){index, held, lk_element(stripe->sums, desc->flat->dtype, offset),
-                                 group->held,
-                                 stripe->touched ? stripe->touched + offset / LK_SPAN : NULL}));
+        LK_TRY(
+            LK_PUSH(group->parts,
+                    (lk_held_part){index, held, lk_element(stripe->sums, desc->flat->dtype, offset),
+                                   group->held,
+                                   stripe->touched ? stripe->touched + offset / LK_SPAN : NULL}));
         group->held += lk_range_size(held);
         learner->largest_part = lk_max(learner->largest_part, lk_range_size(held));
     }
@@ -90,7 +91,7 @@ static lk_status register_state(const lk_learner *learner, const lk_group *group
     LK_TRY(status);
     state->shared = learner->desc.replicated;
     for (size_t p = 0; p < group->parts.count; p++) {
-        lk_part part = lk_part_trimmed(learner, group->parts.items[p]);
+        lk_held_part part = lk_part_trimmed(learner, group->parts.items[p]);
         if (part.tensor == of_tensor)
             LK_TRY(LK_PUSH(state->pieces,
                            (lk_piece){part.range.first - tensor->range.first,
@@ -115,7 +116,7 @@ lk_status lk_learner_create(const lk_learner_desc *desc, lk_registry *registry, 
     LK_TRY(LK_NEW(*out, 1));
     lk_learner *learner = *out;
     learner->desc = *desc;
-    for (int phase = 0; phase < LK_PHASES; phase++)
+    for (int phase = 0; phase < LK_UPDATE_PHASES; phase++)
         learner->phases[phase].device = desc->device;
     LK_TRY(list_groups(learner));
     LK_TRY(LK_NEW(learner->group_of, desc->flat->tensors.count));
@@ -135,7 +136,7 @@ void lk_learner_destroy(lk_learner *learner)
 {
     if (!learner)
         return;
-    for (int phase = 0; phase < LK_PHASES; phase++)
+    for (int phase = 0; phase < LK_UPDATE_PHASES; phase++)
         lk_program_free(&learner->phases[phase]);
     for (size_t i = 0; i < learner->owned.count; i++)
         lk_device_free(learner->desc.device, LK_MEMORY_DEVICE, learner->owned.items[i]);
@@ -149,7 +150,7 @@ void lk_learner_destroy(lk_learner *learner)
     free(learner);
 }
 
-static lk_status run_measuring(lk_learner *learner, lk_phase phase, bool measures)
+static lk_status run_measuring(lk_learner *learner, lk_update_phase phase, bool measures)
 {
     const lk_span_pool *pool = &learner->desc.pool;
     if (measures)

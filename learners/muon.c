@@ -44,7 +44,7 @@ static lk_status add_iteration(lk_learner *learner, int64_t rows, int64_t column
 }
 
 /* Leaves the direction in X, with a norm of 1. */
-static lk_status add_start(lk_learner *learner, const lk_group *group, const lk_part *part)
+static lk_status add_start(lk_learner *learner, const lk_group *group, const lk_held_part *part)
 {
     lk_dtype dtype = learner->desc.flat->dtype;
     void *const *scratch = learner->scratch;
@@ -68,9 +68,9 @@ static lk_status add_start(lk_learner *learner, const lk_group *group, const lk_
     return lk_update_add(learner, LK_MOVE, &m);
 }
 
-lk_status lk_muon_plan(lk_learner *learner, const lk_group *group, const lk_part *part)
+lk_status lk_muon_plan(lk_learner *learner, const lk_group *group, const lk_held_part *part)
 {
-    lk_part matrix = lk_part_trimmed(learner, *part);
+    lk_held_part matrix = lk_part_trimmed(learner, *part);
     int64_t rows = lk_tensor_of(learner, part)->shape.dims[0];
     int64_t columns = lk_range_size(matrix.range) / rows;
     LK_TRY(lk_learner_reserve_scratch(learner, GRAM_SQUARED + 1));

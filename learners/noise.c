@@ -19,7 +19,7 @@ static int gaussian(lk_rule_map *m, const int uniform[DRAWS])
     return LK_DO(m, MULTIPLY, radius, LK_DO(m, MULTIPLY, series, x));
 }
 
-static lk_status add_clock(lk_learner *learner, const lk_part *part, lk_clock *clock)
+static lk_status add_clock(lk_learner *learner, const lk_held_part *part, lk_clock *clock)
 {
     int64_t span = (part->range.first - lk_tensor_of(learner, part)->range.first) / LK_SPAN;
     lk_bound_map bound;
@@ -31,13 +31,13 @@ static lk_status add_clock(lk_learner *learner, const lk_part *part, lk_clock *c
     return lk_program_add_bound(&learner->phases[LK_FINISH], &bound, NULL);
 }
 
-static lk_status add_noise(lk_learner *learner, const lk_group *group, const lk_part *part,
+static lk_status add_noise(lk_learner *learner, const lk_group *group, const lk_held_part *part,
                            lk_clock *clock)
 {
     const lk_learner_desc *desc = &learner->desc;
     uint64_t key =
         lk_random_key(desc->scalars.host->seed, "noise", lk_tensor_of(learner, part)->name);
-    lk_part values = lk_part_trimmed(learner, *part);
+    lk_held_part values = lk_part_trimmed(learner, *part);
     int uniform[DRAWS];
     lk_rule_map m;
     lk_update_open(&m, learner, group, &values);

@@ -73,7 +73,7 @@ typedef struct fold {
     bool squared;
 } fold;
 
-static lk_status add_fold(lk_learner *learner, lk_phase phase, fold f)
+static lk_status add_fold(lk_learner *learner, lk_update_phase phase, fold f)
 {
     lk_dtype dtype = learner->desc.flat->dtype;
     lk_bound_map bound;
@@ -99,8 +99,8 @@ static int64_t pool_offset(const lk_learner *learner, size_t tensor, int measure
            learner->span_offsets[tensor];
 }
 
-lk_status lk_spans_add(lk_learner *learner, lk_phase phase, const lk_part *part, void *values,
-                       bool squared, int measure)
+lk_status lk_spans_add(lk_learner *learner, lk_update_phase phase, const lk_held_part *part,
+                       void *values, bool squared, int measure)
 {
     lk_dtype dtype = learner->desc.flat->dtype;
     int64_t spans = lk_range_size(part->range) / LK_SPAN, width = LK_SPAN / FOLD;
@@ -112,8 +112,8 @@ lk_status lk_spans_add(lk_learner *learner, lk_phase phase, const lk_part *part,
     return add_fold(learner, phase, (fold){spans, 1, twice, sums, LK_FLOAT64});
 }
 
-lk_status lk_spans_total(lk_learner *learner, lk_phase phase, size_t first, size_t end, int measure,
-                         double *total)
+lk_status lk_spans_total(lk_learner *learner, lk_update_phase phase, size_t first, size_t end,
+                         int measure, double *total)
 {
     int64_t count = learner->span_offsets[end] - learner->span_offsets[first];
     return lk_program_add_reduce(&learner->phases[phase], LK_REDUCE_SUM, LK_FLOAT64, count,

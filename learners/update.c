@@ -14,7 +14,7 @@ static void open_map(lk_rule_map *m, const lk_group *group, lk_dtype compute, in
 }
 
 void lk_update_open(lk_rule_map *m, const lk_learner *learner, const lk_group *group,
-                    const lk_part *part)
+                    const lk_held_part *part)
 {
     lk_dtype dtype = learner->desc.flat->dtype;
     open_map(m, group, dtype, lk_range_size(part->range));
@@ -24,13 +24,14 @@ void lk_update_open(lk_rule_map *m, const lk_learner *learner, const lk_group *g
             m->slots[LK_STATE + i].memory = lk_element(group->states[i], dtype, part->state_offset);
 }
 
-static lk_status add_guarded(lk_learner *learner, lk_phase phase, lk_rule_map *m, double *guard)
+static lk_status add_guarded(lk_learner *learner, lk_update_phase phase, lk_rule_map *m,
+                             double *guard)
 {
     lk_rule_prune(m);
     return lk_program_add_bound(&learner->phases[phase], &m->bound, guard);
 }
 
-lk_status lk_update_add(lk_learner *learner, lk_phase phase, lk_rule_map *m)
+lk_status lk_update_add(lk_learner *learner, lk_update_phase phase, lk_rule_map *m)
 {
     return add_guarded(learner, phase, m, learner->desc.scalars.accepted);
 }
@@ -140,7 +141,7 @@ static lk_status plan_clipping(lk_learner *learner)
         lk_group *group = &learner->groups.items[i];
         bool own = lk_attr_get(group->settings, "clip_norm");
         for (size_t p = 0; (global || own) && p < group->parts.count; p++) {
-            const lk_part *part = &group->parts.items[p];
+            const lk_held_part *part = &group->parts.items[p];
             LK_TRY(lk_spans_add(learner, LK_SIZE_UP, part, part->sums, true, 0));
             if (own)
                 LK_TRY(lk_spans_total(learner, LK_CLIP, part->tensor, part->tensor + 1, 0,
@@ -153,7 +154,7 @@ static lk_status plan_clipping(lk_learner *learner)
 }
 
 int lk_update_gradient(lk_rule_map *m, const lk_learner *learner, const lk_group *group,
-                       const lk_part *part)
+                       const lk_held_part *part)
 {
     int sum = lk_bound_load(&m->bound, learner->desc.flat->dtype, part->sums);
     int g = LK_DO(m, MULTIPLY, sum,
@@ -181,11 +182,11 @@ void lk_update_move(lk_rule_map *m, const lk_group *group, int direction)
 }
 
 /* The part at `*next`, with the neighbours that one map can take together with it. */
-static lk_part next_run(const lk_learner *learner, const lk_group *group, size_t *next)
+static lk_held_part next_run(const lk_learner *learner, const lk_group *group, size_t *next)
 {
-    lk_part run = group->parts.items[(*next)++];
+    lk_held_part run = group->parts.items[(*next)++];
     for (; *next < group->parts.count && !lk_attr_get(group->settings, "clip_norm"); ++*next) {
-        const lk_part *part = &group->parts.items[*next];
+        const lk_held_part *part = &group->parts.items[*next];
         if (part->range.first != run.range.end || part->touched || run.touched ||
             part->sums != lk_element(run.sums, learner->desc.flat->dtype, lk_range_size(run.range)))
             break;
@@ -197,7 +198,7 @@ static lk_part next_run(const lk_learner *learner, const lk_group *group, size_t
 static lk_status plan_elements(lk_learner *learner, const lk_group *group)
 {
     for (size_t next = 0; next < group->parts.count;) {
-        lk_part run = next_run(learner, group, &next);
+        lk_held_part run = next_run(learner, group, &next);
         lk_rule_map m;
         lk_update_open(&m, learner, group, &run);
         int g = lk_update_gradient(&m, learner, group, &run);
@@ -213,7 +214,7 @@ static lk_status plan_elements(lk_learner *learner, const lk_group *group)
     return LK_OK;
 }
 
-static lk_status add_measures(lk_learner *learner, const lk_group *group, const lk_part *part)
+static lk_status add_measures(lk_learner *learner, const lk_group *group, const lk_held_part *part)
 {
     lk_rule_map m;
     int measures[LK_MEASURES];
@@ -259,7 +260,7 @@ static lk_status plan_scaled(lk_learner *learner, lk_group *group)
     LK_TRY(lk_learner_reserve_scratch(learner, LK_MEASURES));
     LK_TRY(add_factors(learner, group));
     for (size_t p = 0; p < group->parts.count; p++) {
-        const lk_part *part = &group->parts.items[p];
+        const lk_held_part *part = &group->parts.items[p];
         LK_TRY(add_measures(learner, group, part));
         lk_rule_map m;
         lk_update_open(&m, learner, group, part);
@@ -274,7 +275,7 @@ static lk_status plan_scaled(lk_learner *learner, lk_group *group)
 static lk_status plan_l1(lk_learner *learner, const lk_group *group)
 {
     for (size_t next = 0; next < group->parts.count;) {
-        lk_part run = next_run(learner, group, &next);
+        lk_held_part run = next_run(learner, group, &next);
         lk_rule_map m;
         lk_update_open(&m, learner, group, &run);
         int weight = lk_rule_get(&m, LK_WEIGHT), threshold = lk_rule_get(&m, LK_L1_THRESHOLD);
