@@ -18,9 +18,10 @@ static lk_status pack_piece(const lk_state *state, size_t index, const lk_piece 
     return LK_OK;
 }
 
-static lk_status pack_unshared(const lk_registry *registry, lk_bytes *packed)
+static lk_status pack_unshared(const lk_registry *registry, size_t first, size_t end,
+                               lk_bytes *packed)
 {
-    for (size_t i = 0; i < registry->states.count; i++) {
+    for (size_t i = first; i < end; i++) {
         const lk_state *state = registry->states.items[i];
         for (size_t p = 0; !state->shared && p < state->pieces.count; p++)
             LK_TRY(pack_piece(state, i, &state->pieces.items[p], packed));
@@ -64,19 +65,51 @@ static void empty(lk_snapshot *snapshot)
     snapshot->file.bytes = (lk_bytes){0};
     lk_tensor_file_free(&snapshot->file);
     snapshot->file.bytes = kept;
+}
+
+static int64_t whole_bytes(const lk_state *state)
+{
+    return lk_shape_count(&state->shape) * lk_dtype_size(state->dtype);
+}
+
+/* Collective. The other ranks' pieces of the states [first, end). */
+static lk_status gather_round(lk_snapshot *snapshot, lk_comm *comm, const lk_registry *registry,
+                              size_t first, size_t end)
+{
     snapshot->own.count = snapshot->all.count = 0;
+    LK_TRY(lk_comm_agree(
+        comm, lk_comm_rank(comm) ? pack_unshared(registry, first, end, &snapshot->own) : LK_OK));
+    LK_TRY(lk_comm_gather(comm, &snapshot->own, &snapshot->all));
+    unpack(&snapshot->all, &snapshot->file);
+    return LK_OK;
+}
+
+/* The pieces come in a few rounds, so that no rank holds one more copy of them all. */
+static lk_status gather(lk_snapshot *snapshot, lk_comm *comm, const lk_registry *registry)
+{
+    enum { ROUNDS = 8, LEAST_ROUND = 1 << 20 };
+    size_t count = registry->states.count;
+    int64_t total = 0, bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        total += whole_bytes(registry->states.items[i]);
+    for (size_t first = 0, end = 1; end <= count; end++) {
+        bytes += whole_bytes(registry->states.items[end - 1]);
+        if (end < count && bytes < lk_max(total / ROUNDS, LEAST_ROUND))
+            continue;
+        LK_TRY(gather_round(snapshot, comm, registry, first, end));
+        first = end;
+        bytes = 0;
+    }
+    return LK_OK;
 }
 
 lk_status lk_snapshot_take(lk_snapshot *snapshot, lk_comm *comm, const lk_registry *registry,
                            const lk_attr *metadata)
 {
     empty(snapshot);
-    LK_TRY(lk_comm_agree(comm, lk_comm_rank(comm)
-                                   ? pack_unshared(registry, &snapshot->own)
-                                   : start_file(registry, metadata, &snapshot->file)));
-    LK_TRY(lk_comm_gather(comm, &snapshot->own, &snapshot->all));
-    unpack(&snapshot->all, &snapshot->file);
-    return LK_OK;
+    LK_TRY(lk_comm_agree(
+        comm, lk_comm_rank(comm) ? LK_OK : start_file(registry, metadata, &snapshot->file)));
+    return gather(snapshot, comm, registry);
 }
 
 void lk_snapshot_free(lk_snapshot *snapshot)

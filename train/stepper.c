@@ -168,7 +168,8 @@ lk_memory_need lk_stepper_need(const lk_stepper *s)
     lk_strategy_need need =
         s->strategy_def ? s->strategy_def->need(&strategy) : (lk_strategy_need){0};
     double copies = need.held;
-    /* The model is written from two copies, and the other ranks' stripes pass through one more. */
+    /* The model is written from two copies, and the other ranks' stripes pass through up to one
+     * more. */
     if (s->strategy_def && is_host)
         copies += 2 + need.saved * (lk_comm_size(desc->transport->comm) > 1 ? 2 : 1);
     int64_t feed = lk_size_mul(lk_feed_bytes(&s->feed), is_host ? 2 : 1);
@@ -499,8 +500,8 @@ lk_status lk_stepper_collect(lk_stepper *s, lk_scores *scores, lk_votes *votes)
         return lk_stepper_agree(s);
     LK_TRY(find_culprit(s, lane));
     return lk_fail(LK_ERR_NON_FINITE,
-                   "%s is not finite: %s; check the data, lower learner.rate (a resume then needs "
-                   "--allow-changes), or set training.on_non_finite to skip",
+                   "%s is not finite: %s; check the data, lower learner.rate (a resume must then "
+                   "allow the change), or set training.on_non_finite to skip",
                    isfinite(scores->loss.sum) ? "a gradient or a batch statistic" : "the loss",
                    s->culprit.text);
 }
