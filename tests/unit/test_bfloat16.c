@@ -246,14 +246,14 @@ static void onednn_convolves_in_bfloat16(void **state)
     const lk_sliding shapes[] = {square(32, 32, 3, 1, 1), square(3, 16, 7, 2, 1),
                                  square(16, 40, 1, 1, 1), square(19, 7, 3, 2, 1),
                                  square(32, 16, 1, 2, 1), square(16, 16, 3, 1, 16)};
-    lk_device *cpu = open_cpu(), *widening = open_cpu();
+    lk_device *tuned = open_cpu(), *plain = open_cpu();
     lk_kernel_desc first = {LK_KERNEL_CONV, LK_BFLOAT16, .sliding = shapes[0]};
-    lk_kernel *kernel = on_onednn(cpu, &first, LK_BFLOAT16);
+    lk_kernel *kernel = on_onednn(tuned, &first, LK_BFLOAT16);
     bool has_code = kernel;
-    expect_true(has_code || cpu->emulates_bfloat16);
-    cpu->backend->kernel_destroy(cpu, kernel);
-    cpu->emulates_bfloat16 = false;
-    widening->emulates_bfloat16 = true;
+    expect_true(has_code || tuned->emulates_bfloat16);
+    tuned->backend->kernel_destroy(tuned, kernel);
+    tuned->emulates_bfloat16 = false;
+    plain->emulates_bfloat16 = true;
     for (size_t i = 0; i < 3 * (has_code ? LK_COUNT(shapes) : 1); i++) {
         lk_kernel_kind kind = (lk_kernel_kind)(LK_KERNEL_CONV + i % 3);
         bool with_epilogue = kind == LK_KERNEL_CONV && i % 2 == 0;
@@ -262,10 +262,10 @@ static void onednn_convolves_in_bfloat16(void **state)
             {kind, LK_BFLOAT16, {with_epilogue, with_epilogue}, .sliding = shapes[i / 3]},
             0x1p-7};
         set_row("shape %zu, direction %zu", i / 3, i % 3);
-        expect_ok(lk_compare(cpu, widening, &comparison));
+        expect_ok(lk_compare(tuned, plain, &comparison));
     }
-    lk_device_close(cpu);
-    lk_device_close(widening);
+    lk_device_close(tuned);
+    lk_device_close(plain);
     if (!has_code)
         skip_for_want_of_code();
 }
