@@ -214,17 +214,27 @@ static lk_status start(lk_cuda *cuda)
     return LK_OK;
 }
 
+static lk_status choose_graphs(lk_cuda_graphs *out)
+{
+    static const char *const words[] = {"off", "serial", "on", "early"};
+    const char *word = getenv("LOCKSTEP_CUDA_GRAPHS");
+    for (*out = LK_GRAPHS_OFF; *out <= LK_GRAPHS_EARLY; ++*out)
+        if (strcmp(word && *word ? word : "on", words[*out]) == 0)
+            return LK_OK;
+    return lk_fail(LK_ERR_ARGUMENT,
+                   "LOCKSTEP_CUDA_GRAPHS is '%s'; choose from off, serial, on, early", word);
+}
+
 static lk_status open_gpu(const lk_gpu *gpu, bool allow_tf32, lk_device **out)
 {
+    lk_cuda_graphs graphs;
+    LK_TRY(choose_graphs(&graphs));
     lk_cuda *cuda;
     LK_TRY(LK_NEW(cuda, 1));
-    const char *graphs = getenv("LOCKSTEP_CUDA_GRAPHS");
     cuda->device = (lk_device){.backend = &backend, .timeout = LK_DEFAULT_TIMEOUT};
     cuda->gpu = *gpu;
     cuda->allow_tf32 = allow_tf32;
-    cuda->replays = !graphs || strcmp(graphs, "off") != 0;
-    cuda->serial = graphs && strcmp(graphs, "serial") == 0;
-    cuda->starts_early = gpu->architecture >= 90 && !getenv("LK_LATE");
+    cuda->graphs = graphs;
     lk_status status = start(cuda);
     if (status == LK_OK)
         *out = &cuda->device;

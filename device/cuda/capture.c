@@ -31,7 +31,8 @@ static bool must_follow(const capture *c, size_t later, size_t earlier)
     const lk_call *a = &c->calls[later], *b = &c->calls[earlier];
     int64_t a_bytes = a->kernel->workspace_bytes, b_bytes = b->kernel->workspace_bytes;
     int64_t apart = c->done[earlier].workspace - c->done[later].workspace;
-    return (a_bytes && b_bytes && apart < a_bytes && -apart < b_bytes) ||
+    /* cuDNN does not promise that the work of one handle can overlap. */
+    return (a->kernel->convolution && b->kernel->convolution) || (a_bytes && b_bytes && apart < a_bytes && -apart < b_bytes) ||
            lk_cuda_footprints_clash(&a->kernel->footprint, a->buffers, &b->kernel->footprint,
                                     b->buffers);
 }
@@ -43,7 +44,7 @@ static lk_status find_awaited(capture *c, size_t index)
     c->awaited.count = 0;
     for (size_t earlier = index; earlier-- > 0;) {
         if (own[earlier / 64] >> earlier % 64 & 1 ||
-            !(c->cuda->serial || must_follow(c, index, earlier)))
+            !(c->cuda->graphs == LK_GRAPHS_SERIAL || must_follow(c, index, earlier)))
             continue;
         for (size_t word = 0; word < c->words; word++)
             own[word] |= c->ancestors[earlier * c->words + word];
@@ -86,12 +87,7 @@ static lk_status add_calls(capture *c, size_t count)
     LK_TRY(LK_NEW(c->ancestors, count * c->words));
     for (size_t i = 0; i < count; i++)
         LK_TRY(add_call(c, i));
-    /* A capture ends only once the stream has joined all its branches. */
-    return lk_cuda_check(c->cuda,
-                         cudaStreamUpdateCaptureDependencies(c->cuda->capture_stream, c->ends.items,
-                                                             NULL, c->ends.count,
-                                                             cudaStreamSetCaptureDependencies),
-                         "ordering a graph");
+    return LK_OK;
 }
 
 /* Thread-local mode leaves the communication thread free to copy and to query meanwhile. */

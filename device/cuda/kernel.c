@@ -200,7 +200,8 @@ static lk_status launch_stage(const lk_cuda *cuda, const lk_cuda_stage *stage, c
                                  .blockDim = {LK_CUDA_THREADS, 1, 1},
                                  .stream = stream,
                                  .attrs = &early,
-                                 .numAttrs = cuda->starts_early};
+                                 .numAttrs = cuda->graphs == LK_GRAPHS_EARLY &&
+                                             cuda->gpu.architecture >= 90};
     return lk_cuda_check(cuda, cudaLaunchKernelExC(&launch, stage->function, (void *[]){&args}),
                          "launching a kernel");
 }

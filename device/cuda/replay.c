@@ -102,7 +102,7 @@ lk_status lk_cuda_flush(lk_cuda *cuda)
 lk_status lk_cuda_launch(lk_device *device, const lk_call calls[], size_t count)
 {
     lk_cuda *cuda = lk_cuda_enter(device);
-    if (!cuda->replays)
+    if (cuda->graphs == LK_GRAPHS_OFF)
         return enqueue_all(cuda, calls, count);
     for (size_t i = 0; i < count; i++) {
         LK_TRY(LK_PUSH(cuda->pending, calls[i]));

@@ -9,14 +9,20 @@
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
+/* How calls are launched. Each way adds to the one before it. */
+typedef enum lk_cuda_graphs {
+    LK_GRAPHS_OFF,    /* one by one */
+    LK_GRAPHS_SERIAL, /* as graphs */
+    LK_GRAPHS_ON,     /* at once, where their memory is apart */
+    LK_GRAPHS_EARLY,  /* see lk_take_turn() */
+} lk_cuda_graphs;
+
 typedef struct lk_cuda {
     lk_device device;
     lk_gpu gpu;
     bool allow_tf32;
-    bool replays;      /* whether launch() uses CUDA graphs */
-    bool serial;       /* whether each call of a graph follows the one before */
-    bool starts_early; /* see lk_take_turn() */
-    bool stuck;        /* work missed its deadline, so whatever would wait for it is skipped */
+    lk_cuda_graphs graphs;
+    bool stuck; /* work missed its deadline, so whatever would wait for it is skipped */
 
     cudaStream_t streams[LK_STREAM_COUNT];
     cudaStream_t capture_stream; /* apart from those, whose events other threads may query */

@@ -96,6 +96,15 @@ static void graphs_can_be_turned_off(void **state)
     expect_ramp(r->gpu, r->z, COUNT, 0, 110);
 }
 
+static void a_wrong_word_for_graphs_is_refused(void **state)
+{
+    (void)state;
+    lk_device *gpu;
+    setenv("LOCKSTEP_CUDA_GRAPHS", "0", 1);
+    expect_failure(lk_device_open(&(lk_device_request){"gpu", 1}, &gpu), LK_ERR_ARGUMENT,
+                   "choose from off, serial, on, early");
+}
+
 static void a_list_is_known_by_its_contents(void **state)
 {
     rig *r = *state;
@@ -320,6 +329,7 @@ int main(void)
         RIGGED(a_list_that_comes_again_is_replayed_with_no_wait),
         cmocka_unit_test_setup_teardown(graphs_can_be_turned_off, set_up_without_graphs, tear_down),
         RIGGED(reads_and_writes_neither_pin_memory_nor_drain),
+        RIGGED(a_wrong_word_for_graphs_is_refused),
         RIGGED(a_list_is_known_by_its_contents),
         RIGGED(lists_that_follow_each_other_become_one_graph),
         RIGGED(calls_run_at_once_only_if_their_memory_is_apart),

@@ -8,8 +8,8 @@
 
 #define LK_DEVICE static __device__ __forceinline__
 
-/* From sm_90, a kernel is started while the one before it still runs, which hides the launch. So
- * each first waits for that one's results, and then lets the next one start. */
+/* From sm_90, a kernel may be started while the one before it still runs, which hides the launch.
+ * So each first waits for that one's results, and then lets the next one start. */
 LK_DEVICE void lk_take_turn()
 {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
