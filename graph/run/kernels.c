@@ -1,5 +1,6 @@
 #include "graph/run/kernels.h"
 
+#include "base/pulse.h"
 #include "graph/op.h"
 
 enum { KERNELS_PER_STEP = 64, ROUNDS_KEPT = 8 };
@@ -87,6 +88,7 @@ static lk_status create(const lk_kernels *k, const lk_step *step, const lk_sizes
     else
         lk_step_describe(k->plan, step, sizes, &desc);
     desc.alignment = host->loop ? block_alignment(k->plan, step, sizes) : 0;
+    lk_pulse(); /* compiling all of a large model's kernels can outlast the deadline */
     return k->device->backend->kernel_create(k->device, &desc, &own->kernel);
 }
 
