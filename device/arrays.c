@@ -100,7 +100,7 @@ static void add_rowwise(lk_arrays *list, const lk_rowwise *r)
     add(list, LK_FLOAT32, all);
     if (r->has_table)
         add_table(list, r->rows);
-    if (r->op == LK_ROWS_SOFTMAX_LOSS)
+    if (r->op == LK_ROWS_SOFTMAX_LOSS || r->op == LK_ROWS_WRONG_CLASS)
         add_reals(list, LK_FLOAT32, (int64_t[5]){r->has_table ? 0 : all, r->rows, kept});
     else if (r->op == LK_ROWS_NORM)
         add_reals(list, LK_FLOAT32,

@@ -49,6 +49,8 @@
     X(COSH, 1, lk_in_float64(cosh, a))                                                        \
     X(POW, 2, lk_round_like(a, pow((double)a, (double)b)))                                    \
     X(LOG_ADD_EXP, 2, (a > b ? a : b) + lk_log1p(lk_exp(a == b ? 0 : a > b ? b - a : a - b))) \
+    X(GELU, 1, (a)*lk_normal_cdf(a))                                                          \
+    X(GELU_SLOPE, 1, lk_fma(a, lk_normal_pdf(a), lk_normal_cdf(a)))                           \
     X(DIVIDE, 2, a / b)                                                                       \
     X(MULTIPLY_ADD, 3, lk_fma(a, b, c))                                                       \
     X(NORMALIZE, 4, lk_fma(a - b, c, d))
@@ -227,6 +229,7 @@ LK_INLINE double lk_round_f64(double x)
 #define lk_expm1(x) LK_BY_TYPE(x, lk_expm1_f32, expm1, x)
 #define lk_log1p(x) LK_BY_TYPE(x, lk_log1p_f32, log1p, x)
 #define lk_normal_cdf(x) LK_BY_TYPE(x, lk_normal_cdf_f32, lk_normal_cdf_f64, x)
+#define lk_normal_pdf(x) (lk_exp(-0.5F * (x) * (x)) * lk_round_like(x, 0.39894228040143267794))
 #define lk_round_like(x, value) LK_BY_TYPE(x, lk_round_f32, lk_round_f64, value)
 #define lk_in_float64(function, x) lk_round_like(x, function((double)(x)))
 

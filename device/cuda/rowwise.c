@@ -8,14 +8,15 @@ enum { VALUES_PER_LANE = 4 };
 
 lk_status lk_cuda_add_rowwise(lk_cuda_builder *b)
 {
-    static const char *const names[LK_ROWS_OP_COUNT] = {
-        [LK_ROWS_SOFTMAX] = "row_softmax",
-        [LK_ROWS_SOFTMAX_GRAD] = "row_softmax_grad",
-        [LK_ROWS_LOG_SOFTMAX] = "row_softmax",
-        [LK_ROWS_LOG_SOFTMAX_GRAD] = "row_softmax_grad",
-        [LK_ROWS_SOFTMAX_LOSS] = "row_softmax_loss",
-        [LK_ROWS_NORM] = "row_norm",
-        [LK_ROWS_NORM_GRAD] = "row_norm_grad"};
+    static const char *const names[LK_ROWS_OP_COUNT] = {[LK_ROWS_SOFTMAX] = "row_softmax",
+                                                        [LK_ROWS_SOFTMAX_GRAD] = "row_softmax_grad",
+                                                        [LK_ROWS_LOG_SOFTMAX] = "row_softmax",
+                                                        [LK_ROWS_LOG_SOFTMAX_GRAD] =
+                                                            "row_softmax_grad",
+                                                        [LK_ROWS_SOFTMAX_LOSS] = "row_softmax_loss",
+                                                        [LK_ROWS_WRONG_CLASS] = "row_wrong_class",
+                                                        [LK_ROWS_NORM] = "row_norm",
+                                                        [LK_ROWS_NORM_GRAD] = "row_norm_grad"};
     const lk_rowwise *r = &b->desc->rowwise;
     int lanes = 1;
     while (lanes < LK_CUDA_THREADS && (int64_t)lanes * VALUES_PER_LANE < r->width)

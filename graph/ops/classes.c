@@ -89,6 +89,9 @@ static lk_var error_compose(const lk_op_call *call)
                          top, lk_shape_count(&c.classes));
     if (status != LK_OK)
         return lk_poison(call->graph, status);
+    lk_var fused = top == 1 ? lk_rowwise_error(c.scores, c.labels, c.axis) : NULL;
+    if (fused)
+        return lk_reduce_losses(call, lk_drop_axes(fused, c.axis));
     lk_var truth = lk_reduce_axes(c.labels, LK_REDUCE_ARGMAX, c.axis);
     lk_var right = top == 1
                        ? LK_EACH(EQUAL, lk_reduce_axes(c.scores, LK_REDUCE_ARGMAX, c.axis), truth)

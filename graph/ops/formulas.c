@@ -135,6 +135,11 @@ static void normal_cdf_gradient(const lk_node *node, const lk_var dy[], lk_var d
     dx[0] = LK_EACH(MULTIPLY, dy[0], lk_times(bell, 1 / sqrt(2 * M_PI)));
 }
 
+static void gelu_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
+{
+    dx[0] = LK_EACH(MULTIPLY, dy[0], LK_EACH(GELU_SLOPE, node->inputs[0]));
+}
+
 static void sin_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
 {
     dx[0] = LK_EACH(MULTIPLY, dy[0], LK_EACH(COS, node->inputs[0]));
@@ -214,6 +219,8 @@ const lk_op_def lk_op_formulas[LK_MAP_OP_COUNT] = {
     ENTRY(EXPM1, "expm1", 1, expm1_gradient, "exp(x) - 1, accurate near 0."),
     ENTRY(LOG1P, "log1p", 1, log1p_gradient, "log(1 + x), accurate near 0."),
     ENTRY(NORMAL_CDF, "normal_cdf", 1, normal_cdf_gradient, NULL),
+    ENTRY(GELU, "gelu", 1, gelu_gradient, NULL),
+    ENTRY(GELU_SLOPE, "gelu_slope", 1, NULL, NULL),
     ENTRY(SIN, "sin", 1, sin_gradient, "The sine."),
     ENTRY(COS, "cos", 1, cos_gradient, "The cosine."),
     ENTRY(ASIN, "asin", 1, arc_gradient, "The inverse sine."),

@@ -78,6 +78,8 @@ static lk_var prelu_layer(const lk_op_call *call)
 /* (1 + tanh u) / 2 is sigmoid(2u), which keeps its digits in the tail. */
 static lk_var gelu(lk_var x, bool by_tanh)
 {
+    if (!by_tanh && !lk_poisoned(x) && x->graph->mode.fuses)
+        return LK_EACH(GELU, x); /* whose gradient needs only x to be kept */
     if (!by_tanh)
         return LK_EACH(MULTIPLY, x, LK_EACH(NORMAL_CDF, x));
     lk_var cubic = LK_EACH(MULTIPLY, x, lk_plus(lk_times(lk_square(x), 0.044715), 1));

@@ -68,7 +68,9 @@ lk_var lk_rowwise_softmax(lk_var x, lk_axes axes, bool logarithm)
 
 static void loss_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
 {
-    lk_rowwise *r = describe_rows(node, sizes, LK_ROWS_SOFTMAX_LOSS, desc);
+    lk_rowwise *r = describe_rows(
+        node, sizes, node->op == &lk_op_wrong_class ? LK_ROWS_WRONG_CLASS : LK_ROWS_SOFTMAX_LOSS,
+        desc);
     r->smoothing = (float)node->args.value;
     r->has_table = node->input_count == 1;
 }
@@ -84,15 +86,30 @@ static void loss_gradient(const lk_node *node, const lk_var dy[], lk_var dx[])
 const lk_op_def lk_op_softmax_loss = {"softmax_loss", .lowering = LK_LOWER_KERNEL,
                                       .describe = loss_describe, .gradient = loss_gradient};
 
-lk_var lk_rowwise_loss(lk_var scores, lk_var labels, lk_axes axes, double smoothing)
+const lk_op_def lk_op_wrong_class = {"wrong_class", .lowering = LK_LOWER_KERNEL,
+                                     .describe = loss_describe};
+
+static lk_var add_loss(const lk_op_def *op, lk_var scores, lk_var labels, lk_axes axes,
+                       double smoothing)
 {
     lk_args args = {.value = smoothing};
     if (!suits(scores, axes, &args) || lk_poisoned(labels) || labels->type.dtype != LK_FLOAT32 ||
         !lk_same_extent(&scores->type, &labels->type))
         return NULL;
     const lk_type types[] = {per_row(scores, &args), scores->type};
-    return lk_node_add(scores->graph, &lk_op_softmax_loss, (const lk_var[]){scores, labels}, 2,
-                       &args, types, scores->graph->mode.differentiates ? 2 : 1);
+    return lk_node_add(scores->graph, op, (const lk_var[]){scores, labels}, 2, &args, types,
+                       op->gradient && scores->graph->mode.differentiates ? 2 : 1);
+}
+
+lk_var lk_rowwise_loss(lk_var scores, lk_var labels, lk_axes axes, double smoothing)
+{
+    return add_loss(&lk_op_softmax_loss, scores, labels, axes, smoothing);
+}
+
+lk_var lk_rowwise_error(lk_var scores, lk_var labels, lk_axes axes)
+{
+    lk_var wrong = add_loss(&lk_op_wrong_class, scores, labels, axes, 0);
+    return wrong ? lk_stop_gradient(wrong) : NULL;
 }
 
 static void norm_grad_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)

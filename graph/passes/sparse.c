@@ -56,7 +56,7 @@ static bool loss_of_entries(lk_rewrite *r)
 
 bool lk_keep_sparse(lk_rewrite *r)
 {
-    if (r->node->op == &lk_op_softmax_loss)
+    if (r->node->op == &lk_op_softmax_loss || r->node->op == &lk_op_wrong_class)
         return loss_of_entries(r);
     if (r->node->op != &lk_op_matmul)
         return false;

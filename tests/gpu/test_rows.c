@@ -11,6 +11,26 @@ static void spoil_rows(const lk_kernel_desc *desc, lk_array buffers[])
     x[buffers[0].count - 1] = desc->rowwise.op == LK_ROWS_SOFTMAX ? -INFINITY : 100;
 }
 
+/* Few values, so that there are ties, and some guesses are right. */
+static void make_ties(const lk_kernel_desc *desc, lk_array buffers[])
+{
+    for (int b = 0; b < (desc->rowwise.has_table ? 1 : 2); b++)
+        for (int64_t i = 0; i < buffers[b].count; i++)
+            ((float *)buffers[b].values)[i] =
+                i % 41 ? floorf(((float *)buffers[b].values)[i]) : NAN;
+}
+
+static void wrong_classes_agree(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 6; i++) {
+        lk_rowwise r = {LK_ROWS_WRONG_CLASS, 200, 2 + i / 2 * 9, .has_table = i % 2};
+        compare(
+            &(lk_comparison){"ties", {LK_KERNEL_ROWWISE, LK_FLOAT32, .rowwise = r}, 0, make_ties});
+    }
+    expect_all_agreed();
+}
+
 static void row_kernels_agree(void **state)
 {
     static const struct {
@@ -102,6 +122,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(row_kernels_agree),
+        cmocka_unit_test(wrong_classes_agree),
         cmocka_unit_test(attention_agrees),
     };
     return cmocka_run_group_tests(tests, open_both, close_both);

@@ -60,6 +60,13 @@ BUILDS = {
         lambda g: [sparse_loss(g, g.word), sparse_loss(g, g.bag, label_smoothing=0.1)],
         SHORT,
     ),
+    "errors": (
+        lambda g: [
+            g.classification_error(g.relu(g.dense(g.x, units=7)), labels)
+            for labels in (g.word, g.bag, g.relu(g.bag))
+        ],
+        LONG,
+    ),
     "a loss on a cycle": (loss_on_a_cycle, SHORT),
 }
 TABLE = Table({name: case(*build, variants=FLOAT32) for name, build in BUILDS.items()})

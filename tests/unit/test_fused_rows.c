@@ -17,7 +17,7 @@ static lk_plan *compile_with_gradient(lk_var y, bool optimize)
     return plan;
 }
 
-static void a_loss_and_its_gradient_are_one_kernel(void **state)
+static void a_loss_with_its_gradient_or_an_error_is_one_kernel(void **state)
 {
     static const char *const labels[] = {"classes: 9304", "shape: 9304"};
     (void)state;
@@ -28,6 +28,10 @@ static void a_loss_and_its_gradient_are_one_kernel(void **state)
         lk_plan *plan = compile_with_gradient(
             lk_apply2("cross_entropy_with_softmax", x, label, "label_smoothing: 0.1"), true);
         expect(plan->steps.count == 1, "there are %zu steps", plan->steps.count);
+        lk_plan_destroy(plan);
+        lk_var error = lk_apply2("classification_error", x, label, NULL);
+        expect_ok(lk_plan_compile(&error, 1, (lk_compile_options){0}, &plan));
+        expect(plan->steps.count == 1, "the error has %zu steps", plan->steps.count);
         lk_plan_destroy(plan);
         lk_graph_destroy(graph);
     }
@@ -101,6 +105,7 @@ static void expect_same_as_composed(lk_var y, void (*change)(tensor *x))
 
 static const layer fused_layers[] = {{"softmax"},
                                      {"log_softmax"},
+                                     {"gelu"},
                                      {"softmax", "axis: [0, 1]"},
                                      {"layer_norm", "axis: 0"},
                                      {"rms_norm", "affine: false"},
@@ -133,7 +138,7 @@ static void values_and_second_derivatives_are_the_compositions(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        UNIT_TEST(a_loss_and_its_gradient_are_one_kernel),
+        UNIT_TEST(a_loss_with_its_gradient_or_an_error_is_one_kernel),
         UNIT_TEST(attention_takes_memory_in_proportion_to_the_length),
         UNIT_TEST(values_and_second_derivatives_are_the_compositions),
     };

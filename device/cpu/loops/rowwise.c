@@ -1,5 +1,6 @@
 #include "device/cpu/loops/rowwise.h"
 
+#include "device/cpu/loops/loops.h"
 #include "device/cpu/loops/row_sum.h"
 
 static float *row_of(const lk_rowwise *r, void *buffer, int64_t row)
@@ -99,6 +100,34 @@ static void softmax_loss(const lk_rowwise *r, void *const buffers[], int64_t row
     ((float *)outputs[0])[row] = lk_log_f32(total) + (top - right);
 }
 
+static int64_t true_class(const lk_rowwise *r, void *const buffers[], int64_t row, float *scratch)
+{
+    const float *labels = r->has_table ? scratch : row_of(r, buffers[1], row);
+    if (r->has_table) {
+        const int64_t *starts = (const int64_t *)buffers[1] + row;
+        const lk_link *links = buffers[2];
+        if (starts[1] == starts[0] + 1 && links[starts[0]].weight == 1)
+            return links[starts[0]].index;
+        memset(scratch, 0, (size_t)r->width * sizeof *scratch);
+        for (int64_t k = starts[0]; k < starts[1]; k++)
+            scratch[links[k].index] = (float)(scratch[links[k].index] + links[k].weight);
+    }
+    return LK_LOOPS.of[LK_FLOAT32]->argmax(r->width, labels, 1);
+}
+
+static void wrong_class(const lk_rowwise *r, void *const buffers[], int64_t row, void *scratch)
+{
+    const float *x = row_of(r, buffers[0], row);
+    int64_t truth = true_class(r, buffers, row, scratch);
+    float own = x[truth];
+    int wrong = 0;
+    for (int64_t i = 0; i < truth; i++)
+        wrong |= !LK_BEATS(own, x[i]);
+    for (int64_t i = truth + 1; !isnan(own) && i < r->width; i++)
+        wrong |= !(x[i] <= own);
+    ((float *)buffers[2 + r->has_table])[row] = (float)wrong;
+}
+
 static void norm(const lk_rowwise *r, void *const buffers[], int64_t row, void *scratch)
 {
     void *const *outputs = buffers + 1 + r->has_weight + r->has_bias;
@@ -142,6 +171,7 @@ const lk_rowwise_loops LK_ROWWISE = {{
     [LK_ROWS_LOG_SOFTMAX] = softmax,
     [LK_ROWS_LOG_SOFTMAX_GRAD] = softmax_grad,
     [LK_ROWS_SOFTMAX_LOSS] = softmax_loss,
+    [LK_ROWS_WRONG_CLASS] = wrong_class,
     [LK_ROWS_NORM] = norm,
     [LK_ROWS_NORM_GRAD] = norm_grad,
 }};

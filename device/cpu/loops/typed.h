@@ -93,8 +93,11 @@ static int64_t TYPED(argmax)(int64_t count, const void *x, int64_t stride)
     const T *values = x;
     int64_t winner = 0;
     T best = values[0];
-    for (int64_t i = 1; i < count; i++) {
-        if (LK_BEATS(values[i * stride], best)) {
+    /* A branch that is seldom taken is much faster than a chain of selects. */
+    for (int64_t i = 1; i < count && !isnan(best); i++) {
+        while (i < count && values[i * stride] <= best)
+            i++;
+        if (i < count) {
             best = values[i * stride];
             winner = i;
         }

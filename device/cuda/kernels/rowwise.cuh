@@ -14,12 +14,17 @@ struct Pair {
     float a, b;
 };
 
+struct Winner {
+    float value;
+    long long place; /* -1 if there is none yet */
+};
+
 /* A thread's share of its row. One after the last row has none, but meets every barrier. */
 struct Share {
     lk_rowwise r;
     long long row, end;
     int lane, lanes;
-    Pair *room;
+    void *room; /* for a state of each thread */
 
     __device__ float *of(void *buffer) const
     {
@@ -39,9 +44,10 @@ struct Share {
     }
 
     /* All threads of the row get the result. */
-    template <class Merge> __device__ __forceinline__ Pair fold(Pair own, Merge merge) const
+    template <class State, class Merge>
+    __device__ __forceinline__ State fold(State own, Merge merge) const
     {
-        Pair *mine = room + threadIdx.x;
+        State *mine = static_cast<State *>(room) + threadIdx.x;
         __syncthreads();
         *mine = own;
         for (int half = lanes / 2; half > 0; half /= 2) {
@@ -63,7 +69,21 @@ struct Share {
     {
         float top = -lk_float_of_bits(0x7F800000U);
         each([&](long long i) { top = x[i] > top ? x[i] : top; });
-        return fold({top, 0}, [](Pair p, Pair q) { return q.a > p.a ? q : p; }).a;
+        return fold(top, [](float p, float q) { return q > p ? q : p; });
+    }
+
+    template <class Value> __device__ __forceinline__ long long argmax(Value value_at) const
+    {
+        Winner best = {0, -1};
+        each([&](long long i) {
+            float value = value_at(i);
+            best = best.place < 0 || LK_BEATS(value, best.value) ? Winner{value, i} : best;
+        });
+        auto merge = [](Winner p, Winner q) {
+            Winner first = p.place < q.place ? p : q, second = p.place < q.place ? q : p;
+            return first.place < 0 || LK_BEATS(second.value, first.value) ? second : first;
+        };
+        return fold(best, merge).place;
     }
 };
 
@@ -94,21 +114,47 @@ LK_DEVICE void softmax_grad(const Share &s, void *const buffers[])
     });
 }
 
+/* A row's labels: dense, or else the links from `first` up to `end`. */
+struct Labels {
+    const float *dense;
+    const lk_link *links;
+    long long first, end;
+};
+
+LK_DEVICE Labels labels_of(const Share &s, void *const buffers[])
+{
+    if (!s.r.has_table || !s.end)
+        return {s.of(buffers[1])};
+    const long long *starts = static_cast<const long long *>(buffers[1]) + s.row;
+    return {nullptr, static_cast<const lk_link *>(buffers[2]), starts[0], starts[1]};
+}
+
+LK_DEVICE void wrong_class(const Share &s, void *const buffers[])
+{
+    const float *__restrict__ x = s.of(buffers[0]);
+    Labels labels = labels_of(s, buffers);
+    long long guess = s.argmax([&](long long i) { return x[i]; });
+    long long truth = s.argmax([&](long long i) {
+        float label = labels.dense ? labels.dense[i] : 0;
+        for (long long k = labels.first; k < labels.end; k++)
+            if (labels.links[k].index == i)
+                label = (float)(label + labels.links[k].weight);
+        return label;
+    });
+    if (s.leads())
+        static_cast<float *>(buffers[2 + s.r.has_table])[s.row] = guess == truth ? 0 : 1;
+}
+
 LK_DEVICE void softmax_loss(const Share &s, void *const buffers[])
 {
     void *const *outputs = buffers + 2 + s.r.has_table;
     const float *__restrict__ x = s.of(buffers[0]);
-    const float *__restrict__ labels = s.r.has_table ? nullptr : s.of(buffers[1]);
-    const long long *starts = static_cast<const long long *>(buffers[1]);
-    const lk_link *links = static_cast<const lk_link *>(buffers[2]);
-    long long first = 0, end = 0;
-    if (s.r.has_table && s.end) {
-        first = starts[s.row];
-        end = starts[s.row + 1];
-    }
+    Labels own = labels_of(s, buffers);
+    const float *__restrict__ labels = own.dense;
+    const lk_link *links = own.links;
     float top = s.greatest(x), total = 0, right = 0, all = 0;
     float even = s.r.smoothing / (float)s.r.width, share = 1 - s.r.smoothing;
-    for (long long k = first + s.lane; k < end; k += s.lanes)
+    for (long long k = own.first + s.lane; k < own.end; k += s.lanes)
         right += (float)links[k].weight * x[links[k].index];
     s.each([&](long long i) {
         total += lk_exp_f32(x[i] - top);
@@ -127,7 +173,8 @@ LK_DEVICE void softmax_loss(const Share &s, void *const buffers[])
     s.each([&](long long i) {
         slopes[i] = lk_exp_f32(x[i] - top) * inverse - even - (labels ? share * labels[i] : 0);
     });
-    for (long long k = first; k < end; k++) /* each goes to the thread that wrote its place */
+    for (long long k = own.first; k < own.end;
+         k++) /* each goes to the thread that wrote its place */
         if ((links[k].index & (s.lanes - 1)) == s.lane)
             slopes[links[k].index] -= share * (float)links[k].weight;
 }
@@ -175,7 +222,7 @@ LK_DEVICE void norm_grad(const Share &s, void *const buffers[])
 
 template <void (*run)(const Share &, void *const[])> LK_DEVICE void launch(const lk_cuda_args &args)
 {
-    __shared__ Pair room[LK_CUDA_THREADS];
+    __shared__ Winner room[LK_CUDA_THREADS];
     Share s;
     memcpy(&s.r, args.described.words, sizeof s.r);
     s.lanes = args.described.lanes;
@@ -197,6 +244,7 @@ template <void (*run)(const Share &, void *const[])> LK_DEVICE void launch(const
 LK_ROWWISE_KERNEL(softmax)
 LK_ROWWISE_KERNEL(softmax_grad)
 LK_ROWWISE_KERNEL(softmax_loss)
+LK_ROWWISE_KERNEL(wrong_class)
 LK_ROWWISE_KERNEL(norm)
 LK_ROWWISE_KERNEL(norm_grad)
 
