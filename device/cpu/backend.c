@@ -7,7 +7,7 @@
 
 #include <sys/mman.h>
 
-enum { HUGE_PAGE = 2 << 20, WORTH_SHARING = 1 << 15 };
+enum { HUGE_PAGE = 2 << 20 };
 
 static int64_t memory_available(lk_device *device)
 {
@@ -148,7 +148,7 @@ static lk_status run_call(lk_cpu *cpu, const lk_call *call)
     for (const lk_stage *stage = kernel->stages; stage < kernel->stages + LK_MAX_STAGES; stage++) {
         if (!(running.run = stage->run))
             continue;
-        if (cpu->thread_count > 1 && stage->tasks > 1 && stage->work >= WORTH_SHARING) {
+        if (cpu->thread_count > 1 && stage->tasks > 1 && stage->work >= LK_WORTH_SHARING) {
             LK_TRY(lk_threads_run(cpu->threads, stage->tasks, run_task, &running));
             continue;
         }
@@ -245,6 +245,7 @@ lk_status lk_cpu_open(int threads, lk_device **out)
     cpu->device.libraries = lk_libraries_start();
     cpu->device.emulates_bfloat16 = !lk_cpu_has_bfloat16();
     cpu->thread_count = threads;
+    cpu->device.own_products = lk_cpu_prefers_own_products();
     lk_status status = lk_isa_choose(&cpu->loops, &cpu->device.hardware);
     if (status == LK_OK)
         status = lk_threads_create(threads, prepare_thread, &cpu->threads);

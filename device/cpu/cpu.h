@@ -37,6 +37,15 @@ typedef struct lk_stage {
     int64_t work; /* about how many elements all of them touch: small stages stay on one thread */
 } lk_stage;
 
+enum { LK_WORTH_SHARING = 1 << 15 };
+
+/* Inside a loop even small kernels are cut by rows, all alike, so that a sequence stays with one
+ * thread: to fetch it from another's cache would cost more than the work. */
+static inline bool lk_follows_rows(const lk_kernel_desc *desc, int64_t values)
+{
+    return desc->alignment && values >= 4096;
+}
+
 enum { LK_MAX_STAGES = 3 };
 
 /* Each kind's own struct starts with this. */
@@ -59,6 +68,7 @@ lk_cpu_kernel_fn lk_cpu_map, lk_cpu_span_map, lk_cpu_reduce, lk_cpu_column_sums,
 
 /* For float32. */
 lk_cpu_kernel_fn lk_cpu_product, lk_cpu_pack_matrix;
+bool lk_cpu_prefers_own_products(void); /* to a library's */
 
 /* The last step in creating a kernel. */
 lk_status lk_cpu_reserve_workspace(lk_cpu *cpu, lk_kernel *kernel);

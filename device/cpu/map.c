@@ -292,7 +292,7 @@ static bool copies_rows(const map_kernel *map)
     return false;
 }
 
-static void plan(map_kernel *map)
+static void plan(const lk_kernel_desc *desc, map_kernel *map)
 {
     int registers = plan_tiles(map, MAX_TILE_BYTES, false);
     int tiles_in_use = registers + count_steps(map, POINT) + count_steps(map, EMIT);
@@ -305,6 +305,10 @@ static void plan(map_kernel *map)
     int64_t work = lk_size_mul(values, 1 + count_steps(map, COMPUTE) / 2);
     int64_t tasks =
         lk_max(lk_ceil_div(values, TASK_VALUES), lk_min(FEW_TASKS, 2 * work / TASK_VALUES));
+    if (lk_follows_rows(desc, values)) {
+        tasks = lk_round_up(tasks, 2);
+        work = LK_WORTH_SHARING;
+    }
     map->tiles_per_task = lk_ceil_div(map->tiles, tasks);
     map->kernel.stages[0] =
         (lk_stage){run_tiles, lk_ceil_div(map->tiles, map->tiles_per_task), work};
@@ -334,6 +338,6 @@ lk_status lk_cpu_map(const lk_kernel_desc *desc, lk_kernel **out)
     map->rows = 1;
     for (int axis = 0; axis < source.rank - 1; axis++)
         map->rows *= source.dims[axis];
-    plan(map);
+    plan(desc, map);
     return LK_OK;
 }

@@ -52,7 +52,7 @@ static int64_t tile_size(int64_t length, int64_t wanted)
 }
 
 /* The baseline's loops have no fused multiply-add. */
-static bool lk_cpu_prefers_own_products(void)
+bool lk_cpu_prefers_own_products(void)
 {
     lk_isa isa;
     return lk_isa_widest(&isa) == LK_OK && isa != LK_ISA_BASELINE;

@@ -2,17 +2,20 @@
 #include "device/cpu/cpu.h"
 
 enum {
-    BLOCK_VALUES = 40960, /* a block of b stays in L2, beside the next one */
+    TURNED_DEPTH = 192,   /* turning a is dear, so there blocks are flatter and wider */
+    BLOCK_VALUES = 49152, /* a block of b stays in L2, beside the next one */
     PART_ROWS = 8 * LK_PRODUCT_GROUP,
     PART_VALUES = 65536, /* so do a part's unfinished sums */
     FEW_TASKS = 8,
+    NEAR_WEIGHTS = 3 << 17, /* values that every core can keep near */
+    FEWEST_ROWS = 16,       /* that are worth reading a packed b for */
 };
 
 typedef struct product_kernel {
     lk_kernel kernel;
     lk_matmul sizes;
     lk_epilogue epilogue;
-    int64_t depth, parts_down, parts_across;
+    int64_t depth, row_unit, parts_down, parts_across;
 } product_kernel;
 
 /* Where one of `count` nearly equal shares of `length` starts. */
@@ -26,10 +29,10 @@ static lk_product_part part_at(const product_kernel *k, int64_t index)
     int64_t down = index / k->parts_across, across = index % k->parts_across;
     if (down == k->parts_down)
         return (lk_product_part){0};
-    int64_t row = share_start(k->sizes.m, LK_PRODUCT_STRIP, k->parts_down, down);
+    int64_t row = share_start(k->sizes.m, k->row_unit, k->parts_down, down);
     int64_t column = share_start(k->sizes.n, LK_PACKED_COLUMNS, k->parts_across, across);
     return (lk_product_part){
-        row, share_start(k->sizes.m, LK_PRODUCT_STRIP, k->parts_down, down + 1) - row, column,
+        row, share_start(k->sizes.m, k->row_unit, k->parts_down, down + 1) - row, column,
         share_start(k->sizes.n, LK_PACKED_COLUMNS, k->parts_across, across + 1) - column};
 }
 
@@ -57,12 +60,17 @@ static void cut(product_kernel *k)
 {
     const lk_matmul *sizes = &k->sizes;
     int64_t units = lk_ceil_div(sizes->n, LK_PACKED_COLUMNS);
-    int64_t blocks = lk_max(1, lk_ceil_div(sizes->k, LK_PRODUCT_MAX_DEPTH));
+    int64_t blocks =
+        lk_max(1, lk_ceil_div(sizes->k, sizes->transpose_a ? TURNED_DEPTH : LK_PRODUCT_MAX_DEPTH));
     k->depth = lk_round_up(lk_max(1, lk_ceil_div(sizes->k, blocks)), 16);
     int64_t widest = BLOCK_VALUES / lk_max(k->depth, 32) / LK_PACKED_COLUMNS;
     k->parts_across = sizes->packed_b ? units : lk_ceil_div(units, widest);
     int64_t columns = lk_ceil_div(units, k->parts_across) * LK_PACKED_COLUMNS;
     k->parts_down = lk_ceil_div(sizes->m, sizes->k > k->depth ? PART_VALUES / columns : PART_ROWS);
+    /* As lk_follows_rows() has it. */
+    if (sizes->packed_b && sizes->n * sizes->k <= NEAR_WEIGHTS && sizes->m / 2 >= FEWEST_ROWS)
+        k->parts_down = lk_round_up(k->parts_down, 2);
+    k->row_unit = sizes->packed_b ? 1 : LK_PRODUCT_STRIP;
     while (k->parts_down * k->parts_across * lk_max(1, sizes->batch) < FEW_TASKS) {
         if (sizes->m / k->parts_down >= 4 * LK_PRODUCT_GROUP)
             k->parts_down *= 2;
@@ -108,7 +116,7 @@ lk_status lk_cpu_pack_matrix(const lk_kernel_desc *desc, lk_kernel **out)
     LK_TRY(LK_NEW(k, 1));
     *out = &k->kernel;
     k->sizes = desc->matmul;
-    k->parts_down = 1;
+    k->parts_down = k->row_unit = 1;
     k->parts_across = lk_ceil_div(k->sizes.n, LK_PACKED_COLUMNS);
     k->kernel.stages[0] = (lk_stage){pack_part, k->parts_across, k->sizes.n * k->sizes.k};
     return LK_OK;

@@ -61,21 +61,27 @@ static lk_status make_rows(const lk_launch *launch, int64_t task, void *scratch)
     return LK_OK;
 }
 
-static lk_status create(rows_kernel model, int64_t width, lk_kernel **out)
+static lk_status create(const lk_kernel_desc *desc, rows_kernel model, int64_t width,
+                        lk_kernel **out)
 {
     rows_kernel *k;
     LK_TRY(LK_NEW(k, 1));
     *k = model;
     *out = &k->kernel;
     k->rows_per_task = lk_ceil_div(VALUES_PER_TASK, width);
-    k->kernel.stages[0] =
-        (lk_stage){make_rows, lk_ceil_div(k->rows, k->rows_per_task), k->rows * width};
+    int64_t work = k->rows * width;
+    if (lk_follows_rows(desc, work)) {
+        k->rows_per_task = lk_min(k->rows_per_task, lk_ceil_div(k->rows, 2));
+        work = LK_WORTH_SHARING;
+    }
+    k->kernel.stages[0] = (lk_stage){make_rows, lk_ceil_div(k->rows, k->rows_per_task), work};
     return LK_OK;
 }
 
 lk_status lk_cpu_gather(const lk_kernel_desc *desc, lk_kernel **out)
 {
     return create(
+        desc,
         (rows_kernel){.rows = desc->gather.rows,
                       .make_row = desc->kind == LK_KERNEL_GATHER ? gather_row : expand_row,
                       .gather = desc->gather},
@@ -84,6 +90,7 @@ lk_status lk_cpu_gather(const lk_kernel_desc *desc, lk_kernel **out)
 
 lk_status lk_cpu_join(const lk_kernel_desc *desc, lk_kernel **out)
 {
-    return create((rows_kernel){.rows = desc->join.rows, .make_row = join_row, .join = desc->join},
+    return create(desc,
+                  (rows_kernel){.rows = desc->join.rows, .make_row = join_row, .join = desc->join},
                   desc->join.width, out);
 }
