@@ -3,11 +3,13 @@
 function(lockstep_add_loops name)
   add_library(lockstep_loops_${name} OBJECT
     device/cpu/loops/loops.c device/cpu/loops/winograd.c device/cpu/loops/codec.c
-    device/cpu/loops/product.c device/cpu/loops/rowwise.c device/cpu/loops/attention.c)
+    device/cpu/loops/product.c device/cpu/loops/rowwise.c device/cpu/loops/attention.c
+    device/cpu/loops/conv.c)
   target_link_libraries(lockstep_loops_${name} PRIVATE lockstep_flags)
   target_compile_definitions(lockstep_loops_${name} PRIVATE
     LK_LOOPS=lk_loops_${name} LK_WINOGRAD=lk_winograd_${name} LK_CODEC=lk_codec_${name}
-    LK_PRODUCT=lk_product_${name} LK_ROWWISE=lk_rowwise_${name} LK_ATTENTION=lk_attention_${name})
+    LK_PRODUCT=lk_product_${name} LK_ROWWISE=lk_rowwise_${name} LK_ATTENTION=lk_attention_${name}
+    LK_CONV=lk_conv_${name})
   target_compile_options(lockstep_loops_${name} PRIVATE -fwrapv -funroll-loops ${ARGN})
   target_sources(lockstep_rooms PRIVATE $<TARGET_OBJECTS:lockstep_loops_${name}>)
 endfunction()

@@ -30,12 +30,17 @@ static void add_sliding(lk_arrays *list, const lk_kernel_desc *desc)
 {
     lk_sliding_counts n = lk_sliding_count(&desc->sliding);
     int64_t bias = desc->epilogue.bias ? desc->sliding.filters : 0;
+    int64_t norm = desc->rectified ? desc->sliding.channels : 0;
+    int64_t moments = desc->moments ? desc->sliding.filters : 0;
     if (desc->kind == LK_KERNEL_CONV) {
-        add_reals(list, desc->dtype, (int64_t[5]){n.x, n.weight, bias, n.y});
+        add_reals(list, desc->dtype, (int64_t[5]){n.x, n.weight, bias});
+        add_reals(list, desc->dtype, (int64_t[5]){norm, norm, norm});
+        add_reals(list, desc->dtype, (int64_t[5]){n.y, moments, moments});
     } else if (desc->kind == LK_KERNEL_CONV_INPUT_GRAD) {
         add_reals(list, desc->dtype, (int64_t[5]){n.y, n.weight, n.x});
     } else if (desc->kind == LK_KERNEL_CONV_WEIGHT_GRAD) {
-        add_reals(list, desc->dtype, (int64_t[5]){n.y, n.x, n.weight});
+        add_reals(list, desc->dtype, (int64_t[5]){n.y, n.x, norm, norm, norm});
+        add(list, desc->dtype, n.weight);
     } else {
         lk_pool_buffers at = lk_pool_buffers_of(desc->kind);
         for (int i = 0; i < 2 + lk_pool_has_winners(desc->kind); i++)
@@ -195,7 +200,8 @@ lk_arrays lk_arrays_of(const lk_kernel_desc *desc)
         break;
     case LK_KERNEL_CENTERED_SUMS:
         add_reals(&list, desc->dtype, (int64_t[5]){c->rows * c->columns, c->rows * c->columns});
-        add_reals(&list, sums, (int64_t[5]){c->columns, c->columns, c->columns});
+        for (int i = 0; i < (desc->rectified ? 5 : 3); i++)
+            add(&list, sums, c->columns);
         break;
     case LK_KERNEL_RANDOM:
         add(&list, LK_INT64, 2);

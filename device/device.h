@@ -84,7 +84,11 @@ struct lk_device {
     lk_phrase bus_address;  /* a GPU's, within its host */
     lk_phrase why_no_gpu;   /* if `auto` passed over one */
     bool emulates_bfloat16; /* by widening, so that it gains nothing */
-    bool own_products; /* it has, and gains by, all that an lk_matmul can describe */
+    bool own_products;      /* it has, and gains by, all that an lk_matmul can describe */
+    bool own_convolutions;  /* likewise, with batch normalisation: see lk_kernel_desc */
+
+    /* While this stays, and is not 0, a kernel may keep what it has made of a steady weight. */
+    int64_t parameter_revision;
 
     /* A call that never returned may still use it, so nothing of it is drained or freed. */
     bool abandoned;

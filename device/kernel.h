@@ -196,6 +196,16 @@ typedef struct lk_kernel_desc {
     lk_dtype dtype;
     lk_epilogue epilogue;
     bool wide_result; /* of a matrix product in bfloat16 */
+    /* Batch normalisation and its ReLU, within a neighbour. The last three inputs are a center, a
+     * scale and a shift for each channel, and n is LK_MAP_NORMALIZE of x by those.
+     *   CENTERED_SUMS           g counts as 0 wherever n is not positive; the mean is the center
+     *   CONV, CONV_WEIGHT_GRAD  read LK_MAP_RELU of n for x, and pad that */
+    bool rectified;
+    /* CONV: y's MOMENTS follow it as results. This, and a rectified convolution, are for those of
+     * lk_is_common_conv(), on a back end that has `own_convolutions`. */
+    bool moments;
+    /* A convolution's weight changes only with the device's `parameter_revision`. */
+    bool steady_weight;
     union {
         lk_map map;
         lk_reduce reduce;

@@ -42,6 +42,16 @@ static inline int lk_first_real_axis(const lk_sliding *s)
     return s->in[0] == 1 && s->out[0] == 1 && s->window.size[0] == 1 && !s->window.pad_before[0];
 }
 
+/* A convolution in float32 over at most two axes, with no dilation and a modest stride, and with
+ * one group or a filter for each channel. */
+static inline bool lk_is_common_conv(const lk_kernel_desc *desc)
+{
+    const lk_sliding *s = &desc->sliding;
+    return desc->dtype == LK_FLOAT32 && lk_first_real_axis(s) && s->window.dilation[1] == 1 &&
+           s->window.dilation[2] == 1 && lk_max(s->window.stride[1], s->window.stride[2]) <= 32 &&
+           (s->groups == 1 || (s->groups == s->channels && s->groups == s->filters));
+}
+
 /* Libraries take no negative padding. */
 static inline bool lk_skips_cells(const lk_window *window)
 {

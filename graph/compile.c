@@ -40,6 +40,16 @@ static lk_status run_pass(lk_plan *plan, lk_rule *rule, lk_vars *roots)
         &next);
 }
 
+static lk_status fuse_normalization(lk_plan *plan, lk_vars *roots, lk_compile_options options)
+{
+    lk_graph *next = NULL;
+    if (options.unoptimized)
+        return LK_OK;
+    return replace_graph(
+        plan, lk_fuse_normalization(options.own_convolutions, roots->items, roots->count, &next),
+        &next);
+}
+
 static lk_status mix_precision(lk_plan *plan, lk_vars *roots)
 {
     lk_graph *next = NULL;
@@ -87,6 +97,7 @@ static lk_status compile(lk_plan *plan, lk_vars *roots, lk_compile_options optio
     for (size_t i = 0; i < LK_COUNT(passes); i++)
         if (!passes[i].optional || !options.unoptimized)
             LK_TRY(run_pass(plan, passes[i].rule, roots));
+    LK_TRY(fuse_normalization(plan, roots, options));
     LK_TRY(mix_precision(plan, roots));
     LK_TRY(lk_ports_claim_results(plan, roots, options.touched_rows && !is_probe));
     LK_TRY(run_pass(plan, NULL, roots)); /* drops what is dead by now */

@@ -89,13 +89,13 @@ typedef struct lk_plan {
 
 typedef struct lk_compile_options {
     bool training;
-    bool assignments;         /* add the outputs that assignments need, after those asked for */
-    bool averages;            /* add those of all other states too */
-    bool unoptimized;         /* only inline and differentiate, and make every primitive a kernel */
-    bool carries;             /* sequences may continue from the run before */
-    bool touched_rows;        /* outputs may have `whole_rows` */
-    bool own_products; /* as the device says */
-    bool shares_weights; /* several runs follow each other on the same parameters */
+    bool assignments;  /* add the outputs that assignments need, after those asked for */
+    bool averages;     /* add those of all other states too */
+    bool unoptimized;  /* only inline and differentiate, and make every primitive a kernel */
+    bool carries;      /* sequences may continue from the run before */
+    bool touched_rows; /* outputs may have `whole_rows` */
+    bool own_products, own_convolutions; /* as the device says */
+    bool shares_weights;                 /* several runs follow each other on the same parameters */
     size_t early;             /* so many outputs, and the carries, come before all other work */
     const lk_attr *recompute; /* the value of LK_RECOMPUTE_OPTION, or NULL */
 } lk_compile_options;

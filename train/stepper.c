@@ -72,7 +72,8 @@ static lk_compile_options options_of(const lk_stepper *s, bool touched_rows)
                                 .carries = s->feed.slots,
                                 .touched_rows = touched_rows,
                                 .own_products = s->device->own_products,
-                                .shares_weights = s->turns > 1,
+                                .own_convolutions = s->device->own_convolutions,
+.shares_weights = s->turns > 1,
                                 .recompute = s->desc.recompute};
 }
 

@@ -1,6 +1,6 @@
 /* Convolution as matrix products over unfolded patches: for float64, and wherever oneDNN has no
  * tuned code. */
-#include "device/cpu/cpu.h"
+#include "device/cpu/bands.h"
 #include "device/cpu/libraries.h"
 #include "device/cpu/reach.h"
 #include "device/sizes.h"
@@ -166,10 +166,12 @@ static lk_status add_weight_parts(const lk_launch *launch, int64_t task, void *s
 
 lk_status lk_cpu_conv(const lk_kernel_desc *desc, lk_kernel **out)
 {
-    if (desc->dtype == LK_FLOAT32)
+    if (lk_is_common_conv(desc)) {
         LK_TRY(lk_winograd_conv(desc, out));
+        return *out ? LK_OK : lk_direct_conv(desc, out);
+    }
 #ifdef LK_WITH_ONEDNN
-    if (desc->dtype == LK_FLOAT32 && !*out)
+    if (desc->dtype == LK_FLOAT32)
         LK_TRY(lk_onednn_conv(desc, out));
 #endif
     if (!*out)

@@ -1,197 +1,449 @@
-/* 3x3 convolutions of stride 1 by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016), with a quarter of
- * the multiplications. oneDNN has it only for AVX-512, and since version 3 not at all on x86-64.
+/* 3x3 and 5x5 convolutions of stride 1 by Winograd's method (Lavin and Gray, 2016), with as little
+ * as a sixth of the multiplications. oneDNN has it only for 3x3 on AVX-512, and since version 3 not
+ * at all on x86-64.
  *
- * Each tile of the image, and each filter, is transformed into 36 planes. In each plane the
- * convolution is then one small matrix product, [tiles, channels] by [channels, filters]. A task
- * takes its tiles a chunk at a time, so that the planes never leave the cache.
+ * Each tile of the image, and each filter, is transformed into planes, one for each point. In each
+ * plane the convolution is then one small product, [tiles, channels] by [channels, filters]. A
+ * strip is a row of tiles. It is transformed down its columns first, which its tiles share.
  *
  * The input's gradient is the same convolution with the filters turned round. The weight's is the
  * product of the transformed input and the transformed output gradient, summed over the tiles. */
-#include "device/cpu/cpu.h"
+#include "device/cpu/bands.h"
 #include "device/sizes.h"
 
 enum {
-    POINTS = LK_WINOGRAD_POINTS,
-    TAPS = 9,
-    MAX_CHANNELS = 256, /* beyond it the transformed filters outgrow the cache */
-    CHUNK_BYTES = 192 << 10,
-    MIN_CHUNK = 32,
-    MAX_TASKS = 16,
-    PLANE_GAP = 16, /* keeps the planes off each other's cache sets */
+    PANEL = LK_CONV_PANEL,
+    SLICE_BYTES = 2560 << 10,
+    BAND_BYTES = 192 << 10,
+    MIN_BAND = 36,    /* tiles, over which a slice of the transformed filters is read once */
+    TASK_TILES = 128, /* likewise transformed once */
+    FILTER_ROWS = 16, /* of a panel, which are transformed together */
+    FILTER_CELL = (FILTER_ROWS + 1) * PANEL,
+    LEAST_WORK = 1 << 21,   /* multiply-adds; below it there is nothing to gain */
+    FORWARD_POINTS = 6, /* more lose another digit, which would open and shut ReLUs */
 };
 
-/* Channels-last. A tile starts `pad` cells before its place among the outputs. */
-typedef struct image {
-    int64_t size[2], channels, pad[2];
-} image;
+/* The tiles of a band in each plane, or the rows of a strip between its two transforms. */
+typedef struct planes {
+    int64_t at; /* in scratch */
+    int64_t pitch, stride;
+} planes;
 
 typedef struct winograd_kernel {
-    lk_kernel kernel;
-    lk_kernel_kind kind;
-    image from, to; /* for the input's gradient, dy and dx; else x and y */
-    int64_t tiles_down, tiles_across, tiles, chunk, tiles_per_task;
-    int64_t filter_plane; /* values between the planes of [from.channels, to.channels] */
+    lk_banded banded;
+    int form;
+    int64_t side, points; /* of a tile of inputs: along one axis, and in all */
+    int64_t left;         /* the column where the first one starts */
+    int64_t tiles_across;
+    int64_t filter_plane; /* the distance of the planes in a panel */
+    planes from, to, half;
+    int64_t rectified_at, blanks_at, filters_at; /* in scratch */
+    float *zeros;                                /* a row of either image */
+    int64_t *from_rows, *to_rows;                /* where each tile lies in a plane */
+    int64_t *channels, *panel_rows;              /* 0, 1, 2..., and those times PANEL */
 } winograd_kernel;
 
-/* Cells beyond the image point at `outside`. */
-static void find_cells(const winograd_kernel *k, const image *about, float *values, int64_t tile,
-                       int side, float *outside, float *cells[])
+static void transform(const lk_launch *launch, lk_winograd_transform which, const lk_lines *lines)
 {
-    int64_t top = tile / k->tiles_across % k->tiles_down * LK_WINOGRAD_OUT - about->pad[0];
-    int64_t left = tile % k->tiles_across * LK_WINOGRAD_OUT - about->pad[1];
-    int64_t first_row = tile / k->tiles_across / k->tiles_down * about->size[0];
-    for (int64_t row = top; row < top + side; row++) {
-        uint64_t columns = row >= 0 && row < about->size[0] ? (uint64_t)about->size[1] : 0;
-        int64_t at = ((first_row + row) * about->size[1] + left) * about->channels;
-        for (int64_t column = left; column < left + side; column++, at += about->channels)
-            *cells++ = (uint64_t)column < columns ? values + at : outside;
+    launch->cpu->loops->winograd[((const winograd_kernel *)launch->kernel)->form](which, lines);
+}
+
+static float *start_of(const lk_band *band, const planes *p, int64_t plane, int64_t row)
+{
+    return (float *)(band->scratch + p->at) + plane * p->stride + row * p->pitch;
+}
+
+/* A square of cells, each a run of values. */
+typedef struct square {
+    float *values;
+    int64_t side, stride;
+} square;
+
+/* Along both axes, by way of `half`. */
+static void transform_square(const lk_launch *launch, lk_winograd_transform which, square from,
+                             square to, float *half, int64_t width)
+{
+    lk_lines down = {from.side, width, from.stride, FILTER_CELL};
+    lk_lines across = {to.side, width, from.side * FILTER_CELL, to.side * to.stride};
+    for (int64_t i = 0; i < from.side; i++) {
+        down.from[i] = from.values + i * from.side * from.stride;
+        across.from[i] = half + i * FILTER_CELL;
+    }
+    for (int64_t i = 0; i < to.side; i++) {
+        down.to[i] = half + i * from.side * FILTER_CELL;
+        across.to[i] = to.values + i * to.stride;
+    }
+    transform(launch, which, &down);
+    transform(launch, which, &across);
+}
+
+/* Between some rows of a panel and the filters of a weight, [filters, taps, channels]. */
+static void transform_filters(const lk_launch *launch, int64_t row, lk_slice columns, float *panel,
+                              float *weight, char *scratch)
+{
+    const winograd_kernel *w = launch->kernel;
+    const lk_banded *k = &w->banded;
+    const lk_conv_loops *loops = lk_conv_loops_of(launch);
+    int64_t rows = lk_min(FILTER_ROWS, k->from.channels - row), channels = k->conv.channels;
+    int64_t filter = k->taps * channels;
+    square taps = {(float *)(scratch + w->filters_at), k->conv.window.size[1], FILTER_CELL};
+    square points = {panel + row * PANEL, w->side, w->filter_plane};
+    float *half = taps.values + k->taps * FILTER_CELL;
+    if (k->kind == LK_KERNEL_CONV_WEIGHT_GRAD)
+        transform_square(launch, LK_TO_TAP_GRADS, points, taps, half, rows * PANEL);
+    for (int64_t tap = 0; tap < k->taps; tap++) {
+        lk_block block = {columns.width, rows, filter};
+        float *cell = taps.values + tap * FILTER_CELL;
+        if (k->kind == LK_KERNEL_CONV_INPUT_GRAD)
+            loops->pack((lk_block){rows, columns.width, filter},
+                        weight + (row + 1) * filter - (tap + 1) * channels + columns.first, cell, 0);
+        else if (k->kind == LK_KERNEL_CONV)
+            loops->pack_transposed(block, weight + columns.first * filter + tap * channels + row,
+                                   cell, 0);
+        else
+            loops->unpack_transposed(block, cell,
+                                     weight + columns.first * filter + tap * channels + row, 0);
+    }
+    if (k->kind != LK_KERNEL_CONV_WEIGHT_GRAD)
+        transform_square(launch, LK_FROM_TAPS, taps, points, half, rows * PANEL);
+}
+
+static void transform_slice(const lk_launch *launch, lk_slice slice, float *panels, float *weight,
+                            char *scratch)
+{
+    const lk_banded *k = launch->kernel;
+    for (int64_t column = 0; column < slice.width; column += PANEL, panels += k->panel_values)
+        for (int64_t row = 0; row < k->from.channels; row += FILTER_ROWS)
+            transform_filters(launch, row,
+                              (lk_slice){slice.first + column, lk_min(PANEL, slice.width - column)},
+                              panels, weight, scratch);
+}
+
+static void pack(const lk_launch *launch, lk_slice slice, float *panels, char *scratch)
+{
+    transform_slice(launch, slice, panels, launch->buffers[1], scratch);
+}
+
+/* Lines without gaps between them are one long line. */
+static lk_lines lines_of(int64_t count, int64_t width, int64_t from_step, int64_t to_step)
+{
+    return from_step == width && to_step == width ? (lk_lines){1, count * width}
+                                                  : (lk_lines){count, width, from_step, to_step};
+}
+
+/* The rows of an image that one strip reads. Its first tile starts at the column `left`. */
+typedef struct strip {
+    const float *rows[LK_WINOGRAD_MAX_POINTS];
+    int64_t tile_side, left, cells, width, stride;
+} strip;
+
+static void into_planes(const lk_launch *launch, const lk_band *band, lk_winograd_transform which,
+                        const strip *s, const planes *to, int64_t first_tile)
+{
+    const winograd_kernel *w = launch->kernel;
+    int64_t step = w->banded.to_step, extent = (w->tiles_across - 1) * step + s->tile_side;
+    int64_t first = lk_min(extent, lk_max(0, -s->left));
+    int64_t end = lk_max(first, lk_min(extent, s->cells - s->left));
+    lk_lines down = lines_of(end - first, s->width, s->stride, s->width);
+    for (int64_t i = 0; i < s->tile_side; i++)
+        down.from[i] = s->rows[i] + (first < end ? s->left + first : 0) * s->stride;
+    for (int64_t i = 0; i < w->side; i++) {
+        float *row = start_of(band, &w->half, i, 0);
+        down.to[i] = row + first * s->width;
+        if (first_tile) /* the padding is there from the band's first strip */
+            continue;
+        memset(row, 0, (size_t)(first * s->width) * sizeof *row);
+        memset(row + end * s->width, 0, (size_t)((extent - end) * s->width) * sizeof *row);
+    }
+    transform(launch, which, &down);
+    lk_lines across = {w->tiles_across, s->width, step * s->width, to->pitch};
+    for (int64_t i = 0; i < w->side; i++) {
+        for (int64_t j = 0; j < w->side; j++) {
+            across.from[j] = j < s->tile_side ? start_of(band, &w->half, i, 0) + j * s->width : NULL;
+            across.to[j] = start_of(band, to, i * w->side + j, first_tile);
+        }
+        transform(launch, which, &across);
     }
 }
 
-static lk_planes chunk_planes(const winograd_kernel *k, const image *about, float *values)
+/* Rectified rows go round a ring, where the next strip finds those that it shares. */
+static strip input_strip(const lk_launch *launch, const lk_band *band, int64_t index)
 {
-    return (lk_planes){values, about->channels, k->chunk * about->channels + PLANE_GAP};
+    const winograd_kernel *w = launch->kernel;
+    const lk_banded *k = &w->banded;
+    const lk_image *from = &k->from;
+    strip s = {{0}, w->side, w->left, from->width, from->channels, from->channels};
+    int64_t own = index % k->strips_per_sample, row_values = from->width * from->channels;
+    int64_t shared = own && index > band->first ? w->side - k->from_step : 0;
+    for (int64_t i = 0, row = k->origin + own * k->from_step; i < w->side; i++, row++) {
+        s.rows[i] = w->zeros;
+        if (row < 0 || row >= from->height)
+            continue;
+        s.rows[i] = band->from + (index / k->strips_per_sample * from->height + row) * row_values;
+        if (!band->norm)
+            continue;
+        float *place = (float *)(band->scratch + w->rectified_at) + row % w->side * row_values;
+        if (i >= shared)
+            lk_conv_loops_of(launch)->fetch((lk_block){from->width, s.width, s.width}, s.rows[i],
+                                            band->norm, place, s.width);
+        s.rows[i] = place;
+    }
+    return s;
 }
 
-/* Runs a transform between some tiles of an image and the rows of the planes. */
-static void transform_tiles(const winograd_kernel *k, void (*transform)(float *const[], lk_planes),
-                            const image *about, void *values, int64_t first, int64_t count,
-                            lk_planes planes)
+static bool is_blank(const float *pixel, int64_t channels)
 {
-    float outside[MAX_CHANNELS], *cells[POINTS]; /* zeros to read, or a place to write to in vain */
-    memset(outside, 0, (size_t)about->channels * sizeof *outside);
-    int side = about == &k->from ? LK_WINOGRAD_IN : LK_WINOGRAD_OUT;
-    for (int64_t tile = first; tile < first + count; tile++, planes.values += planes.width) {
-        find_cells(k, about, values, tile, side, outside, cells);
-        transform(cells, planes);
-    }
-}
-
-static lk_status convolve(const lk_launch *launch, int64_t task, void *scratch)
-{
-    const winograd_kernel *k = launch->kernel;
-    const lk_winograd_loops *loops = launch->cpu->loops->winograd;
-    lk_planes in = chunk_planes(k, &k->from, scratch);
-    lk_planes out = chunk_planes(k, &k->to, in.values + POINTS * in.plane_stride);
-    int64_t end = lk_min(k->tiles, (task + 1) * k->tiles_per_task);
-    for (int64_t first = task * k->tiles_per_task; first < end; first += k->chunk) {
-        int64_t count = lk_min(k->chunk, end - first);
-        /* Rows past the last tile hold leftovers. They touch no other row, and are dropped. */
-        lk_small_product sizes = {lk_round_up(count, LK_WINOGRAD_ROWS), out.width, in.width,
-                                  in.width, 1};
-        transform_tiles(k, loops->from_inputs, &k->from, launch->buffers[0], first, count, in);
-        for (int64_t point = 0; point < POINTS; point++)
-            loops->multiply(&sizes, in.values + point * in.plane_stride,
-                            (const float *)launch->shared + point * k->filter_plane,
-                            out.values + point * out.plane_stride);
-        transform_tiles(k, loops->to_outputs, &k->to, launch->buffers[2], first, count, out);
-    }
-    return LK_OK;
-}
-
-/* Each task sums its own tiles, into its own planes of the shared workspace. */
-static lk_status correlate(const lk_launch *launch, int64_t task, void *scratch)
-{
-    const winograd_kernel *k = launch->kernel;
-    const lk_winograd_loops *loops = launch->cpu->loops->winograd;
-    lk_planes x = chunk_planes(k, &k->from, scratch);
-    lk_planes dy = chunk_planes(k, &k->to, x.values + POINTS * x.plane_stride);
-    float *sums = (float *)launch->shared + task * POINTS * k->filter_plane;
-    int64_t start = task * k->tiles_per_task, end = lk_min(k->tiles, start + k->tiles_per_task);
-    for (int64_t first = start; first < end; first += k->chunk) {
-        int64_t count = lk_min(k->chunk, end - first);
-        lk_small_product sizes = {x.width, dy.width, count, 1, x.width, first != start};
-        transform_tiles(k, loops->from_inputs, &k->from, launch->buffers[1], first, count, x);
-        transform_tiles(k, loops->from_output_grads, &k->to, launch->buffers[0], first, count, dy);
-        for (int64_t point = 0; point < POINTS; point++)
-            loops->multiply(&sizes, x.values + point * x.plane_stride,
-                            dy.values + point * dy.plane_stride, sums + point * k->filter_plane);
-    }
-    return LK_OK;
-}
-
-/* Between one row of the transformed filters and a weight, [filters, 3, 3, channels]. */
-static lk_status transform_filters(const lk_launch *launch, int64_t row, void *scratch)
-{
-    (void)scratch;
-    const winograd_kernel *k = launch->kernel;
-    const lk_winograd_loops *loops = launch->cpu->loops->winograd;
-    bool turned = k->kind == LK_KERNEL_CONV_INPUT_GRAD,
-         is_grad = k->kind == LK_KERNEL_CONV_WEIGHT_GRAD;
-    int64_t channels = turned ? k->to.channels : k->from.channels;
-    float *weight = launch->buffers[is_grad ? 2 : 1], *taps[TAPS];
-    for (int64_t tap = 0; tap < TAPS; tap++)
-        taps[tap] =
-            weight + (turned ? (row * TAPS + TAPS - 1 - tap) * channels : tap * channels + row);
-    lk_planes planes = {(float *)launch->shared + row * k->to.channels, k->to.channels,
-                        k->filter_plane};
-    if (!is_grad) {
-        loops->from_filter(taps, turned ? 1 : TAPS * channels, planes);
-        return LK_OK;
-    }
-    lk_block later_tasks = {k->kernel.stages[0].tasks - 1, planes.width, POINTS * k->filter_plane};
-    for (int64_t point = 0; later_tasks.rows && point < POINTS; point++) {
-        float *sums = planes.values + point * k->filter_plane;
-        launch->loops->add_rows(later_tasks, sums + later_tasks.stride, sums);
-    }
-    loops->to_filter_grad(taps, TAPS * channels, planes);
-    return LK_OK;
-}
-
-/* A forward convolution with a bias or a ReLU of its own stays direct. Over a blank region its
- * result must be exactly the bias, at first 0, or rounding would decide which ReLUs are open. */
-static bool suits(const lk_kernel_desc *desc)
-{
-    const lk_sliding *conv = &desc->sliding;
-    int64_t widest = lk_max(conv->channels, conv->filters);
-    if (!lk_first_real_axis(conv) || conv->groups != 1)
-        return false;
-    for (int axis = 1; axis < LK_WINDOW_AXES; axis++)
-        if (conv->window.size[axis] != 3 || conv->window.dilation[axis] != 1 ||
-            conv->window.stride[axis] != 1 ||
-            lk_min(conv->in[axis], conv->out[axis]) < LK_WINOGRAD_OUT)
+    for (int64_t c = 0; c < channels; c += PANEL) {
+        uint64_t words[PANEL / 2], any = 0;
+        memcpy(words, pixel + lk_min(c, channels - PANEL), sizeof words);
+        for (size_t i = 0; i < LK_COUNT(words); i++)
+            any |= words[i];
+        if (any & 0x7FFFFFFF7FFFFFFF) /* the signs do not count */
             return false;
-    /* With few tiles, transforming the filters costs more than it saves. */
-    return !desc->epilogue.bias && !desc->epilogue.relu && widest <= MAX_CHANNELS &&
-           conv->channels % LK_WINOGRAD_CHANNELS == 0 &&
-           conv->filters % LK_WINOGRAD_CHANNELS == 0 &&
-           conv->batch * conv->out[1] * conv->out[2] >= 1024;
+    }
+    return true;
+}
+
+/* The last column of a window that is not blank, or -1. */
+static int64_t last_filled(const winograd_kernel *w, const strip *s, int64_t top, int64_t left)
+{
+    int64_t size = w->banded.conv.window.size[1];
+    for (int64_t j = lk_min(size, s->cells - left) - 1; j >= lk_max(0, -left); j--)
+        for (int64_t i = top; i < top + size; i++)
+            if (s->rows[i] != w->zeros && !is_blank(s->rows[i] + (left + j) * s->width, s->width))
+                return j;
+    return -1;
+}
+
+/* Over a blank window the result must be exactly the bias, at first 0, or rounding would decide
+ * which ReLUs are open. This lists those pixels of a strip, and returns the list's new end. */
+static int64_t *list_blanks(const winograd_kernel *w, const strip *s, int64_t index, int64_t *list)
+{
+    const lk_banded *k = &w->banded;
+    int64_t first = lk_strip_pixel(k, index);
+    int64_t rows = (lk_strip_pixel(k, index + 1) - first) / k->to.width;
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t j = 0; j < k->to.width; j++) {
+            int64_t filled = last_filled(w, s, i, s->left + j);
+            if (filled < 0)
+                *list++ = first + i * k->to.width + j;
+            j += lk_max(0, filled); /* so many more windows hold that column */
+        }
+    }
+    return list;
+}
+
+static void out_of_planes(const lk_launch *launch, const lk_band *band, int64_t index)
+{
+    const winograd_kernel *w = launch->kernel;
+    const lk_banded *k = &w->banded;
+    int64_t width = band->slice.width, first = lk_strip_pixel(k, index);
+    int64_t rows = (lk_strip_pixel(k, index + 1) - first) / k->to.width;
+    lk_lines across = {w->tiles_across, width, w->to.pitch, k->to_step * width};
+    lk_lines down = lines_of(k->to.width, width, width, k->to.channels);
+    for (int64_t i = 0; i < w->side; i++) {
+        float *row = start_of(band, &w->half, i, 0);
+        for (int64_t j = 0; j < w->side; j++) {
+            across.from[j] =
+                start_of(band, &w->to, i * w->side + j, (index - band->first) * w->tiles_across);
+            across.to[j] = j < k->to_step ? row + j * width : NULL;
+        }
+        transform(launch, LK_TO_OUTPUTS, &across);
+        down.from[i] = row;
+        down.to[i] = band->to + (first + (i < rows ? i : 0) * k->to.width) * k->to.channels +
+                     band->slice.first;
+    }
+    transform(launch, LK_TO_OUTPUTS, &down);
+}
+
+static void convolve(const lk_launch *launch, const lk_band *band)
+{
+    const winograd_kernel *w = launch->kernel;
+    const lk_banded *k = &w->banded;
+    int64_t *blanks = (int64_t *)(band->scratch + w->blanks_at), *blanks_end = blanks, tiles = 0;
+    for (int64_t i = band->first; i < band->end; i++, tiles += w->tiles_across) {
+        strip s = input_strip(launch, band, i);
+        into_planes(launch, band, LK_FROM_INPUTS, &s, &w->from, tiles);
+        if (k->kind == LK_KERNEL_CONV)
+            blanks_end = list_blanks(w, &s, i, blanks_end);
+    }
+    lk_indexed_product product = {.rows = tiles,
+                                  .columns = lk_round_up(band->slice.width, PANEL),
+                                  .depth = k->from.channels,
+                                  .a_rows = w->from_rows,
+                                  .a_depths = w->channels,
+                                  .c_rows = w->to_rows,
+                                  .b_step = PANEL,
+                                  .b_panel = k->panel_values,
+                                  .c_panel = PANEL,
+                                  .ahead = band->ahead};
+    for (int64_t point = 0; point < w->points; point++) {
+        product.a = start_of(band, &w->from, point, 0);
+        product.b = band->panels + point * w->filter_plane;
+        product.c = start_of(band, &w->to, point, 0);
+        lk_conv_loops_of(launch)->multiply(&product);
+    }
+    for (int64_t i = band->first; i < band->end; i++)
+        out_of_planes(launch, band, i);
+    for (; blanks < blanks_end; blanks++)
+        memset(band->to + *blanks * k->to.channels + band->slice.first, 0,
+               (size_t)band->slice.width * sizeof(float));
+}
+
+static strip gradient_strip(const winograd_kernel *w, const lk_band *band, int64_t index)
+{
+    const lk_banded *k = &w->banded;
+    strip s = {{0}, k->to_step, 0, k->to.width, band->slice.width, k->to.channels};
+    int64_t pixel = lk_strip_pixel(k, index), end = lk_strip_pixel(k, index + 1);
+    for (int64_t i = 0; i < k->to_step; i++, pixel += k->to.width)
+        s.rows[i] = pixel < end ? band->to + pixel * s.stride + band->slice.first : w->zeros;
+    return s;
+}
+
+static void correlate(const lk_launch *launch, const lk_band *band)
+{
+    const winograd_kernel *w = launch->kernel;
+    const lk_banded *k = &w->banded;
+    int64_t strips = band->end - band->first;
+    for (int64_t i = 0; i < strips; i++) {
+        strip s = input_strip(launch, band, band->first + i);
+        into_planes(launch, band, LK_FROM_INPUTS, &s, &w->from, i * w->tiles_across);
+    }
+    for (int64_t i = 0; i < strips; i++) {
+        strip s = gradient_strip(w, band, band->first + i);
+        into_planes(launch, band, LK_FROM_OUTPUT_GRADS, &s, &w->to, i * w->tiles_across);
+    }
+    lk_indexed_product product = {.rows = k->from.channels,
+                                  .columns = lk_round_up(band->slice.width, PANEL),
+                                  .depth = strips * w->tiles_across,
+                                  .a_rows = w->channels,
+                                  .a_depths = w->from_rows,
+                                  .c_rows = w->panel_rows,
+                                  .b_step = w->to.pitch,
+                                  .b_panel = PANEL,
+                                  .c_panel = k->panel_values,
+                                  .accumulate = band->adds,
+                                  .ahead = band->ahead};
+    for (int64_t point = 0; point < w->points; point++) {
+        product.a = start_of(band, &w->from, point, 0);
+        product.b = start_of(band, &w->to, point, 0);
+        product.c = band->panels + point * w->filter_plane;
+        lk_conv_loops_of(launch)->multiply(&product);
+    }
+}
+
+/* In multiply-adds. A transform takes as long as so many for each value that it makes. */
+static double cost_of(const lk_banded *k, lk_winograd_form form)
+{
+    enum { OF_INPUT = 4, OF_OUTPUT = 4, OF_FILTER = 10 };
+    int64_t side = form.outputs + form.taps - 1, from = k->from.channels, to = k->to.channels;
+    int64_t tiles = k->conv.batch * lk_ceil_div(k->to.height, form.outputs) *
+                    lk_ceil_div(k->to.width, form.outputs);
+    int64_t slices = lk_slice_count(to, side * side * from, SLICE_BYTES);
+    int64_t tile = from * lk_round_up(to, PANEL) + OF_INPUT * from * slices + OF_OUTPUT * to;
+    return (double)(side * side) * ((double)tiles * (double)tile + (double)(OF_FILTER * from * to));
+}
+
+/* The index of the fastest form, or -1. */
+static int choose_form(const lk_banded *k)
+{
+    enum { OF_PACKING = 12 };
+    const lk_window *window = &k->conv.window;
+    double positions = (double)k->conv.batch * (double)lk_cell_count(k->conv.out);
+    if (k->depthwise || window->size[1] != window->size[2] || window->stride[1] != 1 ||
+        window->stride[2] != 1 || lk_min(k->from.channels, k->to.channels) < PANEL ||
+        positions * (double)k->weights < LEAST_WORK)
+        return -1;
+    double least = 0.9 * (positions + OF_PACKING) * (double)k->weights;
+    int best = -1;
+    for (int i = 0; i < LK_WINOGRAD_FORMS; i++) {
+        lk_winograd_form form = lk_winograd_forms[i];
+        if (form.taps != window->size[1] || cost_of(k, form) >= least ||
+            (k->kind == LK_KERNEL_CONV && form.outputs + form.taps - 1 > FORWARD_POINTS))
+            continue;
+        least = cost_of(k, form);
+        best = i;
+    }
+    return best;
+}
+
+static planes reserve_planes(lk_banded *k, int64_t count, int64_t rows, int64_t pitch)
+{
+    int64_t stride = (lk_ceil_div(rows * pitch, PANEL) | 1) * PANEL;
+    return (planes){lk_banded_reserve(k, count * stride * (int64_t)sizeof(float)), pitch, stride};
+}
+
+static lk_status size_bands(winograd_kernel *w)
+{
+    lk_banded *k = &w->banded;
+    int64_t channels = k->from.channels, value = sizeof(float), across = w->tiles_across;
+    int64_t tile_bytes = w->points * (channels + k->widest_slice) * value;
+    k->strips_per_band = lk_max(BAND_BYTES / tile_bytes / across, lk_ceil_div(MIN_BAND, across));
+    int64_t tiles = lk_most_strips(k) * across;
+    w->from = reserve_planes(k, w->points, tiles, lk_spread_pitch(channels));
+    w->to = reserve_planes(k, w->points, tiles, lk_spread_pitch(k->widest_slice));
+    w->half = reserve_planes(k, w->side, (across - 1) * k->to_step + w->side,
+                             lk_max(channels, k->widest_slice));
+    w->rectified_at =
+        lk_banded_reserve(k, k->rectified ? w->side * k->from.width * channels * value : 0);
+    w->blanks_at = lk_banded_reserve(k, tiles * k->to_step * k->to_step * (int64_t)sizeof(int64_t));
+    w->filters_at = lk_banded_reserve(k, 2 * w->points * FILTER_CELL * value);
+
+    LK_TRY(LK_NEW(w->zeros, lk_max(k->from.width * channels, k->to.width * k->to.channels)));
+    LK_TRY(LK_NEW(w->from_rows, 2 * (tiles + channels)));
+    w->to_rows = w->from_rows + tiles;
+    w->channels = w->to_rows + tiles;
+    w->panel_rows = w->channels + channels;
+    for (int64_t i = 0; i < tiles; i++) {
+        w->from_rows[i] = i * w->from.pitch;
+        w->to_rows[i] = i * w->to.pitch;
+    }
+    for (int64_t i = 0; i < channels; i++) {
+        w->channels[i] = i;
+        w->panel_rows[i] = i * PANEL;
+    }
+    return LK_OK;
+}
+
+static void release(lk_kernel *kernel)
+{
+    winograd_kernel *w = (winograd_kernel *)kernel;
+    lk_banded_release(kernel);
+    free(w->zeros);
+    free(w->from_rows);
 }
 
 lk_status lk_winograd_conv(const lk_kernel_desc *desc, lk_kernel **out)
 {
-    if (!suits(desc))
+    static const lk_band_method method = {pack, convolve, correlate, transform_slice};
+    lk_banded described;
+    lk_banded_describe(desc, &described);
+    int index = choose_form(&described);
+    if (index < 0)
         return LK_OK;
-    winograd_kernel *k;
-    LK_TRY(LK_NEW(k, 1));
+    winograd_kernel *w;
+    LK_TRY(LK_NEW(w, 1));
+    lk_banded *k = &w->banded;
+    *k = described;
     *out = &k->kernel;
-    const lk_sliding *conv = &desc->sliding;
-    const int64_t *pad = conv->window.pad_before + 1;
-    k->kind = desc->kind;
-    if (k->kind == LK_KERNEL_CONV_INPUT_GRAD) {
-        k->from = (image){{conv->out[1], conv->out[2]}, conv->filters, {2 - pad[0], 2 - pad[1]}};
-        k->to = (image){{conv->in[1], conv->in[2]}, conv->channels};
-    } else {
-        k->from = (image){{conv->in[1], conv->in[2]}, conv->channels, {pad[0], pad[1]}};
-        k->to = (image){{conv->out[1], conv->out[2]}, conv->filters};
-    }
-    k->tiles_down = lk_ceil_div(k->to.size[0], LK_WINOGRAD_OUT);
-    k->tiles_across = lk_ceil_div(k->to.size[1], LK_WINOGRAD_OUT);
-    k->tiles = conv->batch * k->tiles_down * k->tiles_across;
-    k->filter_plane = conv->channels * conv->filters + PLANE_GAP;
+    k->kernel.release = release;
+    lk_winograd_form form = lk_winograd_forms[index];
+    const int64_t *pad = k->conv.window.pad_before;
+    bool turned = k->kind == LK_KERNEL_CONV_INPUT_GRAD;
+    w->form = index;
+    w->side = form.outputs + form.taps - 1;
+    w->points = w->side * w->side;
+    w->left = turned ? pad[2] + 1 - form.taps : -pad[2];
+    w->tiles_across = lk_ceil_div(k->to.width, form.outputs);
+    w->filter_plane = (k->from.channels | 1) * PANEL;
 
-    bool is_grad = k->kind == LK_KERNEL_CONV_WEIGHT_GRAD;
-    int64_t both = conv->channels + conv->filters, plane_bytes = POINTS * (int64_t)sizeof(float);
-    k->chunk =
-        lk_max(MIN_CHUNK, CHUNK_BYTES / plane_bytes / both / LK_WINOGRAD_ROWS * LK_WINOGRAD_ROWS);
-    /* A task's own sums must be small beside its work. */
-    k->tiles_per_task =
-        lk_round_up(lk_max(lk_ceil_div(k->tiles, MAX_TASKS), is_grad ? both : 1), k->chunk);
-    int64_t tasks = lk_ceil_div(k->tiles, k->tiles_per_task);
-    k->kernel.scratch_bytes = (k->chunk * both + 2 * (int64_t)PLANE_GAP) * plane_bytes;
-    k->kernel.shared_bytes = (is_grad ? tasks : 1) * k->filter_plane * plane_bytes;
-    k->kernel.stages[is_grad] =
-        (lk_stage){transform_filters, k->from.channels, POINTS * k->filter_plane};
-    k->kernel.stages[!is_grad] = (lk_stage){is_grad ? correlate : convolve, tasks, LK_TOO_LARGE};
-    return LK_OK;
+    k->method = &method;
+    k->to_step = k->from_step = form.outputs;
+    k->origin = turned ? pad[1] + 1 - form.taps : -pad[1];
+    k->reach = w->side;
+    k->panel_values = w->points * w->filter_plane;
+    k->strip_work = w->points * w->tiles_across * k->from.channels;
+    k->least_strips = lk_ceil_div(TASK_TILES, w->tiles_across);
+    LK_TRY(lk_banded_cut(k, SLICE_BYTES));
+    return size_bands(w);
 }

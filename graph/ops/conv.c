@@ -11,12 +11,14 @@ static void describe(lk_kernel_kind kind, const lk_node *node, const lk_type *x,
 {
     lk_window_describe(kind, node, x, y, sizes, desc);
     desc->sliding.groups = desc->sliding.channels / weight->dims[weight->rank - 1];
+    desc->rectified = node->input_count > 2U + node->args.epilogue.bias;
 }
 
 static void forward_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
 {
     describe(LK_KERNEL_CONV, node, &node->inputs[0]->type, &node->outputs[0].type,
              &node->inputs[1]->type.shape, sizes, desc);
+    desc->moments = node->output_count > 1;
 }
 
 static void input_grad_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)

@@ -38,6 +38,7 @@ static lk_var values_per_channel(lk_var x, lk_dtype dtype)
 static void centered_sums_describe(const lk_node *node, const lk_sizes *sizes, lk_kernel_desc *desc)
 {
     columns_describe(LK_KERNEL_CENTERED_SUMS, node, sizes, desc);
+    desc->rectified = node->input_count > 3;
 }
 
 static const lk_op_def centered_sums = {

@@ -44,6 +44,10 @@ lk_rule lk_differentiate;  /* gradient nodes become the graphs that compute them
 lk_rule lk_keep_sparse;    /* products and losses read only a sparse input's entries */
 lk_rule lk_fuse_epilogues; /* a product or a convolution takes in its bias and ReLU */
 
+/* Makes `*out` as a rule does, with batch normalisation's parts within their neighbours. */
+lk_status lk_fuse_normalization(bool own_convolutions, lk_var roots[], size_t count,
+                                lk_graph **out);
+
 /* Makes `*out` as a rule does, with products in bfloat16. No node under `roots` is whole. */
 lk_status lk_mix_precision(lk_var roots[], size_t count, lk_graph **out);
 

@@ -66,9 +66,10 @@ static lk_status compile(lk_executor *e, const lk_var outputs[], const lk_var wr
     lk_compile_options how = {.training = lk_get_int(settings, "training"),
                               .unoptimized = !lk_get_int(settings, "optimize"),
                               .assignments = true,
+                              .own_convolutions = e->device->own_convolutions,
                               .carries = true,
                               .touched_rows = true,
-.own_products = e->device->own_products,
+                              .own_products = e->device->own_products,
                               .early = wrt_count ? e->forward_outputs : 0,
                               .recompute = lk_attr_get(settings, "recompute")};
     lk_vars all = {0};

@@ -46,14 +46,26 @@ void lk_kernels_free(lk_kernels *k)
     free(k->key);
 }
 
+/* Of the first result that is not empty. */
+static int64_t result_count(const lk_node *host, const lk_sizes *sizes)
+{
+    int64_t count = 0;
+    for (size_t i = 0; !count && i < host->output_count; i++)
+        count = lk_type_count(&host->outputs[i].type, sizes);
+    return count;
+}
+
 static void describe_zeroes(const lk_node *host, const lk_sizes *sizes, lk_kernel_desc *desc)
 {
-    int64_t count = lk_type_count(&host->outputs[0].type, sizes);
+    int64_t count = result_count(host, sizes);
     *desc = (lk_kernel_desc){LK_KERNEL_MAP, LK_FLOAT32};
     lk_map_init(&desc->map, LK_FLOAT32, 1, &count);
     int zero = lk_map_constant(&desc->map, 0);
-    for (size_t i = 0; i < host->output_count; i++)
-        lk_map_store(&desc->map, lk_map_dense(&desc->map, host->outputs[i].type.dtype), zero);
+    for (size_t i = 0; i < host->output_count; i++) {
+        int operand = lk_map_dense(&desc->map, host->outputs[i].type.dtype);
+        if (lk_type_count(&host->outputs[i].type, sizes))
+            lk_map_store(&desc->map, operand, zero);
+    }
 }
 
 /* A block starts at a whole row of its buffer, which is all the alignment that it has. */
@@ -73,10 +85,10 @@ static lk_status create(const lk_kernels *k, const lk_step *step, const lk_sizes
                         lk_step_kernel *own)
 {
     const lk_node *host = lk_step_host(k->plan, step);
-    bool takes_empty = host->op->takes_empty, has_work = false;
-    for (size_t i = 0; i < (takes_empty ? host->output_count : 1); i++)
-        has_work = has_work || lk_type_count(&host->outputs[i].type, sizes);
-    if (!has_work)
+    bool takes_empty = host->op->takes_empty;
+    if (takes_empty || host->op->lowering == LK_LOWER_KERNEL
+            ? !result_count(host, sizes)
+            : !lk_type_count(&host->outputs[0].type, sizes))
         return LK_OK;
     if ((own->on_host = host->op->lowering == LK_LOWER_HOST))
         return LK_OK;

@@ -28,7 +28,7 @@ lockstep_add_unit_test(ops test_ops)
 lockstep_add_unit_test(ops.strict test_ops LOCKSTEP_TEST_DEVICE=strict)
 
 # The narrower instruction sets, which a wide processor would otherwise never run.
-foreach(name ops convolutions values kernels same_bits)
+foreach(name ops convolutions bands values kernels same_bits)
   lockstep_add_unit_test(${name}.baseline test_${name} LOCKSTEP_CPU_ISA=baseline)
   if(TARGET lockstep_loops_avx2)
     lockstep_add_unit_test(${name}.avx2 test_${name} LOCKSTEP_CPU_ISA=avx2 DNNL_MAX_CPU_ISA=AVX2)
@@ -73,3 +73,10 @@ target_link_libraries(train_spiral PRIVATE Lockstep::lockstep lockstep_flags m)
 lockstep_add_unit_test(example.spiral train_spiral)
 set_tests_properties(unit.example.spiral PROPERTIES
   PASS_REGULAR_EXPRESSION "no validation errors after epoch [0-9]+\n$")
+
+# The loops of convolution once more, with AVX-512's vectors made of whatever this processor has.
+target_sources(test_bands PRIVATE
+  ${PROJECT_SOURCE_DIR}/device/cpu/loops/conv.c ${PROJECT_SOURCE_DIR}/device/cpu/loops/winograd.c)
+target_compile_definitions(test_bands PRIVATE
+  LK_VECTOR_BYTES=64 LK_CONV=lk_conv_wide LK_WINOGRAD=lk_winograd_wide)
+target_compile_options(test_bands PRIVATE -O1 -Wno-psabi)

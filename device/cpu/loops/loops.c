@@ -37,7 +37,8 @@ static void narrow(int64_t count, uint16_t *restrict to, const float *restrict f
 const lk_loops LK_LOOPS = {
     .of = {[LK_FLOAT32] = &table_f32, [LK_FLOAT64] = &table_f64, [LK_INT64] = &table_i64},
     .product = &LK_PRODUCT,
-    .winograd = &LK_WINOGRAD,
+    .conv = &LK_CONV,
+    .winograd = LK_WINOGRAD,
     .rowwise = &LK_ROWWISE,
     .attention = &LK_ATTENTION,
     .codec = LK_CODEC,

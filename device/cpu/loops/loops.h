@@ -5,6 +5,7 @@
 
 #include "device/cpu/loops/attention.h"
 #include "device/cpu/loops/codec.h"
+#include "device/cpu/loops/conv.h"
 #include "device/cpu/loops/product.h"
 #include "device/cpu/loops/rowwise.h"
 #include "device/cpu/loops/winograd.h"
@@ -12,11 +13,6 @@
 
 /* `out` may be one of the args, exactly. */
 typedef void lk_formula_loop(int64_t count, void *out, const void *const args[LK_MAP_MAX_ARGS]);
-
-/* Rows of `width` values, `stride` apart. */
-typedef struct lk_block {
-    int64_t rows, width, stride;
-} lk_block;
 
 typedef struct lk_typed_loops {
     lk_formula_loop *formulas[LK_MAP_OP_COUNT];
@@ -26,8 +22,9 @@ typedef struct lk_typed_loops {
     /* The rest serve real types only. The first three add to sums of `width` values. */
     void (*add_rows)(lk_block block, const void *x, void *sums);
     void (*add_squares)(lk_block block, const void *x, const void *center, void *sums);
-    void (*add_products)(lk_block block, const void *g, const void *x, const void *center,
-                         void *sums);
+    /* The two of LK_KERNEL_CENTERED_SUMS. The norm's scale is NULL unless it is rectified. */
+    void (*add_centered)(lk_block block, const void *g, const void *x, const void *const norm[],
+                         void *const sums[]);
     bool (*any_non_finite)(int64_t count, const void *x, int64_t stride);
     int64_t (*argmax)(int64_t count, const void *x, int64_t stride);
     void (*epilogue)(lk_block block, void *y, const void *bias, bool relu);
@@ -43,7 +40,8 @@ typedef struct lk_typed_loops {
 typedef struct lk_loops {
     const lk_typed_loops *of[LK_DTYPE_COUNT]; /* float32, float64 and int64 */
     const lk_product_loops *product;
-    const lk_winograd_loops *winograd;
+    const lk_conv_loops *conv;
+    lk_winograd_loop *const *winograd;  /* by form */
     const lk_rowwise_loops *rowwise;
     const lk_attention_loops *attention;
     const lk_codec_loops *const *codec; /* by type */

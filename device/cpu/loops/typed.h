@@ -61,17 +61,40 @@ static void TYPED(add_squares)(lk_block block, const void *x, const void *center
         sum[j] += (row[j] - c[j]) * (row[j] - c[j]);
 }
 
-static void TYPED(add_products)(lk_block block, const void *g, const void *x, const void *center,
-                                void *sums)
+LK_INLINE void TYPED(add_centered_rows)(int rows, bool gated, lk_block block, const T *restrict g,
+                                        const T *restrict x, const void *const norm[],
+                                        void *const sums[])
 {
-    T *restrict sum = sums;
-    const T *restrict gs = g, *restrict xs = x, *restrict c = center;
-    int64_t s = block.stride, left = block.rows;
-    for (; left >= 2; left -= 2, gs += 2 * s, xs += 2 * s)
-        for (int64_t j = 0; j < block.width; j++)
-            sum[j] += lk_fma(gs[j], xs[j] - c[j], gs[s + j] * (xs[s + j] - c[j]));
-    for (int64_t j = 0; left && j < block.width; j++)
-        sum[j] += gs[j] * (xs[j] - c[j]);
+    const T *center = norm[0], *scale = norm[1], *shift = norm[2];
+    T *plain = sums[0], *centered = sums[1];
+#pragma omp simd
+    for (int64_t j = 0; j < block.width; j++) {
+        T sum = 0, products = 0;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < rows; i++) {
+            T offset = x[i * block.stride + j] - center[j], own = g[i * block.stride + j];
+            own = !gated || lk_fma(offset, scale[j], shift[j]) > 0 ? own : 0;
+            sum += own;
+            products = lk_fma(own, offset, products);
+        }
+        plain[j] += sum;
+        centered[j] += products;
+    }
+}
+
+static void TYPED(add_centered)(lk_block block, const void *g, const void *x,
+                                const void *const norm[], void *const sums[])
+{
+    for (int64_t row = 0, rows; row < block.rows; row += rows) {
+        const T *gs = (const T *)g + row * block.stride, *xs = (const T *)x + row * block.stride;
+        rows = block.rows - row < 4 ? 1 : 4;
+        if (rows == 1)
+            TYPED(add_centered_rows)(1, norm[1], block, gs, xs, norm, sums);
+        else if (norm[1])
+            TYPED(add_centered_rows)(4, true, block, gs, xs, norm, sums);
+        else
+            TYPED(add_centered_rows)(4, false, block, gs, xs, norm, sums);
+    }
 }
 
 static bool TYPED(any_non_finite)(int64_t count, const void *x, int64_t stride)
@@ -159,7 +182,7 @@ static const lk_typed_loops TYPED(table) = {
     .gather = TYPED(gather),
     .add_rows = TYPED(add_rows),
     .add_squares = TYPED(add_squares),
-    .add_products = TYPED(add_products),
+    .add_centered = TYPED(add_centered),
     .any_non_finite = TYPED(any_non_finite),
     .argmax = TYPED(argmax),
     .epilogue = TYPED(epilogue),

@@ -1,225 +1,184 @@
-/* Compiled once for each instruction set. A vector's lanes are channels. */
+/* Compiled once for each instruction set. A vector's lanes are channels.
+ *
+ * The polynomials are evaluated at 0, at some pairs of opposite points, and at infinity, in that
+ * order. All is inlined and unrolled for each form, so that its coefficients are constants. */
 #include "device/cpu/loops/winograd.h"
 
-#include "base/philox.h"
+#include "base/memory.h"
+#include "device/cpu/loops/vector.h"
 
-#include <string.h>
+#include <stdbool.h>
 
-#if defined(__AVX512F__)
-#include <immintrin.h>
-#define VECTOR_BYTES 64
-#define MULTIPLY_ADD _mm512_fmadd_ps
-#elif defined(__FMA__)
-#include <immintrin.h>
-#define VECTOR_BYTES 32
-#define MULTIPLY_ADD _mm256_fmadd_ps
-#else
-#define VECTOR_BYTES 16
-#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
-#endif
+enum { MAX_POINTS = LK_WINOGRAD_MAX_POINTS, MAX_PAIRS = MAX_POINTS / 2 - 1 };
 
-typedef float vector __attribute__((vector_size(VECTOR_BYTES)));
+#define UNROLLED _Pragma("GCC unroll 8")
 
-enum { LANES = VECTOR_BYTES / sizeof(float), IN = LK_WINOGRAD_IN, OUT = LK_WINOGRAD_OUT, TAPS = 3 };
+/* By the number of pairs. All their powers are exact, and the two of the middle row lose several
+ * times fewer digits than the textbook's 1 and 2. */
+static const float points[MAX_PAIRS][MAX_PAIRS] = {{1}, {0.625F, 1.5F}, {0.5F, 1, 2}};
 
-LK_INLINE vector load(const float *from)
+LK_INLINE float power(int pairs, int pair, int exponent)
 {
-    vector value;
-    memcpy(&value, from, sizeof value);
-    return value;
-}
-
-LK_INLINE void store(float *to, vector value)
-{
-    memcpy(to, &value, sizeof value);
+    float result = 1;
+    UNROLLED for (int i = 0; i < exponent; i++) result *= points[pairs - 1][pair];
+    return result;
 }
 
 /* factor * x + y */
-LK_INLINE vector scaled_onto(float factor, vector x, vector y)
+LK_INLINE lk_vector scaled_onto(float factor, lk_vector x, lk_vector y)
 {
-    return MULTIPLY_ADD(factor - (vector){0}, x, y);
+    if (factor == 1 || factor == -1)
+        return factor == 1 ? y + x : y - x;
+    return lk_vector_fma(lk_splat(factor), x, y);
 }
 
-/* The polynomials are evaluated at 0, A, -A, B, -B and infinity. These two lose several times fewer
- * digits than the textbook's 1 and 2, and all their powers here are exact. */
-#define A 0.625F
-#define B 1.5F
-#define A2 (A * A)
-#define B2 (B * B)
-
-/* The Lagrange denominators' reciprocals. */
-#define OVER_0 (1 / (A2 * B2))
-#define OVER_A (1 / (2 * A2 * (A2 - B2)))
-#define OVER_B (1 / (2 * B2 * (B2 - A2)))
-
-/* A transform along one axis. */
-typedef void line_fn(const vector in[], vector out[]);
-
-LK_INLINE void input_line(const vector in[], vector out[])
+/* The reciprocal of Lagrange's denominator for a pair, or for 0 if `pair` is -1. */
+LK_INLINE float over_denominator(int pairs, int pair)
 {
-    vector even_a = scaled_onto(-B2, in[2], in[4]), odd_a = scaled_onto(-B2, in[1], in[3]);
-    vector even_b = scaled_onto(-A2, in[2], in[4]), odd_b = scaled_onto(-A2, in[1], in[3]);
-    out[0] = scaled_onto(A2 * B2, in[0], scaled_onto(-(A2 + B2), in[2], in[4]));
-    out[1] = scaled_onto(A, odd_a, even_a);
-    out[2] = scaled_onto(-A, odd_a, even_a);
-    out[3] = scaled_onto(B, odd_b, even_b);
-    out[4] = scaled_onto(-B, odd_b, even_b);
-    out[5] = scaled_onto(A2 * B2, in[1], scaled_onto(-(A2 + B2), in[3], in[5]));
+    double square = pair < 0 ? 0 : power(pairs, pair, 2), product = pair < 0 ? 1 : 2 * square;
+    UNROLLED for (int other = 0; other < pairs; other++) product *=
+        other == pair ? 1 : square - power(pairs, other, 2);
+    return (float)(1 / product);
 }
 
-LK_INLINE void output_line(const vector in[], vector out[])
+LK_INLINE void divide_by_denominators(int pairs, lk_vector values[])
 {
-    vector even_a = in[1] + in[2], odd_a = in[1] - in[2];
-    vector even_b = in[3] + in[4], odd_b = in[3] - in[4];
-    out[0] = in[0] + even_a + even_b;
-    out[1] = scaled_onto(A, odd_a, B * odd_b);
-    out[2] = scaled_onto(A2, even_a, B2 * even_b);
-    out[3] = scaled_onto(A2 * A, odd_a, scaled_onto(B2 * B, odd_b, in[5]));
+    UNROLLED for (int i = 0; i <= 2 * pairs; i++) values[i] *=
+        over_denominator(pairs, (i + 1) / 2 - 1);
 }
 
-/* The transpose of output_line(). */
-LK_INLINE void output_grad_line(const vector in[], vector out[])
+/* Every second value, weighted by the coefficients of the product of x^2 - p^2 over all pairs but
+ * the one `left_out`. */
+LK_INLINE lk_vector weigh(int pairs, int left_out, const lk_vector in[])
 {
-    vector even_a = scaled_onto(A2, in[2], in[0]), odd_a = scaled_onto(A2, in[3], in[1]);
-    vector even_b = scaled_onto(B2, in[2], in[0]), odd_b = scaled_onto(B2, in[3], in[1]);
+    float coefficients[MAX_PAIRS + 1] = {1}; /* from the highest power down */
+    int degree = left_out < 0 ? pairs : pairs - 1;
+    UNROLLED for (int pair = 0; pair < pairs; pair++)
+    {
+        UNROLLED for (int i = MAX_PAIRS; i > 0; i--) coefficients[i] -=
+            pair == left_out ? 0 : power(pairs, pair, 2) * coefficients[i - 1];
+    }
+    lk_vector sum = in[2 * (int64_t)degree];
+    UNROLLED for (int64_t i = 1; i <= degree; i++) sum =
+        scaled_onto(coefficients[i], in[2 * (degree - i)], sum);
+    return sum;
+}
+
+LK_INLINE void spread_pair(int pairs, int pair, lk_vector even, lk_vector odd, lk_vector out[])
+{
+    out[2 * pair + 1] = scaled_onto(power(pairs, pair, 1), odd, even);
+    out[2 * pair + 2] = scaled_onto(-power(pairs, pair, 1), odd, even);
+}
+
+/* The transpose of interpolation, without its denominators. */
+LK_INLINE void from_inputs(int pairs, const lk_vector in[], lk_vector out[])
+{
+    out[0] = weigh(pairs, -1, in);
+    UNROLLED for (int pair = 0; pair < pairs; pair++)
+        spread_pair(pairs, pair, weigh(pairs, pair, in + 2), weigh(pairs, pair, in + 1), out);
+    out[2 * pairs + 1] = weigh(pairs, -1, in + 1);
+}
+
+/* The polynomial with `count` coefficients, at all points. */
+LK_INLINE void evaluate(int pairs, int count, const lk_vector in[], lk_vector out[])
+{
     out[0] = in[0];
-    out[1] = scaled_onto(A, odd_a, even_a);
-    out[2] = scaled_onto(-A, odd_a, even_a);
-    out[3] = scaled_onto(B, odd_b, even_b);
-    out[4] = scaled_onto(-B, odd_b, even_b);
-    out[5] = in[3];
+    UNROLLED for (int pair = 0; pair < pairs; pair++)
+    {
+        lk_vector halves[] = {in[0], in[1]};
+        UNROLLED for (int i = 2; i < count; i++) halves[i % 2] =
+            scaled_onto(power(pairs, pair, i / 2 * 2), in[i], halves[i % 2]);
+        spread_pair(pairs, pair, halves[0], halves[1], out);
+    }
+    out[2 * pairs + 1] = in[count - 1];
 }
 
-LK_INLINE void filter_line(const vector in[], vector out[])
+/* The transpose of evaluate(). */
+LK_INLINE void gather(int pairs, int count, const lk_vector in[], lk_vector out[])
 {
-    vector even_a = scaled_onto(A2, in[2], in[0]), even_b = scaled_onto(B2, in[2], in[0]);
-    out[0] = OVER_0 * in[0];
-    out[1] = OVER_A * scaled_onto(A, in[1], even_a);
-    out[2] = OVER_A * scaled_onto(-A, in[1], even_a);
-    out[3] = OVER_B * scaled_onto(B, in[1], even_b);
-    out[4] = OVER_B * scaled_onto(-B, in[1], even_b);
-    out[5] = in[2];
-}
-
-/* The transpose of filter_line(). */
-LK_INLINE void filter_grad_line(const vector in[], vector out[])
-{
-    vector even_a = OVER_A * (in[1] + in[2]), even_b = OVER_B * (in[3] + in[4]);
-    out[0] = scaled_onto(OVER_0, in[0], even_a + even_b);
-    out[1] = scaled_onto(A * OVER_A, in[1] - in[2], B * OVER_B * (in[3] - in[4]));
-    out[2] = scaled_onto(A2, even_a, scaled_onto(B2, even_b, in[5]));
-}
-
-/* Takes a square of `side` cells to the planes, along one axis and then the other. */
-LK_INLINE void into_planes(line_fn *line, int side, float *const cells[], int64_t stride,
-                           lk_planes to)
-{
-    for (int64_t channel = 0; channel < to.width; channel += LANES) {
-        vector half[IN][IN], in[IN], out[IN];
-        for (int column = 0; column < side; column++) {
-#pragma GCC unroll 8
-            for (int row = 0; row < side; row++) {
-                const float *cell = cells[row * side + column] + channel * stride;
-                if (stride == 1)
-                    in[row] = load(cell);
-                for (int lane = 0; stride != 1 && lane < LANES; lane++)
-                    in[row][lane] = cell[lane * stride];
-            }
-            line(in, out);
-#pragma GCC unroll 8
-            for (int row = 0; row < IN; row++)
-                half[row][column] = out[row];
-        }
-        float *plane = to.values + channel;
-        for (int row = 0; row < IN; row++) {
-            line(half[row], out);
-#pragma GCC unroll 8
-            for (int column = 0; column < IN; column++, plane += to.plane_stride)
-                store(plane, out[column]);
-        }
+    out[0] = in[0];
+    out[count - 1] = in[2 * pairs + 1];
+    UNROLLED for (int pair = 0; pair < pairs; pair++)
+    {
+        lk_vector plus = in[2 * pair + 1], minus = in[2 * pair + 2];
+        lk_vector halves[] = {plus + minus, plus - minus};
+        UNROLLED for (int i = 0; i < count; i++) out[i] =
+            pair || i == 0 || i == count - 1
+                ? scaled_onto(power(pairs, pair, i), halves[i % 2], out[i])
+                : power(pairs, pair, i) * halves[i % 2];
     }
 }
 
-LK_INLINE void out_of_planes(line_fn *line, int side, float *const cells[], int64_t stride,
-                             lk_planes from)
+LK_INLINE void transform_line(lk_winograd_form form, lk_winograd_transform transform,
+                              const lk_lines *lines, int64_t from, int64_t to)
 {
-    for (int64_t channel = 0; channel < from.width; channel += LANES) {
-        vector half[IN][IN], in[IN], out[IN];
-        const float *plane = from.values + channel;
-        for (int row = 0; row < IN; row++) {
-#pragma GCC unroll 8
-            for (int column = 0; column < IN; column++, plane += from.plane_stride)
-                in[column] = load(plane);
-            line(in, out);
-#pragma GCC unroll 8
-            for (int column = 0; column < side; column++)
-                half[column][row] = out[column];
-        }
-        for (int column = 0; column < side; column++) {
-            line(half[column], out);
-#pragma GCC unroll 8
-            for (int row = 0; row < side; row++) {
-                float *cell = cells[row * side + column] + channel * stride;
-                if (stride == 1)
-                    store(cell, out[row]);
-                for (int lane = 0; stride != 1 && lane < LANES; lane++)
-                    cell[lane * stride] = out[row][lane];
-            }
+    int count = form.outputs + form.taps - 1, pairs = count / 2 - 1;
+    bool of_taps = transform == LK_FROM_TAPS || transform == LK_TO_TAP_GRADS;
+    bool outwards = transform >= LK_TO_OUTPUTS;
+    int cells = transform == LK_FROM_INPUTS ? count : of_taps ? form.taps : form.outputs;
+    int loads = outwards ? count : cells, stores = outwards ? cells : count;
+    lk_vector in[MAX_POINTS], out[MAX_POINTS];
+    UNROLLED for (int i = 0; i < loads; i++) in[i] = lk_load(lines->from[i] + from);
+    if (transform == LK_TO_TAP_GRADS)
+        divide_by_denominators(pairs, in);
+    if (transform == LK_FROM_INPUTS)
+        from_inputs(pairs, in, out);
+    else if (outwards)
+        gather(pairs, cells, in, out);
+    else
+        evaluate(pairs, cells, in, out);
+    if (transform == LK_FROM_TAPS)
+        divide_by_denominators(pairs, out);
+    UNROLLED for (int i = stores - 1; i >= 0; i--) lk_store(lines->to[i] + to, out[i]);
+}
+
+LK_INLINE void transform_lines(lk_winograd_form form, lk_winograd_transform transform,
+                               const lk_lines *given)
+{
+    const lk_lines lines = *given;
+    for (int64_t line = 0; line < lines.count; line++) {
+#pragma GCC unroll 1
+        for (int64_t j = 0; j < lines.width; j += LK_LANES) {
+            int64_t at = lk_min(j, lines.width - LK_LANES); /* the last may overlap */
+            transform_line(form, transform, &lines, line * lines.from_step + at,
+                           line * lines.to_step + at);
         }
     }
 }
 
-static void from_inputs(float *const cells[], lk_planes to)
+LK_INLINE void run(int index, lk_winograd_transform transform, const lk_lines *lines)
 {
-    into_planes(input_line, IN, cells, 1, to);
+    lk_winograd_form form = lk_winograd_forms[index];
+    if (transform == LK_FROM_INPUTS)
+        transform_lines(form, LK_FROM_INPUTS, lines);
+    else if (transform == LK_FROM_TAPS)
+        transform_lines(form, LK_FROM_TAPS, lines);
+    else if (transform == LK_FROM_OUTPUT_GRADS)
+        transform_lines(form, LK_FROM_OUTPUT_GRADS, lines);
+    else if (transform == LK_TO_OUTPUTS)
+        transform_lines(form, LK_TO_OUTPUTS, lines);
+    else
+        transform_lines(form, LK_TO_TAP_GRADS, lines);
 }
 
-static void from_output_grads(float *const cells[], lk_planes to)
+static void run_2_3(lk_winograd_transform transform, const lk_lines *lines)
 {
-    into_planes(output_grad_line, OUT, cells, 1, to);
+    run(0, transform, lines);
 }
 
-static void to_outputs(float *const cells[], lk_planes from)
+static void run_4_3(lk_winograd_transform transform, const lk_lines *lines)
 {
-    out_of_planes(output_line, OUT, cells, 1, from);
+    run(1, transform, lines);
 }
 
-static void from_filter(float *const taps[], int64_t stride, lk_planes to)
+static void run_2_5(lk_winograd_transform transform, const lk_lines *lines)
 {
-    into_planes(filter_line, TAPS, taps, stride, to);
+    run(2, transform, lines);
 }
 
-static void to_filter_grad(float *const taps[], int64_t stride, lk_planes from)
+static void run_4_5(lk_winograd_transform transform, const lk_lines *lines)
 {
-    out_of_planes(filter_grad_line, TAPS, taps, stride, from);
+    run(3, transform, lines);
 }
 
-/* Eight sums at a time keep two multiply-add units busy. */
-enum { ACROSS = LK_WINOGRAD_CHANNELS / LANES, DOWN = LK_WINOGRAD_ROWS / ACROSS };
-
-LK_INLINE void multiply_block(lk_small_product sizes, const float *a, const float *b, float *c)
-{
-    vector sums[DOWN * ACROSS] = {{0}};
-    for (int64_t p = 0; p < sizes.k; p++, a += sizes.a_column_stride, b += sizes.n) {
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < LK_WINOGRAD_ROWS; i++)
-            sums[i] = scaled_onto(a[i / ACROSS * sizes.a_row_stride], load(b + i % ACROSS * LANES),
-                                  sums[i]);
-    }
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < LK_WINOGRAD_ROWS; i++) {
-        float *at = c + i / ACROSS * sizes.n + i % ACROSS * LANES;
-        store(at, sizes.accumulate ? load(at) + sums[i] : sums[i]);
-    }
-}
-
-static void multiply(const lk_small_product *sizes, const float *a, const float *b, float *c)
-{
-    lk_small_product own = *sizes;
-    for (int64_t column = 0; column < own.n; column += LK_WINOGRAD_CHANNELS)
-        for (int64_t row = 0; row < own.m; row += DOWN)
-            multiply_block(own, a + row * own.a_row_stride, b + column, c + row * own.n + column);
-}
-
-const lk_winograd_loops LK_WINOGRAD = {from_inputs, from_output_grads, to_outputs,
-                                       from_filter, to_filter_grad,    multiply};
+lk_winograd_loop *const LK_WINOGRAD[LK_WINOGRAD_FORMS] = {run_2_3, run_4_3, run_2_5, run_4_5};

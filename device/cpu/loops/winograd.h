@@ -1,42 +1,39 @@
-/* The loops of Winograd's F(4x4, 3x3), in float32 (device/cpu/winograd.c has the method). */
+/* The transforms of Winograd's convolution, in float32 (device/cpu/winograd.c has the method). */
 #ifndef LK_DEVICE_CPU_LOOPS_WINOGRAD_H
 #define LK_DEVICE_CPU_LOOPS_WINOGRAD_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
-enum {
-    LK_WINOGRAD_OUT = 4,       /* the side of a tile of outputs */
-    LK_WINOGRAD_IN = 6,        /* and of the inputs under it */
-    LK_WINOGRAD_POINTS = 36,   /* a transformed tile has a value in each of so many planes */
-    LK_WINOGRAD_CHANNELS = 16, /* channels and filters are multiples of this */
-    LK_WINOGRAD_ROWS = 8,      /* and the rows of a product of this */
-};
+enum { LK_WINOGRAD_FORMS = 4, LK_WINOGRAD_MAX_POINTS = 8 };
 
-/* A run of `width` channels in each plane. */
-typedef struct lk_planes {
-    float *values;
-    int64_t width, plane_stride;
-} lk_planes;
+/* F(outputs, taps), along one axis. It has outputs + taps - 1 points. */
+typedef struct lk_winograd_form {
+    int outputs, taps;
+} lk_winograd_form;
 
-/* c [m, n] = a [m, k] b [k, n], or c += that. `b` and `c` are dense. */
-typedef struct lk_small_product {
-    int64_t m, n, k;
-    int64_t a_row_stride, a_column_stride;
-    bool accumulate;
-} lk_small_product;
+static const lk_winograd_form lk_winograd_forms[LK_WINOGRAD_FORMS] = {
+    {2, 3}, {4, 3}, {2, 5}, {4, 5}};
 
-/* `cells` point at the channels of each pixel of a tile, row by row. `taps` point at the first
- * channel of each of a filter's nine, and the next channel is `stride` further. */
-typedef struct lk_winograd_loops {
-    void (*from_inputs)(float *const cells[], lk_planes to);
-    void (*from_output_grads)(float *const cells[], lk_planes to);
-    void (*to_outputs)(float *const cells[], lk_planes from);
-    void (*from_filter)(float *const taps[], int64_t stride, lk_planes to);
-    void (*to_filter_grad)(float *const taps[], int64_t stride, lk_planes from);
-    void (*multiply)(const lk_small_product *sizes, const float *a, const float *b, float *c);
-} lk_winograd_loops;
+typedef enum lk_winograd_transform {
+    LK_FROM_INPUTS,
+    LK_FROM_TAPS,
+    LK_FROM_OUTPUT_GRADS,
+    LK_TO_OUTPUTS,
+    LK_TO_TAP_GRADS
+} lk_winograd_transform;
 
-extern const lk_winograd_loops lk_winograd_baseline, lk_winograd_avx2, lk_winograd_avx512;
+/* The cells of a line, each with `width` channels, which are at least LK_CONV_PANEL; and `count`
+ * such lines, a step apart. Results are stored from the last to the first, so one that is not
+ * wanted may go to the place of the first. */
+typedef struct lk_lines {
+    int64_t count, width, from_step, to_step;
+    const float *from[LK_WINOGRAD_MAX_POINTS];
+    float *to[LK_WINOGRAD_MAX_POINTS];
+} lk_lines;
+
+typedef void lk_winograd_loop(lk_winograd_transform transform, const lk_lines *lines);
+
+extern lk_winograd_loop *const lk_winograd_baseline[LK_WINOGRAD_FORMS],
+    *const lk_winograd_avx2[LK_WINOGRAD_FORMS], *const lk_winograd_avx512[LK_WINOGRAD_FORMS];
 
 #endif
