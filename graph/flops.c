@@ -3,6 +3,16 @@
 #include "device/sizes.h"
 #include "graph/op.h"
 
+/* What `causal` hides does not count, nor do the scores that a gradient computes again. */
+static int64_t attention_flops(const lk_attention *a)
+{
+    int64_t rising = a->causal ? lk_min(a->queries, a->keys) : 0;
+    int64_t pairs =
+        lk_size_add(lk_size_mul(rising, rising + 1) / 2, lk_size_mul(a->queries - rising, a->keys));
+    return lk_shape_count(
+        &(lk_shape){5, {2, a->sequences, a->heads, pairs, a->depth + a->value_depth}});
+}
+
 int64_t lk_node_flops(const lk_node *node, const lk_sizes *sizes)
 {
     lk_kernel_desc desc = {0};
@@ -13,13 +23,9 @@ int64_t lk_node_flops(const lk_node *node, const lk_sizes *sizes)
     const lk_sliding *s = &desc.sliding;
     if (desc.kind == LK_KERNEL_MATMUL)
         return lk_shape_count(&(lk_shape){5, {2, m->m, m->n, m->k, lk_max(1, m->batch)}});
-    const lk_attention *a = &desc.attention;
     if (desc.kind == LK_KERNEL_ATTENTION || desc.kind == LK_KERNEL_ATTENTION_GRAD)
-        /* Those of its composition, which skips no hidden pair and computes nothing twice. */
-        return lk_shape_count(
-            &(lk_shape){6,
-                        {desc.kind == LK_KERNEL_ATTENTION ? 2 : 4, a->sequences, a->heads,
-                         a->queries, a->keys, a->depth + a->value_depth}});
+        return lk_size_mul(attention_flops(&desc.attention),
+                           desc.kind == LK_KERNEL_ATTENTION ? 1 : 2);
     if (desc.kind < LK_KERNEL_CONV || desc.kind > LK_KERNEL_CONV_WEIGHT_GRAD)
         return 0;
     return lk_shape_count(&(lk_shape){6,

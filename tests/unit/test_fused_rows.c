@@ -1,6 +1,7 @@
 /* Where the row kernels and tiled attention take the place of their compositions. Their values are
  * checked against PyTorch in tests/graphs. */
 #include "graph/arena.h"
+#include "graph/flops.h"
 #include "graph/op.h"
 #include "tests/unit/support/nets.h"
 
@@ -83,6 +84,28 @@ static void attention_takes_memory_in_proportion_to_the_length(void **state)
     }
 }
 
+static void hidden_pairs_count_no_flops(void **state)
+{
+    (void)state;
+    for (int causal = 0; causal < 2; causal++) {
+        lk_graph *graph = new_graph(NULL);
+        lk_var x = lk_input(graph, "x", "shape: [5, 8]"),
+               keys = lk_input(graph, "k", "shape: [3, 8]");
+        lk_plan *plan = compile_with_gradient(
+            lk_apply("scaled_dot_product_attention", (const lk_var[]){x, keys, keys}, 3,
+                     causal ? "heads: 2, causal: true" : "heads: 2"),
+            true);
+        lk_sizes sizes = {0};
+        expect_ok(lk_sizes_bind(&plan->graph->terms, &(int64_t){1}, &sizes));
+        /* Two products forward and four backward, each 8 multiply-adds a pair. */
+        int64_t pairs = causal ? 1 + 2 + 3 + 3 + 3 : 5 * 3;
+        assert_int_equal(lk_plan_flops(plan, &sizes, NULL), pairs * 6 * 8 * 2);
+        free(sizes.items);
+        lk_plan_destroy(plan);
+        lk_graph_destroy(graph);
+    }
+}
+
 static void expect_same_as_composed(lk_var y, void (*change)(tensor *x))
 {
     problem p = pose(y, 3);
@@ -140,6 +163,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         UNIT_TEST(a_loss_with_its_gradient_or_an_error_is_one_kernel),
         UNIT_TEST(attention_takes_memory_in_proportion_to_the_length),
+        UNIT_TEST(hidden_pairs_count_no_flops),
         UNIT_TEST(values_and_second_derivatives_are_the_compositions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
