@@ -115,6 +115,18 @@ static void write_steps(const lk_head *head, lk_head_steps to, span steps, matri
     }
 }
 
+/* Packed steps lie too far apart for the processor to fetch ahead by itself. */
+static void fetch_block(const lk_head *head, lk_head_steps steps, int64_t first, int64_t end,
+                        int64_t depth)
+{
+    enum { LINE = 64 / sizeof(float), READ = 0, INTO_L2 = 2 };
+    for (int64_t t = first; t < lk_min(first + QUERIES, end); t++) {
+        const float *values = lk_head_step(head, steps, t);
+        for (int64_t i = 0; i < depth; i += LINE)
+            __builtin_prefetch(values + i, READ, INTO_L2);
+    }
+}
+
 /* What both directions have in the scratch, and where they are. */
 typedef struct tiling {
     const lk_attention *a;
@@ -129,6 +141,7 @@ static tiling start_tiling(const lk_attention *a, const lk_head *head, float **s
 {
     tiling t = {a, head};
     span all = {0, head->key_count};
+    fetch_block(head, head->query, 0, head->query_count, a->depth);
     t.keys = take_matrix(scratch, all.count, a->depth);
     t.values = take_matrix(scratch, all.count, a->value_depth);
     t.query = take_lanes(scratch, a->depth);
@@ -147,6 +160,8 @@ static bool next_block(tiling *t)
     t->seen = (span){0};
     read_steps(transposed(of_lanes(t->query)), t->head, t->head->query, t->asking, t->a->depth,
                t->a->scale);
+    fetch_block(t->head, t->head->query, t->asking.first + QUERIES, t->head->query_count,
+                t->a->depth);
     lk_pulse();
     return t->asking.count > 0;
 }
@@ -246,6 +261,7 @@ static void forward(const lk_attention *a, const lk_head *head, void *scratch)
     tiling t = start_tiling(a, head, &room);
     while (next_block(&t)) {
         lanes *y = take_lanes(&(float *){room}, a->value_depth), inverses = {0};
+        fetch_block(head, head->y, t.asking.first, head->query_count, a->value_depth);
         running_softmax s = {0};
         for (int i = 0; i < QUERIES; i++)
             s.top[i] = -FLT_MAX; /* finite, so that a hidden pair's power is 0 */
@@ -294,6 +310,9 @@ static void read_block(const tiling *t, float *room, block *b)
         b->expected[i] =
             lk_dot(from_row(b->dy, i).values, lk_head_step(head, head->y, query), a->value_depth);
     }
+    fetch_block(head, head->dy, t->asking.first + QUERIES, head->query_count, a->value_depth);
+    fetch_block(head, head->y, t->asking.first + QUERIES, head->query_count, a->value_depth);
+    fetch_block(head, head->dquery, t->asking.first, head->query_count, a->depth);
 }
 
 /* From the weights' gradient to the scores'. */
