@@ -87,11 +87,6 @@ lk_status lk_signature_check(lk_graph *model)
     return LK_OK;
 }
 
-static lk_var named(const lk_graph *model, const char *name)
-{
-    return name ? lk_table_get(&model->names, name, strlen(name)) : NULL;
-}
-
 /* `entry` may be NULL. */
 static lk_model_port port_of(const lk_attr *entry, lk_var var)
 {
@@ -112,7 +107,7 @@ lk_status lk_model_list_inputs(const lk_graph *model, lk_ports *inputs)
     const lk_attr *entries = lk_attr_get(model->notes, "inputs");
     for (size_t i = 0; i < lk_attr_count(entries); i++) {
         const lk_attr *entry = lk_attr_item(entries, i);
-        lk_var var = named(model, lk_get_text(entry, "node"));
+        lk_var var = lk_var_named(model, lk_get_text(entry, "node"));
         lk_model_port port = port_of(entry, var && var->node->op == &lk_op_input ? var : NULL);
         port.name = port.name ? port.name : "";
         LK_TRY(LK_PUSH(*inputs, port));
@@ -156,7 +151,7 @@ static lk_status pick_output(lk_graph *model, const lk_ports *declared, const ch
     for (size_t i = 0; i < declared->count; i++)
         if (declared->items[i].name && strcmp(declared->items[i].name, name) == 0)
             return LK_PUSH(s->outputs, declared->items[i]);
-    for (size_t i = 0; !named(model, name) && i < declared->count; i++)
+    for (size_t i = 0; !lk_var_named(model, name) && i < declared->count; i++)
         if (strcmp(lk_phrase_of("output_%zu", i).text, name) == 0)
             return LK_PUSH(s->outputs, declared->items[i]);
     lk_var var = lk_graph_find(model, name);

@@ -157,7 +157,7 @@ lk_var lk_graph_find(lk_graph *graph, const char *name)
 {
     if (!graph || !name)
         return lk_reject(graph, LK_ERR_ARGUMENT, "lk_graph_find needs a graph and a name");
-    lk_var found = lk_table_get(&graph->names, name, strlen(name));
+    lk_var found = lk_var_named(graph, name);
     if (found)
         return found;
     lk_hint hint = {.wrong = name};

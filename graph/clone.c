@@ -99,7 +99,7 @@ static lk_var copy_node(cloner *c, lk_node *node)
         return c->shares ? node->outputs : copy_parameter(c, node);
     if (node->op != &lk_op_input)
         return apply_again(c, node, c->prefix);
-    lk_var known = lk_table_get(&c->into->names, node->name, strlen(node->name));
+    lk_var known = lk_var_named(c->into, node->name);
     return known && known->node->op == &lk_op_input ? known : apply_again(c, node, "");
 }
 

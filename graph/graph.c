@@ -204,12 +204,17 @@ lk_var lk_behind_views(lk_var x)
     return x;
 }
 
+lk_var lk_var_named(const lk_graph *graph, const char *name)
+{
+    return name ? lk_table_get(&graph->names, name, strlen(name)) : NULL;
+}
+
 lk_var lk_node_name(lk_var var, const char *name)
 {
     if (lk_poisoned(var) || !name)
         return var;
     lk_graph *graph = var->graph;
-    if (lk_table_get(&graph->names, name, strlen(name)))
+    if (lk_var_named(graph, name))
         return lk_reject(graph, LK_ERR_ARGUMENT, "the name '%s' is taken; choose another", name);
     char *own = var->node->name = lk_format("%s", name);
     if (!own || lk_table_put(&graph->names, own, strlen(own), var) != LK_OK)

@@ -159,6 +159,9 @@ lk_var lk_behind_views(lk_var x);
 /* Gives a node a name, which must be new in its graph. */
 lk_var lk_node_name(lk_var var, const char *name);
 
+/* NULL if no node has that name, or it is NULL. */
+lk_var lk_var_named(const lk_graph *graph, const char *name);
+
 /* Drops the nodes from `count` on, with their names and their places among the parameters. */
 void lk_graph_truncate(lk_graph *graph, size_t count);
 

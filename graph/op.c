@@ -6,39 +6,41 @@
 #include "graph/ops/move.h"
 #include "graph/user_ops.h"
 
-#define FORMULA(name) (&lk_op_formulas[LK_MAP_##name])
+#define ONE(name) (&(const lk_op_family){&lk_op_##name, 1})
+#define FORMULA(name) (&(const lk_op_family){&lk_op_formulas[LK_MAP_##name], 1})
 
-static const lk_op_def *const table[] = {
-    &lk_op_input,
-    &lk_op_parameter,
-    &lk_op_constant,
-    &lk_op_dense,
-    &lk_op_embedding,
-    &lk_op_conv,
-    &lk_op_conv_transpose,
-    &lk_op_max_pool,
-    &lk_op_average_pool,
-    &lk_op_max_unpool,
-    &lk_op_roi_pool,
-    &lk_op_crop,
-    &lk_op_global_average_pool,
-    &lk_op_batch_norm,
-    &lk_op_dropout,
-    &lk_op_residual_block,
-    &lk_op_lstm,
-    &lk_op_gru,
-    &lk_op_rnn,
-    &lk_op_gru_cell,
-    &lk_op_rnn_stack,
-    &lk_op_stabilizer,
+/* In the order of the manual. */
+static const lk_op_family *const families[] = {
+    ONE(input),
+    ONE(parameter),
+    ONE(constant),
+    ONE(dense),
+    ONE(embedding),
+    ONE(conv),
+    ONE(conv_transpose),
+    ONE(max_pool),
+    ONE(average_pool),
+    ONE(max_unpool),
+    ONE(roi_pool),
+    ONE(crop),
+    ONE(global_average_pool),
+    ONE(batch_norm),
+    ONE(dropout),
+    ONE(residual_block),
+    ONE(lstm),
+    ONE(gru),
+    ONE(rnn),
+    ONE(gru_cell),
+    ONE(rnn_stack),
+    ONE(stabilizer),
     FORMULA(RELU),
     FORMULA(TANH),
     FORMULA(SIGMOID),
-    &lk_op_cross_entropy_with_softmax,
-    &lk_op_classification_error,
-    &lk_op_add,
+    ONE(cross_entropy_with_softmax),
+    ONE(classification_error),
+    ONE(add),
     FORMULA(SUBTRACT),
-    &lk_op_multiply,
+    ONE(multiply),
     FORMULA(DIVIDE),
     FORMULA(NEGATE),
     FORMULA(SQRT),
@@ -61,22 +63,18 @@ static const lk_op_def *const table[] = {
     FORMULA(EQUAL),
     FORMULA(LESS),
     FORMULA(WHERE),
-    &lk_op_reshape,
-    &lk_op_transpose,
-    &lk_op_slice,
-    &lk_op_concat,
-    &lk_op_cast,
-    &lk_op_stop_gradient,
-    &lk_op_alias,
-    &lk_op_block,
-    &lk_op_placeholder,
-    &lk_op_past_value,
-    &lk_op_future_value,
-    &lk_op_sequence_attention,
-};
-
-/* These follow the table. */
-static const lk_op_family *const families[] = {
+    ONE(reshape),
+    ONE(transpose),
+    ONE(slice),
+    ONE(concat),
+    ONE(cast),
+    ONE(stop_gradient),
+    ONE(alias),
+    ONE(block),
+    ONE(placeholder),
+    ONE(past_value),
+    ONE(future_value),
+    ONE(sequence_attention),
     &lk_ops_pointwise,
     &lk_ops_softmax,
     &lk_ops_reductions,
@@ -85,9 +83,9 @@ static const lk_op_family *const families[] = {
     &lk_ops_random,
     &lk_ops_sampling,
     &lk_ops_regrouping,
-    &(const lk_op_family){lk_ops_along_sequences, LK_OPS_ALONG_SEQUENCES},
-    &(const lk_op_family){lk_ops_between_axes, LK_OPS_BETWEEN_AXES},
-    &(const lk_op_family){lk_ops_with_padding, LK_OPS_WITH_PADDING},
+    &lk_ops_along_sequences,
+    &lk_ops_between_axes,
+    &lk_ops_with_padding,
     &lk_ops_within_samples,
     &lk_ops_with_state,
     &lk_ops_losses,
@@ -103,7 +101,7 @@ static const lk_op_family *const families[] = {
 
 static size_t built_in_count(void)
 {
-    size_t count = LK_COUNT(table);
+    size_t count = 0;
     for (size_t i = 0; i < LK_COUNT(families); i++)
         count += families[i]->count;
     return count;
@@ -116,15 +114,10 @@ size_t lk_op_count(void)
 
 const lk_op_def *lk_op_at(size_t index)
 {
-    if (index < LK_COUNT(table))
-        return table[index];
-    if (index >= built_in_count())
-        return lk_user_op_at(index - built_in_count());
-    size_t family = 0;
-    for (index -= LK_COUNT(table);
-         family + 1 < LK_COUNT(families) && index >= families[family]->count; family++)
-        index -= families[family]->count;
-    return &families[family]->ops[index];
+    for (size_t i = 0; i < LK_COUNT(families); index -= families[i++]->count)
+        if (index < families[i]->count)
+            return &families[i]->ops[index];
+    return lk_user_op_at(index);
 }
 
 static const char *name_at(size_t index)
@@ -136,9 +129,13 @@ const lk_op_def *lk_op_named(const char *name)
 {
     const lk_alias *alias = lk_alias_named(name);
     name = alias ? alias->op : name;
-    for (size_t i = 0, count = lk_op_count(); name && i < count; i++)
-        if (strcmp(name_at(i), name) == 0)
-            return lk_op_at(i);
+    for (size_t i = 0; name && i < LK_COUNT(families); i++)
+        for (size_t k = 0; k < families[i]->count; k++)
+            if (strcmp(families[i]->ops[k].name, name) == 0)
+                return &families[i]->ops[k];
+    for (size_t i = 0; name && i < lk_user_op_count(); i++)
+        if (strcmp(lk_user_op_at(i)->name, name) == 0)
+            return lk_user_op_at(i);
     return NULL;
 }
 
@@ -212,22 +209,21 @@ static lk_status check_call(const lk_op_call *call, lk_attr *attrs)
                    or_more, op->min_inputs == 1 && !*or_more ? "" : "s", call->input_count);
 }
 
-/* A weight with open sizes needs the op's own shape rule, so such a call is taken whole. */
-static bool is_layer_call(const lk_op_call *call)
+/* Whether the call gives data alone, so that the op's `layer` must create the parameters. */
+static bool gives_only_data(const lk_op_call *call)
 {
     const lk_op_def *op = call->op;
     for (size_t i = op->min_inputs; i < call->input_count; i++)
-        if (call->inputs[i]->node->open_sizes)
+        if (i >= op->layer_inputs || call->inputs[i]->node->open_sizes) /* data has none */
             return false;
-    return op->layer &&
-           (call->input_count == op->min_inputs || call->input_count <= op->layer_inputs);
+    return true;
 }
 
 static lk_var add_call(const lk_op_call *call)
 {
     const lk_op_def *op = call->op;
     size_t count = call->input_count;
-    bool is_layer = is_layer_call(call);
+    bool is_layer = op->layer && gives_only_data(call);
     lk_status status = is_layer && count ? lk_vars_check(call->inputs, count) : LK_OK;
     if (status == LK_OK)
         status = check_axes(call);

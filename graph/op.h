@@ -108,14 +108,10 @@ typedef struct lk_op_family {
 } lk_op_family;
 
 extern const lk_op_family lk_ops_pointwise, lk_ops_softmax, lk_ops_reductions, lk_ops_products,
-    lk_ops_indexing, lk_ops_random, lk_ops_sampling, lk_ops_regrouping;
-extern const lk_op_family lk_ops_within_samples, lk_ops_with_state;
-extern const lk_op_family lk_ops_losses, lk_ops_sampled, lk_ops_ctc, lk_ops_edit_distance,
-    lk_ops_ranking, lk_ops_dot_product, lk_ops_multi_head, lk_ops_positions, lk_ops_transformer;
-
-enum { LK_OPS_ALONG_SEQUENCES = 9, LK_OPS_BETWEEN_AXES = 10, LK_OPS_WITH_PADDING = 6 };
-extern const lk_op_def lk_ops_along_sequences[LK_OPS_ALONG_SEQUENCES],
-    lk_ops_between_axes[LK_OPS_BETWEEN_AXES], lk_ops_with_padding[LK_OPS_WITH_PADDING];
+    lk_ops_indexing, lk_ops_random, lk_ops_sampling, lk_ops_regrouping, lk_ops_along_sequences,
+    lk_ops_between_axes, lk_ops_with_padding, lk_ops_within_samples, lk_ops_with_state,
+    lk_ops_losses, lk_ops_sampled, lk_ops_ctc, lk_ops_edit_distance, lk_ops_ranking,
+    lk_ops_dot_product, lk_ops_multi_head, lk_ops_positions, lk_ops_transformer;
 
 bool lk_input_is_sparse(const lk_node *input);
 

@@ -20,11 +20,6 @@ typedef struct adoption {
     lk_vars replaced, replacements, clones;
 } adoption;
 
-static lk_var named(const lk_graph *graph, const char *name)
-{
-    return lk_table_get(&graph->names, name, strlen(name));
-}
-
 /* Of a model that was itself trained from a file, `output_K` may name a node inside. That is what
  * its own job means by the name, and no other job. */
 static lk_status find_reference(adoption *a, size_t index)
@@ -32,11 +27,12 @@ static lk_status find_reference(adoption *a, size_t index)
     const char *name = a->references.names.items[index];
     lk_var var = NULL;
     const lk_ports *outputs = &a->signature.outputs;
-    for (size_t i = 0; !(a->file->is_trained && named(a->from, name)) && i < outputs->count; i++)
+    for (size_t i = 0; !(a->file->is_trained && lk_var_named(a->from, name)) && i < outputs->count;
+         i++)
         if (strcmp(lk_phrase_of("output_%zu", i).text, name) == 0 ||
             (!var && outputs->items[i].name && strcmp(outputs->items[i].name, name) == 0))
             var = outputs->items[i].var;
-    var = var ? var : named(a->from, name);
+    var = var ? var : lk_var_named(a->from, name);
     lk_status status = lk_var_status(var ? var : lk_graph_find(a->from, name));
     if (status != LK_OK && !a->file->predicted)
         return lk_fail_context_at(status, a->references.places.items[index], "'in'");
@@ -134,7 +130,7 @@ static lk_status bind_inputs(adoption *a)
         if (port->var && a->uses[port->var->id])
             LK_TRY(bind_input(
                 a, port,
-                named(a->into, lk_model_file_feeder(a->file, a->settings, port->name, i))));
+                lk_var_named(a->into, lk_model_file_feeder(a->file, a->settings, port->name, i))));
     }
     return LK_OK;
 }
@@ -174,8 +170,9 @@ static void drop_taken_names(const adoption *a)
         lk_node *node = a->from->nodes.items[n];
         if (!node->name || node->op->needs_name)
             continue;
-        if (named(a->into, node->name) || (!a->file->is_trained && node->op == &lk_op_alias &&
-                                           fnmatch("output_[0-9]*", node->name, 0) == 0)) {
+        if (lk_var_named(a->into, node->name) ||
+            (!a->file->is_trained && node->op == &lk_op_alias &&
+             fnmatch("output_[0-9]*", node->name, 0) == 0)) {
             free(node->name);
             node->name = NULL;
         }
@@ -188,7 +185,7 @@ static lk_status name_references(adoption *a, lk_vars *all, lk_var *first)
     for (size_t i = 0; i < a->references.names.count; i++) {
         const char *name = a->references.names.items[i];
         lk_var var = a->clones.items[i];
-        if (named(a->into, name) != var)
+        if (lk_var_named(a->into, name) != var)
             var = lk_op_apply(a->into, &lk_op_alias, name, lk_attr_new(LK_ATTR_MAP), &var, 1);
         LK_TRY(lk_var_status(var));
         LK_TRY(LK_PUSH(*all, var));

@@ -7,18 +7,13 @@
 
 enum { MAX_NODES = 1000000 };
 
-static lk_var named(const lk_graph *graph, const char *name)
-{
-    return lk_table_get(&graph->names, name, strlen(name));
-}
-
 /* The name of a repeated layer stands for its last copy. */
 static lk_var find_own(const lk_layer_scope *scope, const char *name)
 {
     char *full = lk_format("%s%s", scope->prefix, name);
-    lk_var last = NULL, next = full ? named(scope->graph, full) : NULL;
+    lk_var last = NULL, next = full ? lk_var_named(scope->graph, full) : NULL;
     for (size_t copy = 0; full && !next; copy++) {
-        lk_var found = named(scope->graph, lk_phrase_of("%s.%zu", full, copy).text);
+        lk_var found = lk_var_named(scope->graph, lk_phrase_of("%s.%zu", full, copy).text);
         if (!found)
             break;
         last = found;
@@ -235,7 +230,7 @@ static lk_status add_copies(lk_layer_scope *scope, const lk_attr *layer, const c
     LK_TRY(resolve_inputs(scope, layer, op ? op->min_inputs : 1));
     if (!copies)
         return add_copy(scope, layer, op, name, out);
-    if (named(scope->graph, name))
+    if (lk_var_named(scope->graph, name))
         return lk_fail(LK_ERR_ARGUMENT, "the name '%s' is taken; choose another", name);
     for (int64_t copy = 0; copy < copies; copy++) {
         if (copies - copy > MAX_NODES - (int64_t)scope->graph->nodes.count)

@@ -144,7 +144,7 @@ static lk_status gather_operands(builder *b, const lk_cntk_node *node, lk_var lo
 static lk_var labelled(lk_var var, const lk_cntk_node *node, size_t first_made)
 {
     const char *label = node->label;
-    if (lk_poisoned(var) || (!node->name && lk_table_get(&var->graph->names, label, strlen(label))))
+    if (lk_poisoned(var) || (!node->name && lk_var_named(var->graph, label)))
         return var;
     bool is_free = var->node->id >= first_made && !var->node->name;
     return is_free      ? lk_node_name(var, label)

@@ -85,7 +85,7 @@ static lk_model_port port_of(lk_onnx_walk *walk, const Onnx__ValueInfo *info, bo
     if (x)
         port.shape = lk_extents_sizes(&x->shape);
     if (x && x->var)
-        port.var = lk_table_get(&walk->builder.graph->names, name, strlen(name));
+        port.var = lk_var_named(walk->builder.graph, name);
     return port;
 }
 

@@ -31,7 +31,6 @@ lk_var lk_round(lk_var x);
 lk_var lk_reduce_with_rows(lk_var x, lk_reduce_op op, lk_axes axes);
 
 lk_var lk_softmax(lk_var x, lk_axes axes);
-lk_var lk_log_softmax(lk_var x, lk_axes axes);
 
 /* The axes stay, with size 1. */
 lk_var lk_log_sum_exp(lk_var x, lk_axes axes, bool over_rows);

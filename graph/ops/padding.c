@@ -110,7 +110,7 @@ static lk_var unpack_batch_compose(const lk_op_call *call)
     return status == LK_OK ? lk_view_as(x, &type) : lk_poison(call->graph, status);
 }
 
-const lk_op_def lk_ops_with_padding[LK_OPS_WITH_PADDING] = {
+static const lk_op_def ops[] = {
     {"sequence_unpack",
      "One value for each sequence, whose first axis is its steps. That axis is free: it is as long "
      "as the longest sequence of the minibatch.",
@@ -129,3 +129,5 @@ const lk_op_def lk_ops_with_padding[LK_OPS_WITH_PADDING] = {
     {"unpack_batch", "The batch, which is one worker's part, becomes a free first axis.", 1, 1,
      .free_axes = true, .compose = unpack_batch_compose},
 };
+
+const lk_op_family lk_ops_with_padding = {ops, LK_COUNT(ops)};

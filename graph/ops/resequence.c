@@ -155,11 +155,10 @@ static lk_var nest_compose(const lk_op_call *call)
                            : lk_poison(call->graph, status);
 }
 
-const lk_op_def lk_ops_between_axes[LK_OPS_BETWEEN_AXES] = {
+static const lk_op_def ops[] = {
     {"sequence_slice",
      "Some steps of each sequence, as many of them as it has, on a new axis. A range of exactly "
-     "one "
-     "step gives one value for each sequence.",
+     "one step gives one value for each sequence.",
      1, 1, (const lk_option[]){LK_RANGE_OPTIONS, {0}}, .takes = LK_A_SEQUENCE, .free_axes = true,
      .compose = slice_compose},
     {"sequence_where",
@@ -192,3 +191,5 @@ const lk_op_def lk_ops_between_axes[LK_OPS_BETWEEN_AXES] = {
      "it, in a loop over outer too.",
      2, 2, .takes = LK_A_SEQUENCE, .compose = nest_compose},
 };
+
+const lk_op_family lk_ops_between_axes = {ops, LK_COUNT(ops)};

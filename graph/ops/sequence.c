@@ -79,7 +79,7 @@ static lk_var softmax_compose(const lk_op_call *call)
     return lk_softmax_steps(call->inputs[0]);
 }
 
-const lk_op_def lk_ops_along_sequences[LK_OPS_ALONG_SEQUENCES] = {
+static const lk_op_def ops[] = {
     {"sequence_is_first", "1 at a sequence's first step, else 0.", 1, 1, .takes = LK_A_SEQUENCE,
      .free_axes = true, .compose = is_first_compose},
     {"sequence_is_last", "1 at a sequence's last step, else 0.", 1, 1, .takes = LK_A_SEQUENCE,
@@ -102,3 +102,5 @@ const lk_op_def lk_ops_along_sequences[LK_OPS_ALONG_SEQUENCES] = {
     {"sequence_softmax", "exp(x), scaled so that each element adds up to 1 over those steps.", 1, 1,
      .takes = LK_ANY_SEQUENCE, .free_axes = true, .compose = softmax_compose},
 };
+
+const lk_op_family lk_ops_along_sequences = {ops, LK_COUNT(ops)};

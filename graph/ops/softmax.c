@@ -18,7 +18,7 @@ lk_var lk_softmax(lk_var x, lk_axes axes)
     return LK_EACH(DIVIDE, powers, lk_reduce_axes(powers, LK_REDUCE_SUM, axes));
 }
 
-lk_var lk_log_softmax(lk_var x, lk_axes axes)
+static lk_var log_softmax(lk_var x, lk_axes axes)
 {
     lk_var fused = lk_rowwise_softmax(x, axes, true);
     if (fused)
@@ -53,7 +53,7 @@ static lk_var softmax_compose(const lk_op_call *call)
 
 static lk_var log_softmax_compose(const lk_op_call *call)
 {
-    return along_axes(call, lk_log_softmax);
+    return along_axes(call, log_softmax);
 }
 
 static lk_var hardmax_compose(const lk_op_call *call)
