@@ -111,3 +111,13 @@ lk_status lk_json_write(const lk_attr *attr, bool indented, lk_bytes *text)
     return written ? LK_OK
                    : lk_fail(LK_ERR_ARGUMENT, "cannot write JSON: a name or path is not UTF-8");
 }
+
+lk_status lk_json_tell(const lk_attr *attr, void (*each)(void *user, const char *json), void *user)
+{
+    lk_bytes text = {0};
+    lk_status status = lk_json_write(attr, false, &text);
+    if (status == LK_OK)
+        each(user, text.items);
+    free(text.items);
+    return status;
+}

@@ -35,7 +35,6 @@ lk_status lk_describe_devices(void (*each)(void *user, const char *line), void *
 static lk_status tell(const char *device, const char *name, int number,
                       void (*each)(void *user, const char *json), void *user)
 {
-    lk_bytes text = {0};
     lk_attr *entry = lk_attr_new(LK_ATTR_MAP);
     lk_status status = entry ? lk_attr_put(entry, "device", lk_attr_text(device)) : LK_ERR_NOMEM;
     if (status == LK_OK)
@@ -43,11 +42,8 @@ static lk_status tell(const char *device, const char *name, int number,
     if (status == LK_OK && number >= 0)
         status = lk_attr_put(entry, "number", lk_attr_int(number));
     if (status == LK_OK)
-        status = lk_json_write(entry, false, &text);
-    if (status == LK_OK)
-        each(user, text.items);
+        status = lk_json_tell(entry, each, user);
     lk_attr_free(entry);
-    free(text.items);
     return status;
 }
 

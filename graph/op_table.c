@@ -73,15 +73,11 @@ lk_status lk_list_ops(void (*each)(void *user, const char *json), void *user)
         return lk_fail(LK_ERR_ARGUMENT, "lk_list_ops: each is NULL");
     lk_status status = LK_OK;
     for (size_t i = 0; status == LK_OK && i < lk_op_count(); i++) {
-        lk_bytes text = {0};
         lk_attr *entry = lk_attr_new(LK_ATTR_MAP);
         status = entry ? describe_op(lk_op_at(i), entry) : LK_ERR_NOMEM;
         if (status == LK_OK)
-            status = lk_json_write(entry, false, &text);
-        if (status == LK_OK)
-            each(user, text.items);
+            status = lk_json_tell(entry, each, user);
         lk_attr_free(entry);
-        free(text.items);
     }
     return status;
 }

@@ -279,13 +279,9 @@ lk_status lk_job_schema(lk_log_fn *each, void *user)
     if (!each)
         return lk_fail(LK_ERR_ARGUMENT, "lk_job_schema: each is NULL");
     lk_attr *schema = NULL;
-    lk_bytes json = {0};
     lk_status status = make_schema(&schema);
     if (status == LK_OK)
-        status = lk_json_write(schema, false, &json);
-    if (status == LK_OK)
-        each(user, json.items);
+        status = lk_json_tell(schema, each, user);
     lk_attr_free(schema);
-    free(json.items);
     return status;
 }
