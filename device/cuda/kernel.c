@@ -102,7 +102,8 @@ static lk_status add_stages(lk_cuda_builder *b)
     case LK_KERNEL_MOMENTS:
         return lk_cuda_add_column_fold(b, "moments", 1, columns->rows, columns->columns);
     case LK_KERNEL_CENTERED_SUMS:
-        return lk_cuda_add_column_fold(b, "centered_sums", 1, columns->rows, columns->columns);
+        return lk_cuda_add_column_fold(b, b->desc->rectified ? "rectified_sums" : "centered_sums",
+                                       1, columns->rows, columns->columns);
     case LK_KERNEL_RANDOM:
         return add_random(b);
     case LK_KERNEL_GATHER:

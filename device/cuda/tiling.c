@@ -19,25 +19,27 @@ typedef struct problem {
     lk_phrase form;
 } problem;
 
-/* As Tile's parameters, and how many blocks fit on a multiprocessor. */
+/* As Tile's parameters. */
 typedef struct tile {
-    int rows, columns, depth, tall, wide, blocks;
+    int rows, columns, depth, tall, wide;
 } tile;
 
 static const tile tiles[] = {
-    {128, 128, 16, 2, 2, 2}, {256, 64, 16, 2, 2, 2}, {64, 256, 16, 2, 2, 2},
-    {128, 64, 16, 2, 2, 2},  {64, 64, 32, 2, 2, 2},  {256, 32, 16, 2, 2, 2},
-    {256, 16, 16, 2, 1, 2},  {32, 128, 32, 2, 2, 2}, {16, 64, 64, 1, 2, 2},
-    {32, 32, 64, 1, 1, 2},   {32, 16, 64, 1, 1, 2},  {16, 16, 128, 1, 1, 2},
-    {128, 32, 32, 2, 2, 2},  {128, 64, 16, 2, 1, 3}, {64, 64, 16, 1, 1, 4},
-    {64, 32, 32, 1, 1, 3},   {128, 128, 8, 2, 2, 2}, {32, 64, 32, 1, 1, 3},
-    {128, 128, 16, 2, 2, 1},
+    {128, 128, 16, 2, 2}, {128, 64, 16, 2, 2}, {64, 64, 32, 2, 2}, {256, 32, 16, 2, 2},
+    {256, 16, 16, 2, 1},  {32, 128, 32, 2, 2}, {16, 64, 64, 1, 2}, {32, 32, 64, 1, 1},
+    {32, 16, 64, 1, 1},   {16, 16, 128, 1, 1},
+};
+
+enum {
+    BLOCKS_AT_ONCE = 2, /* on a multiprocessor */
+    MOST_PARTS = 512,
+    MOST_PARTIAL_SUMS = 1 << 24,
 };
 
 typedef struct choice {
     const tile *tile;
     int64_t blocks, parts, part_length;
-    double seconds;
+    double cycles;
 } choice;
 
 static problem product_problem(const lk_matmul *p)
@@ -112,52 +114,47 @@ static bool has_form(const lk_kernel_desc *desc)
            (desc->kind != LK_KERNEL_CONV_INPUT_GRAD || phases_are_simple);
 }
 
+/* The least work is not worth compiling for. cuBLASLt is at home with large products, and cuDNN
+ * with tensor cores. */
 bool lk_cuda_tiles_suit(const lk_cuda_builder *b)
 {
-    const char *forced = getenv("LK_TILE");
-    if (b->desc->dtype != LK_FLOAT32 || !has_form(b->desc) || (forced && *forced == 'x'))
+    if (b->desc->dtype != LK_FLOAT32 || !has_form(b->desc))
         return false;
-    if (forced)
-        return true;
     problem p = problem_of(b);
-    double products = (double)p.m * (double)p.n * (double)p.k * (double)p.phases;
-    if (products < 1 << 20)
-        return false;
-    if (b->desc->kind == LK_KERNEL_MATMUL)
-        return products < 1 << 25;
-    return !b->cuda->allow_tf32;
+    int64_t work = lk_size_mul(lk_size_mul(p.m, p.n), lk_size_mul(p.k, p.phases));
+    return work >= 1 << 20 &&
+           (b->desc->kind == LK_KERNEL_MATMUL ? work < 1 << 25 : !b->cuda->allow_tf32);
 }
 
+/* In rough cycles of a multiprocessor with 128 multipliers. A block's turn over `depth` values of k
+ * multiplies, reads shared memory, and stages its panels; it lasts at least as long as a load. */
 static choice estimate(const problem *p, const tile *t, int64_t parts, int multiprocessors)
 {
+    enum { LOAD = 700, START_AND_END = 1500, SECOND_LAUNCH = 4000, SUMS_A_CYCLE = 250 };
     choice c = {t, .part_length = lk_round_up(lk_ceil_div(p->k, parts), t->depth)};
     c.parts = lk_ceil_div(p->k, c.part_length);
     c.blocks = lk_ceil_div(p->m, t->rows) * lk_ceil_div(p->n, t->columns) * p->phases * c.parts;
     double turn = t->depth * (t->rows * t->columns * (1 + 0.8 / (t->tall * t->wide)) / 128 +
                               0.2 * (t->rows + t->columns));
     double turns = (double)lk_ceil_div(c.part_length, t->depth);
-    int64_t each = lk_ceil_div(c.blocks, multiprocessors), together = lk_min(each, t->blocks);
-    double cycles = (double)each / (double)together *
-                    (turns * fmax((double)together * turn, 700 + 0.8 * turn) + 1500);
+    double each = (double)lk_ceil_div(c.blocks, multiprocessors);
+    double together = fmin(each, BLOCKS_AT_ONCE);
+    c.cycles = each / together * (turns * fmax(together * turn, LOAD + 0.8 * turn) + START_AND_END);
     if (c.parts > 1)
-        cycles += 4000 + (double)(c.parts * p->results) / 250;
-    c.seconds = cycles / 1.7e9;
+        c.cycles += SECOND_LAUNCH + (double)(c.parts * p->results) / SUMS_A_CYCLE;
     return c;
 }
 
+/* The phases' sums differ in length, and are not cut. */
 static choice choose(const problem *p, int multiprocessors)
 {
-    choice best = {.seconds = INFINITY};
-    const char *forced = getenv("LK_TILE");
-    if (forced && *forced != 'a')
-        return estimate(p, &tiles[atoi(forced)], p->phases > 1 ? 1 : atoi(strchr(forced, ',') + 1),
-                        multiprocessors);
+    choice best = estimate(p, tiles, 1, multiprocessors);
+    int64_t most =
+        p->phases > 1 ? 1 : lk_max(1, lk_min(MOST_PARTS, MOST_PARTIAL_SUMS / p->results));
     for (size_t i = 0; i < LK_COUNT(tiles); i++) {
-        for (int64_t parts = 1; parts <= 512; parts++) {
-            if (parts > 1 && (p->phases > 1 || parts * p->results > 1 << 24))
-                break;
+        for (int64_t parts = 1; parts <= lk_min(most, lk_ceil_div(p->k, tiles[i].depth)); parts++) {
             choice next = estimate(p, &tiles[i], parts, multiprocessors);
-            if (next.seconds < best.seconds)
+            if (next.cycles < best.cycles)
                 best = next;
         }
     }
@@ -183,7 +180,7 @@ lk_status lk_cuda_add_tiles(lk_cuda_builder *b)
         lk_format("#include \"device/cuda/kernels/tiles.cuh\"\n\n"
                   "LK_CROWDED_KERNEL(" LK_CUDA_GENERATED ", %d)\n{\n"
                   "    Tile<%d, %d, %d, %d, %d>().run<%s, %s, %d>(args, %s);\n}\n",
-                  t->blocks, t->rows, t->columns, t->depth, t->tall, t->wide,
+                  BLOCKS_AT_ONCE, t->rows, t->columns, t->depth, t->tall, t->wide,
                   access_text(b, 0, p.a).text, access_text(b, 1, p.b).text, in_runs, p.form.text);
     if (!source)
         return LK_ERR_NOMEM;

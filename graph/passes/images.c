@@ -99,12 +99,12 @@ static bool fuse(lk_rewrite *r)
     lk_kernel_desc desc = kernel_of(s, r->node);
     if (desc.kind == LK_KERNEL_REDUCE)
         return sum_before_spreading(r, s);
-    if (!s->own_convolutions)
-        return false;
     if (r->node->op == &lk_op_formulas[LK_MAP_IF_POSITIVE])
         return mask_from_input(r);
     if (desc.kind == LK_KERNEL_CENTERED_SUMS)
         return mask_within_sums(r);
+    if (!s->own_convolutions)
+        return false;
     if (desc.kind == LK_KERNEL_MOMENTS)
         return take_moments(r);
     bool forward = desc.kind == LK_KERNEL_CONV;

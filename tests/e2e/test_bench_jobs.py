@@ -19,10 +19,10 @@ def narrowed(name):
     """The job with a thirty-second of each width, and inputs to match."""
     job = jobs.load(JOBS / f"{name}.yaml")
     for layer in job["model"]["layers"]:
-        layer |= {key: layer[key] // 32 for key in NARROWED if key in layer}
+        layer |= {key: max(2, layer[key] // 32) for key in NARROWED if key in layer}
     for form in job["inputs"].values():
         if "classes" in form:
-            form["classes"] //= 32
+            form["classes"] = max(2, form["classes"] // 32)
         else:
             form["shape"] = [min(size, 64) for size in form["shape"]]
     return job

@@ -114,6 +114,8 @@ static void column_statistics_agree(void **state)
             name.text, {LK_KERNEL_MOMENTS, .columns = cases[i]}, SUMS, move_far_from_zero});
         compare_all_types(
             (lk_comparison){name.text, {LK_KERNEL_CENTERED_SUMS, .columns = cases[i]}, SUMS});
+        compare_all_types((lk_comparison){
+            name.text, {LK_KERNEL_CENTERED_SUMS, .rectified = true, .columns = cases[i]}, SUMS});
     }
     expect_all_agreed();
 }

@@ -191,8 +191,8 @@ template <class T> struct NonFinite : Sum<T> {
     }
 };
 
-/* g, x, mean -> sum of g, sum of g * (x - mean) */
-template <class Stored, int N> struct CenteredSums {
+/* g, x, mean, [scale, shift] -> sum of g, sum of g * (x - mean) */
+template <class Stored, int N, bool rectified = false> struct CenteredSums {
     typedef Real<Stored> T;
     struct State {
         Run<T, N> plain, centered;
@@ -204,8 +204,17 @@ template <class Stored, int N> struct CenteredSums {
     LK_DEVICE State read(const lk_cuda_args &args, Element at)
     {
         Run<T, N> g = run_of<Stored, N>(args, 0, at.offset);
-        Run<T, N> mean = lk_load_apart<T, N>(lk_buffer<T>(args, 2) + at.output * N);
-        return {g, g * (run_of<Stored, N>(args, 1, at.offset) - mean)};
+        auto of_column = [&](int buffer) {
+            return lk_load_apart<T, N>(lk_buffer<T>(args, buffer) + at.output * N);
+        };
+        Run<T, N> centered = run_of<Stored, N>(args, 1, at.offset) - of_column(2);
+        if (rectified) {
+            Run<T, N> scale = of_column(3), shift = of_column(4);
+            LK_FOR(i, N)
+                g.at[i] = lk_formula_IF_POSITIVE(lk_fma(centered.at[i], scale.at[i], shift.at[i]),
+                                                 g.at[i]);
+        }
+        return {g, g * centered};
     }
     LK_DEVICE State merge(State a, State b)
     {
@@ -213,8 +222,8 @@ template <class Stored, int N> struct CenteredSums {
     }
     LK_DEVICE void write(const lk_cuda_args &args, long long output, State sums)
     {
-        put_columns(args, 3, output, sums.plain);
-        put_columns(args, 4, output, sums.centered);
+        put_columns(args, rectified ? 5 : 3, output, sums.plain);
+        put_columns(args, rectified ? 6 : 4, output, sums.centered);
     }
 };
 
