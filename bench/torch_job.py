@@ -160,10 +160,17 @@ def dense(x: Tensor, units: int, bias: bool = True) -> nn.Module:
 
 
 def conv(
-    x: Tensor, filters: int, kernel: Size, stride: Size = 1, pad: Size | str = 0, bias: bool = True
+    x: Tensor,
+    filters: int,
+    kernel: Size,
+    stride: Size = 1,
+    pad: Size | str = 0,
+    groups: int | str = 1,
+    bias: bool = True,
 ) -> nn.Module:
     sides = padding(x, pad, kernel, stride)
-    return nn.Conv2d(x.shape[1], filters, pair(kernel), pair(stride), sides, bias=bias)
+    count = x.shape[1] if groups == "depthwise" else int(groups)
+    return nn.Conv2d(x.shape[1], filters, pair(kernel), pair(stride), sides, 1, count, bias)
 
 
 def max_pool(x: Tensor, window: Size, stride: Size | None = None, pad: Size | str = 0) -> nn.Module:
@@ -195,7 +202,7 @@ LAYERS: dict[str, Callable[..., nn.Module]] = {
 
 # A run's job.yaml spells out every default. The layers above have only these values of these.
 IMPLIED: dict[str, dict[str, Any]] = {
-    "conv": {"dilation": 1, "groups": 1, "shared": True},
+    "conv": {"dilation": 1, "shared": True},
     "max_pool": {"ceil": False},
     "batch_norm": {"blend_time_constant": 0, "spatial": True, "frozen": False},
     "layer_norm": {"axis": -1, "affine": True, "bias": True},

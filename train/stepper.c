@@ -73,7 +73,7 @@ static lk_compile_options options_of(const lk_stepper *s, bool touched_rows)
                                 .touched_rows = touched_rows,
                                 .own_products = s->device->own_products,
                                 .own_convolutions = s->device->own_convolutions,
-.shares_weights = s->turns > 1,
+                                .shares_weights = s->turns > 1,
                                 .recompute = s->desc.recompute};
 }
 
@@ -338,6 +338,8 @@ static lk_status run_turn(lk_stepper *s, int lane, int64_t turn)
         lk_stepper_fail(s, lk_runner_bind(s->runner, given, s->ports));
         if (s->has_run && s->run_on == own.parameters)
             lk_runner_reuse_weights(s->runner);
+        else
+            s->device->parameter_revision++;
         s->has_run = true;
         s->run_on = own.parameters;
         lk_stepper_fail(s, attach_rows(s, turn));

@@ -244,6 +244,7 @@ lk_status lk_cpu_open(int threads, lk_device **out)
     cpu->device.backend = &backend;
     cpu->device.libraries = lk_libraries_start();
     cpu->device.emulates_bfloat16 = !lk_cpu_has_bfloat16();
+    cpu->device.own_convolutions = true;
     cpu->thread_count = threads;
     cpu->device.own_products = lk_cpu_prefers_own_products();
     lk_status status = lk_isa_choose(&cpu->loops, &cpu->device.hardware);

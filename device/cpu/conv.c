@@ -1,5 +1,5 @@
-/* Convolution as matrix products over unfolded patches: for float64, and wherever oneDNN has no
- * tuned code. */
+/* The choice of a convolution's kernel, and the last resort: matrix products over unfolded patches,
+ * for float64 and wherever oneDNN has no tuned code. */
 #include "device/cpu/bands.h"
 #include "device/cpu/libraries.h"
 #include "device/cpu/reach.h"

@@ -1,6 +1,7 @@
 /* Convolution with one filter for each channel, where products over patches would be one value
- * wide. With the weight turned to [taps, channels], each tap is a multiply-add along the channels,
- * and the three directions differ only in which factor they add to. */
+ * wide, in the types and geometries that device/cpu/direct.c leaves. With the weight turned to
+ * [taps, channels], each tap is a multiply-add along the channels, and the three directions differ
+ * only in which factor they add to. */
 #include "device/cpu/cpu.h"
 #include "device/cpu/reach.h"
 #include "device/sizes.h"

@@ -81,6 +81,16 @@ static int64_t block_alignment(const lk_plan *plan, const lk_step *step, const l
     return bits & -bits;
 }
 
+/* Only a plan that shares its weights keeps anything, and whoever runs it counts the revisions. */
+static bool has_steady_weight(const lk_plan *plan, const lk_step *step)
+{
+    if (!plan->kept_bytes || step->use_count < 3)
+        return false;
+    const lk_buffer *second = &plan->buffers.items[plan->uses.items[step->first_use + 1]];
+    return second->port == LK_NONE ? second->is_kept
+                                   : plan->ports.items[second->port].kind == LK_PORT_PARAMETER;
+}
+
 static lk_status create(const lk_kernels *k, const lk_step *step, const lk_sizes *sizes,
                         lk_step_kernel *own)
 {
@@ -99,6 +109,7 @@ static lk_status create(const lk_kernels *k, const lk_step *step, const lk_sizes
         describe_zeroes(host, sizes, &desc);
     else
         lk_step_describe(k->plan, step, sizes, &desc);
+    desc.steady_weight = has_steady_weight(k->plan, step);
     desc.alignment = host->loop ? block_alignment(k->plan, step, sizes) : 0;
     lk_pulse(); /* compiling all of a large model's kernels can outlast the deadline */
     return k->device->backend->kernel_create(k->device, &desc, &own->kernel);
