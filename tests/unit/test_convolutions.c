@@ -1,4 +1,4 @@
-/* A library picks its float32 convolution code by the geometry, in more ways than a table can list.
+/* The geometry picks the code of a float32 convolution, in more ways than a table can list.
  * So seeded random geometries are compared with float64, which the op harness vouches for. */
 #include "tests/unit/support/nets.h"
 

@@ -81,7 +81,7 @@ static void nets_keep_their_values_and_gradients(void **state)
           {"global_average_pool"},
           {"dense", "units: 3"}}},
         {"separable",
-         "shape: [3, 9, 7]",
+         "shape: [3, 9, 10]",
          {{"conv", "filters: 18, kernel: 3"},
           {"max_pool", "window: 2, stride: 1"},
           {"batch_norm", "activation: relu"},

@@ -98,6 +98,37 @@ static void layers_become_few_steps(void **state)
     }
 }
 
+static void the_cpu_fuses_normalisation_into_its_neighbours(void **state)
+{
+    static const layer layers[MAX_LAYERS] = {{"conv", "filters: 4, kernel: 3"},
+                                             {"batch_norm", "activation: relu"},
+                                             {"conv", "filters: 2, kernel: 3"}};
+    (void)state;
+    lk_device *cpu;
+    expect_ok(lk_device_open(&(lk_device_request){"cpu", 1}, &cpu));
+    lk_graph *graph = new_graph(NULL);
+    lk_plan *plan = compile_with_gradients(
+        stack(lk_input(graph, "x", "shape: [3, 6, 6]"), layers),
+        (lk_compile_options){.training = true, .own_convolutions = cpu->own_convolutions});
+    lk_sizes sizes = {0};
+    expect_ok(lk_sizes_assume(&plan->graph->terms, 2, &sizes));
+    int rectified = 0, measuring = 0;
+    for (size_t s = 0; s < plan->steps.count; s++) {
+        lk_kernel_desc desc;
+        lk_step_describe(plan, &plan->steps.items[s], &sizes, &desc);
+        expect_true(desc.kind != LK_KERNEL_MOMENTS);
+        expect_true(lk_step_host(plan, &plan->steps.items[s])->op != &lk_op_formulas[LK_MAP_RELU]);
+        rectified += desc.rectified;
+        measuring += desc.moments;
+    }
+    expect_true(rectified == 3 &&
+                measuring == 1); /* the convolution, its weight's gradient, the sums */
+    free(sizes.items);
+    lk_plan_destroy(plan);
+    lk_graph_destroy(graph);
+    lk_device_close(cpu);
+}
+
 static void repeats_merge_constants_fold_and_dead_nodes_drop(void **state)
 {
     (void)state;
@@ -335,6 +366,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         UNIT_TEST(layers_become_few_steps),
+        UNIT_TEST(the_cpu_fuses_normalisation_into_its_neighbours),
         UNIT_TEST(repeats_merge_constants_fold_and_dead_nodes_drop),
         UNIT_TEST(a_product_takes_in_only_its_own_bias),
         UNIT_TEST(images_stay_channels_last),
