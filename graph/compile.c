@@ -50,12 +50,10 @@ static lk_status fuse_normalization(lk_plan *plan, lk_vars *roots, lk_compile_op
         &next);
 }
 
-static lk_status mix_precision(lk_plan *plan, lk_vars *roots)
+static lk_status run_whole_pass(lk_plan *plan, lk_whole_pass *pass, bool wanted, lk_vars *roots)
 {
     lk_graph *next = NULL;
-    return plan->graph->mixed
-               ? replace_graph(plan, lk_mix_precision(roots->items, roots->count, &next), &next)
-               : LK_OK;
+    return wanted ? replace_graph(plan, pass(roots->items, roots->count, &next), &next) : LK_OK;
 }
 
 /* `roots` has each result twice: as it is asked for, and as it is written. */
@@ -94,18 +92,22 @@ static lk_status compile(lk_plan *plan, lk_vars *roots, lk_compile_options optio
     mode.fuses = !options.unoptimized && !nested;
     LK_TRY(lk_rewrite_graph(lk_inline_ops, mode, roots->items, roots->count, &plan->inlined));
     LK_TRY(lk_ports_list(plan, roots, options, is_probe));
+    LK_TRY(run_whole_pass(plan, lk_merge_siblings, !options.unoptimized, roots));
     for (size_t i = 0; i < LK_COUNT(passes); i++)
         if (!passes[i].optional || !options.unoptimized)
             LK_TRY(run_pass(plan, passes[i].rule, roots));
     LK_TRY(fuse_normalization(plan, roots, options));
-    LK_TRY(mix_precision(plan, roots));
+    LK_TRY(run_whole_pass(plan, lk_mix_precision, plan->graph->mixed, roots));
+    LK_TRY(run_whole_pass(plan, lk_use_own_products, options.own_products && !options.unoptimized,
+                          roots));
     LK_TRY(lk_ports_claim_results(plan, roots, options.touched_rows && !is_probe));
     LK_TRY(run_pass(plan, NULL, roots)); /* drops what is dead by now */
     LK_TRY(schedule(plan, roots, options.early));
     LK_TRY(recompute(plan, roots, model, options.recompute));
     for (size_t i = 0; i < plan->result_count; i++)
         plan->ports.items[i].type = &roots->items[i]->type;
-    return lk_plan_lower(plan, roots->items + plan->result_count, !options.unoptimized);
+    LK_TRY(lk_plan_lower(plan, roots->items + plan->result_count, !options.unoptimized));
+    return options.shares_weights && !is_probe ? lk_plan_keep_steady(plan) : LK_OK;
 }
 
 static lk_status make_plan(const lk_var outputs[], size_t count, lk_compile_options options,

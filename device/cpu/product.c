@@ -63,7 +63,7 @@ static void cut(product_kernel *k)
     int64_t blocks =
         lk_max(1, lk_ceil_div(sizes->k, sizes->transpose_a ? TURNED_DEPTH : LK_PRODUCT_MAX_DEPTH));
     k->depth = lk_round_up(lk_max(1, lk_ceil_div(sizes->k, blocks)), 16);
-    int64_t widest = BLOCK_VALUES / lk_max(k->depth, 32) / LK_PACKED_COLUMNS;
+    int64_t widest = lk_max(1, BLOCK_VALUES / lk_max(k->depth, 32) / LK_PACKED_COLUMNS);
     k->parts_across = sizes->packed_b ? units : lk_ceil_div(units, widest);
     int64_t columns = lk_ceil_div(units, k->parts_across) * LK_PACKED_COLUMNS;
     k->parts_down = lk_ceil_div(sizes->m, sizes->k > k->depth ? PART_VALUES / columns : PART_ROWS);
@@ -72,7 +72,7 @@ static void cut(product_kernel *k)
         k->parts_down = lk_round_up(k->parts_down, 2);
     k->row_unit = sizes->packed_b ? 1 : LK_PRODUCT_STRIP;
     while (k->parts_down * k->parts_across * lk_max(1, sizes->batch) < FEW_TASKS) {
-        if (sizes->m / k->parts_down >= 4 * LK_PRODUCT_GROUP)
+        if (sizes->m / k->parts_down >= PART_ROWS / 2)
             k->parts_down *= 2;
         else if (k->parts_across < units && !sizes->transpose_a)
             k->parts_across = lk_min(units, 2 * k->parts_across);

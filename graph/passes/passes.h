@@ -48,8 +48,11 @@ lk_rule lk_fuse_epilogues; /* a product or a convolution takes in its bias and R
 lk_status lk_fuse_normalization(bool own_convolutions, lk_var roots[], size_t count,
                                 lk_graph **out);
 
-/* Makes `*out` as a rule does, with products in bfloat16. No node under `roots` is whole. */
-lk_status lk_mix_precision(lk_var roots[], size_t count, lk_graph **out);
+/* These make `*out` as a rule does, after a look at the whole graph, which has only primitives. */
+typedef lk_status lk_whole_pass(lk_var roots[], size_t count, lk_graph **out);
+lk_whole_pass lk_merge_siblings;   /* a cycle's products of one input become one */
+lk_whole_pass lk_mix_precision;    /* products are in bfloat16 */
+lk_whole_pass lk_use_own_products; /* a loop's weights are packed, and products take in more */
 
 /* Whether there are gradient nodes under `roots`, and whether one lies under another. */
 lk_status lk_find_gradients(const lk_var roots[], size_t count, bool *any, bool *nested);

@@ -301,7 +301,8 @@ static void multiply_group(block *b, lk_product_part group, region a, region pan
     const lk_matmul *sizes = &b->product->sizes;
     if (sizes->transpose_a)
         transpose(a, rows_of_a, A_STRIDE);
-    tile t = {.unfinished = unfinished};
+    tile t;
+    t.unfinished = unfinished;
     for (int64_t done = 0, rows; done < group.rows; done += rows) {
         /* The last two strips share their rows: a thin one would leave the multipliers waiting. */
         int64_t left = group.rows - done;
