@@ -115,8 +115,8 @@ static lk_status make_plan(const lk_var outputs[], size_t count, lk_compile_opti
 {
     LK_TRY(LK_NEW(*out, 1));
     lk_vars roots = {0};
-    lk_status status = LK_OK;
-    for (size_t i = 0; status == LK_OK && i < count; i++)
+    lk_status status = LK_PUSH(roots, outputs[0]);
+    for (size_t i = 1; status == LK_OK && i < count; i++)
         status = LK_PUSH(roots, outputs[i]);
     if (status == LK_OK)
         status = compile(*out, &roots, options, is_probe);

@@ -92,6 +92,13 @@ static void check_variant(lk_device *device, lk_matmul s, int variant, float *a,
         free(owned[i]);
 }
 
+static bool is_allowed(const lk_device *device, const lk_matmul *s, int variant)
+{
+    if (variant == ROW_SUMS)
+        return s->transpose_a;
+    return s->k && (variant != ADDENDS || (s->transpose_a && device->own_products));
+}
+
 static void check_sizes(lk_device *device, lk_matmul s)
 {
     uint64_t seed = 1;
@@ -100,7 +107,7 @@ static void check_sizes(lk_device *device, lk_matmul s)
     for (int64_t i = 0; i < s.m * s.n; i++)
         products[i] = plain_product(&s, a, b, i);
     for (int variant = 0; variant < VARIANTS; variant++)
-        if (s.transpose_a || (variant != ROW_SUMS && variant != ADDENDS))
+        if (is_allowed(device, &s, variant))
             check_variant(device, s, variant, a, b, products);
     free(a);
     free(b);

@@ -370,8 +370,8 @@ static void multiply(const lk_product *p, lk_product_part part, lk_product_part 
     int64_t k = p->sizes.k, width = lk_round_up(part.columns, PANEL);
     float *rows_of_a = scratch, *own_panels = rows_of_a + (int64_t)GROUP * A_STRIDE;
     float *unfinished = own_panels + width * p->depth;
-    /* The processor foresees long rows by itself, and a small matrix is near already. */
-    bool fetches_a = p->sizes.transpose_a && p->sizes.m * k > NEAR_VALUES;
+    /* The processor foresees packed panels by itself, and a small matrix is near already. */
+    bool fetches_a = !p->sizes.packed_b && p->sizes.m * k > NEAR_VALUES;
     bool fetches_b = !p->sizes.packed_b && p->sizes.n * k > NEAR_VALUES;
     for (int64_t first = 0; first < lk_max(1, k); first += p->depth) {
         block b = {p, lk_min(p->depth, k - first), first == 0, first + p->depth >= k};
