@@ -158,7 +158,8 @@ lk_status lk_executor_create_on(lk_device *device, const lk_var outputs[], size_
     return create(device, outputs, count, NULL, 0, NULL, out);
 }
 
-lk_status lk_executor_reserve(lk_executor *e, size_t port, int64_t bytes)
+/* Its contents may be lost. */
+static lk_status reserve_port(lk_executor *e, size_t port, int64_t bytes)
 {
     char *memory = e->memory[port];
     lk_status status =
@@ -172,7 +173,7 @@ lk_status lk_executor_reserve(lk_executor *e, size_t port, int64_t bytes)
 
 static lk_status write_port(lk_executor *e, size_t port, const void *values, int64_t bytes)
 {
-    LK_TRY(lk_executor_reserve(e, port, bytes));
+    LK_TRY(reserve_port(e, port, bytes));
     return bytes ? lk_device_write(e->device, e->memory[port], values, bytes) : LK_OK;
 }
 
@@ -215,11 +216,10 @@ static lk_status prepare_leaf(lk_executor *e, size_t port)
     if (own->kind == LK_PORT_CLOCK)
         return write_port(e, port, &(lk_clock){.step = e->runs}, sizeof(lk_clock));
     if (own->kind != LK_PORT_PARAMETER)
-        return lk_executor_reserve(e, port, 0);
+        return reserve_port(e, port, 0);
     if (e->states[port].revision == leaf->revision + 1)
         return LK_OK;
-    LK_TRY(lk_executor_reserve(e, port,
-                               lk_parameter_bytes(leaf))); /* so one too large is never made */
+    LK_TRY(reserve_port(e, port, lk_parameter_bytes(leaf))); /* so one too large is never made */
     pthread_mutex_lock(&graph_lock);
     lk_status status = lk_parameter_realize(leaf);
     pthread_mutex_unlock(&graph_lock);
@@ -256,7 +256,7 @@ lk_status lk_executor_run(lk_executor *e)
     LK_TRY(lk_runner_bind(e->runner, e->given, e->memory));
     const lk_sizes *sizes = lk_runner_sizes(e->runner);
     for (size_t port = 0; port < plan->result_count; port++)
-        LK_TRY(lk_executor_reserve(e, port, lk_type_bytes(plan->ports.items[port].type, sizes)));
+        LK_TRY(reserve_port(e, port, lk_type_bytes(plan->ports.items[port].type, sizes)));
     LK_TRY(lk_runner_run(e->runner, e->memory, 0, e->forward_steps));
     e->runs++;
     e->stage = LK_FORWARD_DONE;
@@ -299,7 +299,7 @@ static lk_status write_seed(lk_executor *e, size_t output, const lk_value *given
     size_t port = lk_plan_find_leaf(e->plan, &(lk_port){.leaf = seed->node});
     if (!given) {
         int64_t bytes = lk_type_bytes(&seed->type, lk_runner_sizes(e->runner));
-        LK_TRY(lk_executor_reserve(e, port, bytes));
+        LK_TRY(reserve_port(e, port, bytes));
         return bytes
                    ? e->device->backend->zero(e->device, LK_STREAM_COMPUTE, e->memory[port], bytes)
                    : LK_OK;

@@ -33,9 +33,6 @@ struct lk_executor {
 lk_status lk_executor_create_on(lk_device *device, const lk_var outputs[], size_t count,
                                 lk_executor **out);
 
-/* Makes room at a port. Its contents may be lost. */
-lk_status lk_executor_reserve(lk_executor *executor, size_t port, int64_t bytes);
-
 /* Writes a value to a port, dense and in the port's type. */
 lk_status lk_executor_write(lk_executor *executor, size_t port, const lk_value *value);
 
