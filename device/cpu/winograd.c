@@ -91,18 +91,22 @@ static void transform_filters(const lk_launch *launch, int64_t row, lk_slice col
     float *half = taps.values + k->taps * FILTER_CELL;
     if (k->kind == LK_KERNEL_CONV_WEIGHT_GRAD)
         transform_square(launch, LK_TO_TAP_GRADS, points, taps, half, rows * PANEL);
+    bool turned = k->kind == LK_KERNEL_CONV_INPUT_GRAD;
+    lk_block block = {turned ? rows : columns.width, turned ? columns.width : rows, filter};
+    int64_t corner = turned ? row * filter + columns.first : columns.first * filter + row;
+    int64_t onwards = turned ? FILTER_ROWS * filter : FILTER_ROWS;
     for (int64_t tap = 0; tap < k->taps; tap++) {
-        lk_block block = {columns.width, rows, filter};
+        int64_t at = corner + (turned ? k->taps - 1 - tap : tap) * channels;
         float *cell = taps.values + tap * FILTER_CELL;
-        if (k->kind == LK_KERNEL_CONV_INPUT_GRAD)
-            loops->pack((lk_block){rows, columns.width, filter},
-                        weight + (row + 1) * filter - (tap + 1) * channels + columns.first, cell, 0);
+        /* The next rows lie in more places than the processor can follow. */
+        for (int64_t i = 0; i < block.rows && at + onwards + i * filter < k->weights; i++)
+            __builtin_prefetch(weight + at + onwards + i * filter);
+        if (turned)
+            loops->pack(block, weight + at, cell, 0);
         else if (k->kind == LK_KERNEL_CONV)
-            loops->pack_transposed(block, weight + columns.first * filter + tap * channels + row,
-                                   cell, 0);
+            loops->pack_transposed(block, weight + at, cell, 0);
         else
-            loops->unpack_transposed(block, cell,
-                                     weight + columns.first * filter + tap * channels + row, 0);
+            loops->unpack_transposed(block, cell, weight + at, 0);
     }
     if (k->kind != LK_KERNEL_CONV_WEIGHT_GRAD)
         transform_square(launch, LK_FROM_TAPS, taps, points, half, rows * PANEL);
