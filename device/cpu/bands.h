@@ -30,11 +30,11 @@ typedef struct lk_band {
 } lk_band;
 
 typedef struct lk_band_method {
-    void (*pack)(const lk_launch *launch, lk_slice slice, float *panels, char *scratch);
+    void (*pack)(const lk_launch *launch, lk_slice slice, float *panels, void *scratch);
     void (*convolve)(const lk_launch *launch, const lk_band *band);
     void (*correlate)(const lk_launch *launch, const lk_band *band);
     void (*unpack)(const lk_launch *launch, lk_slice slice, float *panels, float *gradient,
-                   char *scratch);
+                   void *scratch);
 } lk_band_method;
 
 /* A method's own struct starts with this. */

@@ -11,7 +11,7 @@ enum {
     PANEL = LK_CONV_PANEL,
     SLICE_BYTES = 1 << 20,
     BAND_BYTES = 96 << 10,
-    MIN_BAND = 96,       /* positions, over which a slice of the weight is read once */
+    MIN_BAND = 96,        /* positions, over which a slice of the weight is read once */
     TASK_POSITIONS = 512, /* likewise packed once */
     SUMMED_AT_ONCE = 192, /* positions, whose cache lines stay in L1 for the next rows of sums */
 };
@@ -68,7 +68,7 @@ static int64_t extent_of(const axis *a, int64_t positions)
     return (positions - 1) * a->from_step + a->reach;
 }
 
-static void pack(const lk_launch *launch, lk_slice slice, float *panels, char *scratch)
+static void pack(const lk_launch *launch, lk_slice slice, float *panels, void *scratch)
 {
     (void)scratch;
     const direct_kernel *d = launch->kernel;
@@ -93,7 +93,7 @@ static void pack(const lk_launch *launch, lk_slice slice, float *panels, char *s
 }
 
 static void unpack(const lk_launch *launch, lk_slice slice, float *panels, float *gradient,
-                   char *scratch)
+                   void *scratch)
 {
     (void)scratch;
     const lk_banded *k = launch->kernel;
@@ -137,7 +137,8 @@ static const float *stage(const lk_launch *launch, const lk_band *band)
         int64_t sample = strip / k->strips_per_sample, own = strip % k->strips_per_sample;
         int64_t top = k->origin + own * k->from_step;
         if (d->in_place) {
-            *starts++ = (sample * k->from.height + top) * d->row_pitch + d->across.origin * d->pitch;
+            *starts++ =
+                (sample * k->from.height + top) * d->row_pitch + d->across.origin * d->pitch;
             continue;
         }
         int64_t shared = own && strip > band->first ? lk_max(0, k->reach - k->from_step) : 0;
@@ -214,7 +215,8 @@ static void correlate(const lk_launch *launch, const lk_band *band)
                                   .c_panel = k->panel_values,
                                   .lanewise = k->depthwise,
                                   .ahead = band->ahead};
-    const float *dy = band->to + lk_strip_pixel(k, band->first) * k->to.channels + band->slice.first;
+    const float *dy =
+        band->to + lk_strip_pixel(k, band->first) * k->to.channels + band->slice.first;
     int64_t positions = list_positions(d, band, 0), parts = lk_ceil_div(positions, SUMMED_AT_ONCE);
     for (int64_t part = 0; part < parts; part++) {
         int64_t first = lk_part_start(positions, parts, part);
@@ -265,8 +267,8 @@ static void choose_pitches(direct_kernel *d)
     d->pitch = crowded        ? lk_spread_pitch(channels)
                : k->depthwise ? lk_round_up(channels, PANEL)
                               : channels;
-    d->row_pitch = lk_size_mul(
-        d->pitch, d->in_place ? k->from.width : extent_of(&d->across, d->across.positions));
+    d->row_pitch = lk_size_mul(d->pitch, d->in_place ? k->from.width
+                                                     : extent_of(&d->across, d->across.positions));
 }
 
 static void size_bands(direct_kernel *d)
@@ -279,15 +281,15 @@ static void size_bands(direct_kernel *d)
     k->strips_per_band =
         lk_max(BAND_BYTES / strip_bytes, lk_ceil_div(k->depthwise ? 3 * across : MIN_BAND, across));
     int64_t strips = lk_most_strips(k), samples = lk_ceil_div(strips - 1, k->strips_per_sample) + 1;
-    int64_t rows = strips * lk_min(k->from_step, k->reach) +
-                   samples * lk_max(0, k->reach - k->from_step);
+    int64_t rows =
+        strips * lk_min(k->from_step, k->reach) + samples * lk_max(0, k->reach - k->from_step);
     d->staged_at = lk_banded_reserve(k, d->in_place ? 0 : lk_size_mul(rows * value, d->row_pitch));
     d->starts_at = lk_banded_reserve(k, strips * index);
     d->reads_at = lk_banded_reserve(k, strips * across * index);
     d->writes_at = lk_banded_reserve(k, strips * across * index);
     if (k->kind == LK_KERNEL_CONV_WEIGHT_GRAD)
-        d->gradients_at =
-            lk_banded_reserve(k, (SUMMED_AT_ONCE + 1) * lk_round_up(k->widest_slice, PANEL) * value);
+        d->gradients_at = lk_banded_reserve(k, (SUMMED_AT_ONCE + 1) *
+                                                   lk_round_up(k->widest_slice, PANEL) * value);
 }
 
 lk_status lk_direct_conv(const lk_kernel_desc *desc, lk_kernel **out)
@@ -300,7 +302,8 @@ lk_status lk_direct_conv(const lk_kernel_desc *desc, lk_kernel **out)
     head.tap_depth = head.banded.depthwise ? 1 : head.banded.from.channels;
     int64_t phases = head.down.to_step * head.across.to_step, taps = head.banded.taps;
     int64_t depth = taps * head.tap_depth;
-    direct_kernel *d = lk_alloc(1, sizeof *d + (size_t)(phases + taps + 2 * depth) * sizeof(int64_t));
+    direct_kernel *d =
+        lk_alloc(1, sizeof *d + (size_t)(phases + taps + 2 * depth) * sizeof(int64_t));
     if (!d)
         return LK_ERR_NOMEM;
     memcpy(d, &head, sizeof head);

@@ -19,8 +19,8 @@ enum {
     TASK_TILES = 128, /* likewise transformed once */
     FILTER_ROWS = 16, /* of a panel, which are transformed together */
     FILTER_CELL = (FILTER_ROWS + 1) * PANEL,
-    LEAST_WORK = 1 << 21,   /* multiply-adds; below it there is nothing to gain */
-    FORWARD_POINTS = 6, /* more lose another digit, which would open and shut ReLUs */
+    LEAST_WORK = 1 << 21, /* multiply-adds; below it there is nothing to gain */
+    FORWARD_POINTS = 6,   /* more lose another digit, which would open and shut ReLUs */
 };
 
 /* The tiles of a band in each plane, or the rows of a strip between its two transforms. */
@@ -79,15 +79,16 @@ static void transform_square(const lk_launch *launch, lk_winograd_transform whic
 
 /* Between some rows of a panel and the filters of a weight, [filters, taps, channels]. */
 static void transform_filters(const lk_launch *launch, int64_t row, lk_slice columns, float *panel,
-                              float *weight, char *scratch)
+                              float *weight, void *scratch)
 {
     const winograd_kernel *w = launch->kernel;
     const lk_banded *k = &w->banded;
     const lk_conv_loops *loops = lk_conv_loops_of(launch);
     int64_t rows = lk_min(FILTER_ROWS, k->from.channels - row), channels = k->conv.channels;
     int64_t filter = k->taps * channels;
-    square taps = {(float *)(scratch + w->filters_at), k->conv.window.size[1], FILTER_CELL};
-    square points = {panel + row * PANEL, w->side, w->filter_plane};
+    square taps = {(float *)((char *)scratch + w->filters_at), k->conv.window.size[1], FILTER_CELL};
+    float *own_rows = panel + row * PANEL;
+    square points = {own_rows, w->side, w->filter_plane};
     float *half = taps.values + k->taps * FILTER_CELL;
     if (k->kind == LK_KERNEL_CONV_WEIGHT_GRAD)
         transform_square(launch, LK_TO_TAP_GRADS, points, taps, half, rows * PANEL);
@@ -113,7 +114,7 @@ static void transform_filters(const lk_launch *launch, int64_t row, lk_slice col
 }
 
 static void transform_slice(const lk_launch *launch, lk_slice slice, float *panels, float *weight,
-                            char *scratch)
+                            void *scratch)
 {
     const lk_banded *k = launch->kernel;
     for (int64_t column = 0; column < slice.width; column += PANEL, panels += k->panel_values)
@@ -123,7 +124,7 @@ static void transform_slice(const lk_launch *launch, lk_slice slice, float *pane
                               panels, weight, scratch);
 }
 
-static void pack(const lk_launch *launch, lk_slice slice, float *panels, char *scratch)
+static void pack(const lk_launch *launch, lk_slice slice, float *panels, void *scratch)
 {
     transform_slice(launch, slice, panels, launch->buffers[1], scratch);
 }
@@ -163,7 +164,8 @@ static void into_planes(const lk_launch *launch, const lk_band *band, lk_winogra
     lk_lines across = {w->tiles_across, s->width, step * s->width, to->pitch};
     for (int64_t i = 0; i < w->side; i++) {
         for (int64_t j = 0; j < w->side; j++) {
-            across.from[j] = j < s->tile_side ? start_of(band, &w->half, i, 0) + j * s->width : NULL;
+            across.from[j] =
+                j < s->tile_side ? start_of(band, &w->half, i, 0) + j * s->width : NULL;
             across.to[j] = start_of(band, to, i * w->side + j, first_tile);
         }
         transform(launch, which, &across);
@@ -179,8 +181,9 @@ static strip input_strip(const lk_launch *launch, const lk_band *band, int64_t i
     strip s = {{0}, w->side, w->left, from->width, from->channels, from->channels};
     int64_t own = index % k->strips_per_sample, row_values = from->width * from->channels;
     int64_t shared = own && index > band->first ? w->side - k->from_step : 0;
-    for (int64_t i = 0, row = k->origin + own * k->from_step; i < w->side; i++, row++) {
+    for (size_t i = 0; i < LK_COUNT(s.rows); i++)
         s.rows[i] = w->zeros;
+    for (int64_t i = 0, row = k->origin + own * k->from_step; i < w->side; i++, row++) {
         if (row < 0 || row >= from->height)
             continue;
         s.rows[i] = band->from + (index / k->strips_per_sample * from->height + row) * row_values;

@@ -44,15 +44,16 @@ static lk_kernel_desc describe(const shape *s, lk_kernel_kind kind)
                         {0, s->pad, s->pad}};
     int64_t span = 2 * s->pad - s->kernel;
     bool forward = kind == LK_KERNEL_CONV;
-    return (lk_kernel_desc){
-        .kind = kind,
-        .dtype = LK_FLOAT32,
-        .epilogue = {forward, forward && !s->fused},
-        .rectified = s->fused && kind != LK_KERNEL_CONV_INPUT_GRAD,
-        .moments = s->fused && forward,
-        .sliding = {window, s->batch, s->channels, s->filters, s->depthwise ? s->channels : 1,
-                    .in = {1, s->height, s->width},
-                    .out = {1, (s->height + span) / s->stride + 1, (s->width + span) / s->stride + 1}}};
+    return (lk_kernel_desc){.kind = kind,
+                            .dtype = LK_FLOAT32,
+                            .epilogue = {forward, forward && !s->fused},
+                            .rectified = s->fused && kind != LK_KERNEL_CONV_INPUT_GRAD,
+                            .moments = s->fused && forward,
+                            .sliding = {window, s->batch, s->channels, s->filters,
+                                        s->depthwise ? s->channels : 1,
+                                        .in = {1, s->height, s->width},
+                                        .out = {1, (s->height + span) / s->stride + 1,
+                                                (s->width + span) / s->stride + 1}}};
 }
 
 /* A kernel's buffers, as they are given and as they should end. */
@@ -67,7 +68,7 @@ static void add_tap(const lk_kernel_desc *desc, double *x, double *weight, doubl
 {
     const lk_sliding *s = &desc->sliding;
     int64_t depth = s->channels / s->groups, filter = lk_cell_count(s->window.size) * depth;
-    for (int64_t f = 0; f < s->filters; f++, weight += filter, x += s->groups > 1) {
+    for (int64_t f = 0; f<s->filters; f++, weight += filter, x += s->groups> 1) {
         for (int64_t c = 0; desc->kind == LK_KERNEL_CONV && c < depth; c++)
             y[f] += x[c] * weight[c];
         for (int64_t c = 0; desc->kind == LK_KERNEL_CONV_INPUT_GRAD && c < depth; c++)
@@ -152,7 +153,7 @@ static void free_call(call *c)
 /* Each buffer is just long enough, so that a sanitizer sees any overrun. */
 static call launch(lk_device *device, lk_kernel *kernel, const call *given)
 {
-    call got = *given;
+    call got = {given->desc, given->count, given->result};
     lk_call one = {kernel};
     for (int i = 0; i < got.count; i++) {
         float *buffer = one.buffers[i] = new_array(given->values[i].count, sizeof *buffer);
@@ -220,6 +221,7 @@ static void a_blank_window_gives_exactly_the_bias(void **state)
     for (int64_t kernel = 3; kernel <= 5; kernel += 2) {
         shape s = {"", 4, 15, 17, 20, 32, kernel, 1, kernel / 2};
         call want = draw_call(describe(&s, LK_KERNEL_CONV));
+        expect_true(want.count == 4);
         uint64_t random = 2;
         for (int64_t i = 0; i < want.values[0].count; i++) /* of either sign */
             want.values[0].values[i] *= next_below(&random, 300) == 0;
@@ -227,6 +229,7 @@ static void a_blank_window_gives_exactly_the_bias(void **state)
         want.desc.epilogue.relu = false;
         work_out(&want);
         call got = run(1, false, &want);
+        expect_true(got.count == 4);
         int64_t blanks = 0;
         for (int64_t i = 0; i < want.values[3].count; i++) {
             blanks += want.values[3].values[i] == 0;
@@ -252,6 +255,7 @@ static void a_steady_weight_is_packed_once_a_revision(void **state)
         double weight, used;
     } launches[] = {{0, 1, 1}, {0, 2, 2}, {1, 3, 3}, {1, 4, 3}, {2, 5, 5}};
     call c = draw_call(desc);
+    expect_true(c.count == 3);
     for (size_t i = 0; i < LK_COUNT(launches); i++) {
         set_row("launch %zu", i);
         for (int b = 0; b < 2; b++)
@@ -259,6 +263,7 @@ static void a_steady_weight_is_packed_once_a_revision(void **state)
                 c.values[b].values[j] = b ? launches[i].weight : 1;
         device->parameter_revision = launches[i].revision;
         call got = launch(device, kernel, &c);
+        expect_true(got.count == 3);
         expect_true(got.values[2].values[0] == launches[i].used * (double)desc.sliding.filters);
         free_call(&got);
     }
