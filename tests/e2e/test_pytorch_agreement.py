@@ -80,7 +80,8 @@ def test_first_gradients_in_float32(tmp_path, name):
     job, arrays = fashion_job(tmp_path, name, 1, learner={"type": "sgd", "rate": rate})
     before = initial_tensors(job, tmp_path)
     after = train(job, tmp_path / "run", ranks=2).tensors
-    expected = reference.first_gradients(jobs.load(job), before, arrays)
+    # In float32, PyTorch's own rounding gives a close pool window to the wrong cell.
+    expected = reference.first_gradients(jobs.load(job) | {"precision": "float64"}, before, arrays)
     largest = max(np.abs(gradient).max() for gradient in expected.values())
     for tensor, gradient in expected.items():
         assert after[tensor].dtype == np.float32
