@@ -98,28 +98,40 @@ def run_together(commands: list[list[str]], folder: Path, **environment: str) ->
     return (folder / "stdout").read_text()
 
 
+def launch(
+    command: list[object], folder: Path, cores: Sequence[int | None], arguments: argparse.Namespace
+) -> str:
+    command = [arguments.program, *command]
+    for setting in (f"device={arguments.device}", *arguments.set):
+        command += ["--set", setting]
+    ranks = pinned(cores[0], command)
+    if len(cores) > 1:
+        ranks = [str(ROOT / "scripts" / "mpirun-local"), "1", *ranks]
+        for core in cores[1:]:
+            ranks += [":", "-np", "1", *pinned(core, command)]
+    return run_together([ranks], folder)
+
+
 def run_lockstep(
     job: Path, run: Path, cores: Sequence[int | None], arguments: argparse.Namespace
 ) -> Record:
-    train = [arguments.program, "train", job, "--out", run]
-    for setting in (f"device={arguments.device}", *arguments.set):
-        train += ["--set", setting]
-    command = pinned(cores[0], train)
-    if len(cores) > 1:
-        command = [str(ROOT / "scripts" / "mpirun-local"), "1", *command]
-        for core in cores[1:]:
-            command += [":", "-np", "1", *pinned(core, train)]
-    run_together([command], run.parent)
+    launch(["train", job, "--out", run], run.parent, cores, arguments)
     summary: Record = json.loads((run / "summary.json").read_text())
     return summary
 
 
-def bench_lockstep(job: Path, run: Path, arguments: argparse.Namespace) -> Record:
+def bench_lockstep(
+    job: Path, folder: Path, cores: Sequence[int | None], arguments: argparse.Namespace
+) -> Record:
+    command = ["bench", job, "--json", "--repeats", 3, "--seconds", 0.3]
+    if arguments.device == "cpu":  # only the FLOPs and the peak are wanted
+        command += ["--warm-up", 1, "--steps", 1]
+    report: Record = json.loads(launch(command, folder, cores, arguments))
+    return report
+
+
+def as_run(report: Record, run: Path) -> Record:
     """For a GPU, whose first steps load the libraries' kernels and can outlast all the others."""
-    command = [arguments.program, "bench", str(job), "--json", "--repeats", "3", "--seconds", "0.2"]
-    for setting in ("device=gpu", *arguments.set):
-        command += ["--set", setting]
-    report: Record = json.loads(run_together([command], run.parent))
     run.mkdir()
     (run / "job.yaml").write_text(report["job"])
     return report | {
@@ -181,7 +193,7 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="lockstep-bench-"))
             run = Path(folder, "run")
             if arguments.device == "gpu":
-                summary = bench_lockstep(job, run, arguments)
+                summary = as_run(bench_lockstep(job, run.parent, cores, arguments), run)
             else:
                 summary = run_lockstep(job, run, cores, arguments)
             speeds["lockstep"].append(summary["samples_per_second"])
@@ -195,6 +207,9 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
                 memory[mode] = peer["peak_memory"]
             latest = ", ".join(f"{side} {values[-1]:,.0f}" for side, values in speeds.items())
             print(f"{job.stem}, run {turn} of {arguments.runs}: {latest}", file=sys.stderr)
+        if arguments.device == "cpu":
+            summary |= {"flops": bench_lockstep(job, run.parent, cores, arguments)["flops"]}
+    flops = summary["flops"]
     medians = {side: statistics.median(values) for side, values in speeds.items()}
     best = max(arguments.modes, key=lambda mode: medians[mode])
     return {
@@ -206,6 +221,8 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
         "medians": medians,
         "best_mode": best,
         "ratio": medians["lockstep"] / medians[best],
+        "peak_flops": flops["peak"],
+        "share_of_limit": medians["lockstep"] * flops["per_sample"] / flops["peak"],
         "peak_memory": memory,
         "memory_share": memory["lockstep"] / min(memory[mode] for mode in arguments.modes),
     }
@@ -213,13 +230,13 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
 
 def table(results: list[Record], modes: list[str]) -> str:
     rows = [["Job", "Parameters", "Lockstep", *(f"PyTorch {mode}" for mode in modes), "Ratio"]]
-    rows[0].append("Host memory")
+    rows[0] += ["Of the limit", "Host memory"]
     for result in results:
         medians = [f"{median:,.0f}" for median in result["medians"].values()]
         rows.append(
             [result["job"], f"{result['parameters']:,}", *medians, f"{result['ratio']:.2f}"]
         )
-        rows[-1].append(f"{result['memory_share']:.0%}")
+        rows[-1] += [f"{result[key]:.0%}" for key in ("share_of_limit", "memory_share")]
     return markdown(rows)
 
 
