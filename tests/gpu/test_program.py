@@ -107,6 +107,17 @@ def test_strategies_follow_the_cpu_over_nccl(tmp_path, strategy):
         np.testing.assert_allclose(gpu.tensors[name], values, rtol=0, atol=1e-10, err_msg=name)
 
 
+def test_bfloat16_has_the_same_bytes_and_follows_the_cpu(tmp_path):
+    settings = {"precision": "bfloat16", "training.steps": 4, "data.test": None}
+    one, _ = train_counted(tmp_path / "one", settings=settings, LOCKSTEP_CUDA_GRAPHS="off")
+    recomputed = settings | {"training.recompute": "auto"}
+    two, _ = train_counted(tmp_path / "two", ranks=2, settings=recomputed)
+    assert two.digest == one.digest
+    cpu = train(JOB, tmp_path / "cpu", settings=settings | {"device": "cpu"})
+    # Before any update, the two differ by a few of bfloat16's roundings.
+    assert one.metrics[0]["loss"] == pytest.approx(cpu.metrics[0]["loss"], rel=2**-7)
+
+
 def test_tf32_is_used_only_when_asked_for(alone, tmp_path):
     run = train(JOB, tmp_path, settings={"precision": "tf32", "training.steps": 1}, env=HOST)
     assert "TF32" in run.summary["hardware"]
