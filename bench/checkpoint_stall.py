@@ -4,16 +4,14 @@ Usage: checkpoint_stall.py [JOB] [RUNS]. It runs on two ranks of one core each.
 """
 
 import json
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-PROGRAM = os.environ.get("LOCKSTEP_PROGRAM", ROOT / "build" / "lockstep")
+from compare import PROGRAM, ROOT
+
 STEPS, EVERY = 160, 10
 
 

@@ -21,6 +21,7 @@ from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
+PROGRAM = os.environ.get("LOCKSTEP_PROGRAM", str(ROOT / "build" / "lockstep"))
 DEFAULT_JOBS = sorted(path.stem for path in (BENCH / "jobs").glob("bench-*.yaml"))
 DEFAULT_MODES = {"cpu": "eager,compiled", "gpu": "eager,compiled,graphed"}
 
@@ -43,7 +44,6 @@ def parse_arguments(parser: argparse.ArgumentParser, default_jobs: list[str]) ->
     arguments = parser.parse_args()
     if arguments.runs < 1:
         parser.error("--runs must be 1 or more")
-    arguments.program = os.environ.get("LOCKSTEP_PROGRAM", str(ROOT / "build" / "lockstep"))
     arguments.modes = (arguments.modes or DEFAULT_MODES[arguments.device]).split(",")
     arguments.jobs = [
         Path(job) if Path(job).is_file() else BENCH / "jobs" / f"{job}.yaml"
@@ -101,7 +101,7 @@ def run_together(commands: list[list[str]], folder: Path, **environment: str) ->
 def launch(
     command: list[object], folder: Path, cores: Sequence[int | None], arguments: argparse.Namespace
 ) -> str:
-    command = [arguments.program, *command]
+    command = [PROGRAM, *command]
     for setting in (f"device={arguments.device}", *arguments.set):
         command += ["--set", setting]
     ranks = pinned(cores[0], command)

@@ -20,7 +20,7 @@ import torch
 from PIL import Image
 from torchvision import datasets, transforms
 
-from compare import ROOT, markdown, processor_name, run_together, two_cores
+from compare import PROGRAM, markdown, processor_name, run_together, two_cores
 
 SIDE, MINIBATCH = 224, 64
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -66,11 +66,10 @@ def time_lockstep(images: Path, epochs: int) -> tuple[float, int]:
         "learner": {"type": "sgd", "rate": 0.01},
         "training": {"minibatch": MINIBATCH, "epochs": epochs},
     }
-    program = os.environ.get("LOCKSTEP_PROGRAM", str(ROOT / "build" / "lockstep"))
     with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as name:
         folder = Path(name)
         (folder / "job.yaml").write_text(json.dumps(job))
-        run_together([[program, "train", f"{name}/job.yaml", "--out", f"{name}/run"]], folder)
+        run_together([[PROGRAM, "train", f"{name}/job.yaml", "--out", f"{name}/run"]], folder)
         summary = json.loads((folder / "run" / "summary.json").read_text())
     return float(summary["samples_per_second"]), epochs
 

@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 import pandas  # type: ignore[import-untyped,import-not-found,unused-ignore]
 
-ROOT = Path(__file__).resolve().parents[1]
-PROGRAM = os.environ.get("LOCKSTEP_PROGRAM", ROOT / "build" / "lockstep")
+from compare import PROGRAM
+
 BLOCK_VALUES = 400_000  # a file repeats so many, which is too many for a branch predictor to learn
 
 

@@ -6,7 +6,6 @@ missed.
 
 import argparse
 import json
-import os
 import statistics
 import sys
 import tempfile
@@ -60,8 +59,7 @@ CONTESTS = {
 
 def train(job: str, ranks: int, *settings: str) -> tuple[Record, str]:
     """Gives the run's summary, and what it said."""
-    program = os.environ.get("LOCKSTEP_PROGRAM", str(compare.ROOT / "build" / "lockstep"))
-    arguments = argparse.Namespace(program=program, device="cpu", set=settings)
+    arguments = argparse.Namespace(device="cpu", set=settings)
     cores: Sequence[int | None] = compare.two_cores() if ranks == 2 else [None]
     with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder:
         path = compare.BENCH / "jobs" / f"{job}.yaml"

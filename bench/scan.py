@@ -61,10 +61,10 @@ def scores(weights: Weights, words: Array) -> Array:
     return outputs @ weights["scores.weight"].T + weights["scores.bias"]
 
 
-def check_same_model(program: str, run: Path, weights: Weights, words: Array) -> None:
+def check_same_model(run: Path, weights: Weights, words: Array) -> None:
     one_hot = np.eye(len(weights["x.weight"]), dtype=np.float32)[words.T]
     np.save(run / "words.npy", one_hot)
-    predict = [program, "predict", str(run), "--input", f"word={run / 'words.npy'}"]
+    predict = [compare.PROGRAM, "predict", str(run), "--input", f"word={run / 'words.npy'}"]
     compare.run_together([[*predict, "--out", str(run / "predicted")]], run.parent)
     theirs = np.load(run / "predicted" / "output_0.npy").swapaxes(0, 1)
     error = float(np.abs(scores(weights, words) - theirs).max() / np.abs(theirs).max())
@@ -72,7 +72,7 @@ def check_same_model(program: str, run: Path, weights: Weights, words: Array) ->
         sys.exit(f"JAX's scores differ from Lockstep's by {error:.1e} of the largest")
 
 
-def warm_peer(program: str, run: Path, steps: int) -> Callable[[], float]:
+def warm_peer(run: Path, steps: int) -> Callable[[], float]:
     """Gives a function that trains for so many steps, and returns the samples per second."""
     job = yaml.safe_load((run / "job.yaml").read_text())
     size, length = job["training"]["minibatch"], job["data"]["train"][0]["length"]
@@ -82,7 +82,7 @@ def warm_peer(program: str, run: Path, steps: int) -> Callable[[], float]:
         for name in ("word", "label")
     )
     weights = {name: jnp.asarray(x) for name, x in load_file(run / "model.safetensors").items()}
-    check_same_model(program, run, weights, words[0])
+    check_same_model(run, weights, words[0])
     learner = optax.adam(job["learner"]["rate"])
 
     def loss(weights: Weights, x: Array, y: Array) -> Array:
@@ -114,8 +114,7 @@ def main() -> None:
     given = parser.parse_args()
     if min(given.runs, given.steps) < 1:
         parser.error("--runs and --steps must be 1 or more")
-    program = os.environ.get("LOCKSTEP_PROGRAM", str(compare.ROOT / "build" / "lockstep"))
-    how = argparse.Namespace(program=program, device="cpu", set=[f"training.steps={given.steps}"])
+    how = argparse.Namespace(device="cpu", set=[f"training.steps={given.steps}"])
     core = max(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {core})  # before JAX counts the cores, and starts its threads
     jax.config.update("jax_platforms", "cpu")
@@ -126,7 +125,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="lockstep-bench-") as folder:
             run = Path(folder, "run")
             ours = compare.run_lockstep(JOB, run, [core], how)["samples_per_second"]
-            peer = peer or warm_peer(program, run, given.steps)
+            peer = peer or warm_peer(run, given.steps)
         speeds["Lockstep"].append(ours)
         speeds["JAX"].append(peer())
     medians = [statistics.median(values) for values in speeds.values()]

@@ -23,9 +23,8 @@ from pathlib import Path
 
 import yaml
 
-from compare import BENCH, ROOT, Record, markdown, processor_name, two_cores
+from compare import BENCH, PROGRAM, ROOT, Record, markdown, processor_name, two_cores
 
-PROGRAM = os.environ.get("LOCKSTEP_PROGRAM", str(ROOT / "build" / "lockstep"))
 BENCH_MLP, FASHION_MLP = BENCH / "jobs" / "bench-mlp.yaml", ROOT / "examples" / "fashion-mlp.yaml"
 TARGET_ERROR = 0.14
 

@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-PROGRAM = os.environ.get("LOCKSTEP_PROGRAM", str(ROOT / "build" / "lockstep"))
+from compare import PROGRAM
+
 CAP = 500 * 10**6
 COLUMNS, BLOCK_ROWS = 100, 10_000
 

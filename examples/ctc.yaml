@@ -8,7 +8,6 @@ inputs:
   phonemes: {classes: 69, sequence: phonemes}
 
 data:
-  root: ../../shared/data/cntk/cmudict
   train:
     - {format: ctf, path: cmudict-0.7b.train-dev-1-21.ctf, fields: {letters: S0, phonemes: S1}}
 

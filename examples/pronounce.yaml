@@ -9,7 +9,6 @@ inputs: # their lengths differ, so each has an axis of its own
   phonemes: {classes: 69, sequence: phonemes}
 
 data:
-  root: ../../shared/data/cntk/cmudict
   train:
     - {format: ctf, path: cmudict-0.7b.train-dev-1-21.ctf, fields: {letters: S0, phonemes: S1}}
 

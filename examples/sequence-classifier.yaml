@@ -8,7 +8,6 @@ inputs:
   label: {classes: 5}
 
 data:
-  root: ../../shared/data/cntk/seqclass
   train:
     - {format: ctf, path: Train.ctf, fields: {words: x, label: y}}
 

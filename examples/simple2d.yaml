@@ -7,7 +7,6 @@ inputs:
   labels: {classes: 2}
 
 data:
-  root: ../../shared/data/cntk/simple2d
   train:
     - {format: ctf, path: SimpleDataTrain_cntk_text.txt} # its streams have the inputs' names
   test:
