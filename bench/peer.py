@@ -16,6 +16,7 @@ from typing import Any
 import torch
 import yaml
 from torch import Tensor, distributed
+from torch.amp.autocast_mode import autocast
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
 
@@ -124,7 +125,7 @@ def main() -> None:
     def train(steps: int) -> float:
         for part in itertools.islice(parts, steps):
             optimizer.zero_grad()
-            with torch.autocast(device.type, torch.bfloat16) if mixed else contextlib.nullcontext():
+            with autocast(device.type, torch.bfloat16) if mixed else contextlib.nullcontext():
                 loss = forward(part)
             loss.backward()
             optimizer.step()

@@ -6,8 +6,8 @@ The hosts share this machine's cores, so the model computes little, and the link
 import argparse
 import json
 
-from compare import ROOT, Record, markdown
-from strategies import PROGRAM, STRATEGIES, run
+from compare import PROGRAM, ROOT, Record, markdown
+from strategies import STRATEGIES, run
 
 SAMPLES_A_RANK = 4
 UNITS = {"exact": 384, "bits-8": 1024, "block": 2048}  # so that each is bound by its link

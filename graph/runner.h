@@ -31,8 +31,8 @@ lk_status lk_runner_run(lk_runner *runner, void *const ports[], size_t first, si
  * before it stores it. The port may then be any of them. Returns false if the step cannot. */
 bool lk_runner_add_to_output(lk_runner *runner, size_t port, void *const addends[], int count);
 
-/* Says that the binding before this one ran all its steps, on the same parameters. So until the next
- * binding, what follows from those alone is not made again, if the plan `shares_weights`. */
+/* Says that the binding before this one ran all its steps, on the same parameters. So until the
+ * next binding, what follows from those alone is not made again, if the plan `shares_weights`. */
 void lk_runner_reuse_weights(lk_runner *runner);
 
 /* Of the present binding. */

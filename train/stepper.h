@@ -28,7 +28,7 @@ typedef struct lk_stepper_desc {
     lk_batching minibatch;                /* the largest */
     const lk_attr *distributed, *learner; /* checked, with `workers`; `learner` may be NULL */
     lk_learner_host *host;
-    lk_accounts *accounts; /* may be NULL */
+    lk_accounts *accounts;    /* may be NULL */
     const lk_attr *recompute; /* the value of LK_RECOMPUTE_OPTION, or NULL */
     bool skip_non_finite;
     bool sums;    /* an evaluator too adds up its plan's averages */

@@ -8,7 +8,7 @@ enum {
     SLICE_MULTIPLE = 2 * PANEL, /* the widest tile of a product */
     MAX_RANGES = 16,
     WANTED_TASKS = 4,
-    TASK_WORK = 1 << 19,       /* multiply-adds that are worth a task */
+    TASK_WORK = 1 << 19,          /* multiply-adds that are worth a task */
     SHARED_PANEL_BYTES = 3 << 20, /* more would leave the cache before the tasks read them */
 };
 
@@ -18,7 +18,8 @@ void lk_banded_describe(const lk_kernel_desc *desc, lk_banded *k)
     lk_image x = {conv->in[1], conv->in[2], conv->channels};
     lk_image y = {conv->out[1], conv->out[2], conv->filters};
     bool turned = desc->kind == LK_KERNEL_CONV_INPUT_GRAD;
-    *k = (lk_banded){.kernel.release = lk_banded_release, .kind = desc->kind,
+    *k = (lk_banded){.kernel.release = lk_banded_release,
+                     .kind = desc->kind,
                      .conv = *conv,
                      .epilogue = desc->epilogue,
                      .rectified = desc->rectified,
@@ -53,8 +54,9 @@ static lk_slice slice_of(const lk_banded *k, int64_t index)
 {
     int64_t units = k->to.channels / SLICE_MULTIPLE;
     int64_t first = lk_part_start(units, k->slices, index) * SLICE_MULTIPLE;
-    int64_t end = index + 1 < k->slices ? lk_part_start(units, k->slices, index + 1) * SLICE_MULTIPLE
-                                        : k->to.channels;
+    int64_t end = index + 1 < k->slices
+                      ? lk_part_start(units, k->slices, index + 1) * SLICE_MULTIPLE
+                      : k->to.channels;
     return (lk_slice){first, end - first};
 }
 
@@ -166,8 +168,8 @@ static lk_status run_range(const lk_launch *launch, int64_t task, void *scratch)
         band.panels = shared_panels(launch, band.slice.first);
     lk_moments *moments = NULL;
     if (k->moments)
-        moments = memset((lk_moments *)launch->shared + range * k->to.channels + band.slice.first, 0,
-                         (size_t)band.slice.width * sizeof *moments);
+        moments = memset((lk_moments *)launch->shared + range * k->to.channels + band.slice.first,
+                         0, (size_t)band.slice.width * sizeof *moments);
 
     for (; band.first < end; band.first = band.end, band.adds = true) {
         bool is_last = end - band.first <= lk_most_strips(k);
@@ -210,7 +212,8 @@ static lk_status conclude(const lk_launch *launch, int64_t task, void *scratch)
 
 int64_t lk_slice_count(int64_t columns, int64_t column_values, int64_t bytes)
 {
-    int64_t wanted = lk_ceil_div(lk_size_mul(columns, column_values), bytes / (int64_t)sizeof(float));
+    int64_t wanted =
+        lk_ceil_div(lk_size_mul(columns, column_values), bytes / (int64_t)sizeof(float));
     return lk_max(1, lk_min(wanted, columns / SLICE_MULTIPLE));
 }
 
@@ -234,8 +237,8 @@ static void cut_tasks(lk_banded *k, int64_t slice_bytes)
         k->ranges *= 2;
     if (k->ranges * k->slices < lk_min(WANTED_TASKS, most_tasks))
         k->slices = lk_max(k->slices, lk_min(WANTED_TASKS / k->ranges, columns / 64));
-    k->slices += k->ranges == 1 && k->slices % 2 && most_tasks > 1 &&
-                 k->slices < columns / SLICE_MULTIPLE;
+    k->slices +=
+        k->ranges == 1 && k->slices % 2 && most_tasks > 1 && k->slices < columns / SLICE_MULTIPLE;
     k->widest_slice = lk_max(slice_of(k, 0).width, slice_of(k, k->slices - 1).width);
 }
 

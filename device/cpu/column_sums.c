@@ -109,8 +109,8 @@ void lk_moments_take_in(const lk_launch *launch, lk_block block, const void *x,
     }
 }
 
-void lk_moments_write(const lk_launch *launch, lk_block block, const lk_moments parts[], void *means,
-                      void *variances)
+void lk_moments_write(const lk_launch *launch, lk_block block, const lk_moments parts[],
+                      void *means, void *variances)
 {
     lk_dtype dtype = ((const lk_kernel *)launch->kernel)->dtype;
     for (int64_t j = 0; j < block.width; j++) {

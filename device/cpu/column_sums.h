@@ -14,7 +14,7 @@ void lk_moments_take_in(const lk_launch *launch, lk_block block, const void *x,
                         lk_moments moments[]);
 
 /* Merges the rows of `parts` in order, and writes each column's mean and biased variance. */
-void lk_moments_write(const lk_launch *launch, lk_block block, const lk_moments parts[], void *means,
-                      void *variances);
+void lk_moments_write(const lk_launch *launch, lk_block block, const lk_moments parts[],
+                      void *means, void *variances);
 
 #endif

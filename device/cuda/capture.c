@@ -32,7 +32,8 @@ static bool must_follow(const capture *c, size_t later, size_t earlier)
     int64_t a_bytes = a->kernel->workspace_bytes, b_bytes = b->kernel->workspace_bytes;
     int64_t apart = c->done[earlier].workspace - c->done[later].workspace;
     /* cuDNN does not promise that the work of one handle can overlap. */
-    return (a->kernel->convolution && b->kernel->convolution) || (a_bytes && b_bytes && apart < a_bytes && -apart < b_bytes) ||
+    return (a->kernel->convolution && b->kernel->convolution) ||
+           (a_bytes && b_bytes && apart < a_bytes && -apart < b_bytes) ||
            lk_cuda_footprints_clash(&a->kernel->footprint, a->buffers, &b->kernel->footprint,
                                     b->buffers);
 }

@@ -1,7 +1,8 @@
 /* Recomputation: activations that the backward pass makes again, rather than have them kept.
  *
  * It works on a scheduled graph. There the order is final and nothing merges any more, and a loop
- * is a run of nodes, which is copied whole. A copy runs the same kernels, so it has the same bits. */
+ * is a run of nodes, which is copied whole. A copy runs the same kernels, so it has the same bits.
+ */
 #ifndef LK_GRAPH_PASSES_RECOMPUTE_H
 #define LK_GRAPH_PASSES_RECOMPUTE_H
 
@@ -12,8 +13,8 @@
 lk_status lk_recompute(const lk_graph *model, const lk_attr *layers, lk_var roots[], size_t count,
                        lk_graph **out);
 
-/* Sets `dropped` for each variable of the first `forward` nodes that is not to be kept for the rest.
- */
+/* Sets `dropped` for each variable of the first `forward` nodes that is not to be kept for the
+ * rest. */
 lk_status lk_choose_dropped(const lk_graph *model, const lk_attr *layers, const lk_var roots[],
                             size_t count, size_t forward, bool dropped[]);
 

@@ -1,8 +1,8 @@
 /* Which activations to recompute.
  *
  * The forward pass is cut into segments. What crosses a cut is kept, and the rest of a segment is
- * made again when the backward pass gets there. The cuts are those that need the least memory: for n
- * equal layers, about the square root of 2n. The last segment is kept, since its turn is next. */
+ * made again when the backward pass gets there. The cuts are those that need the least memory: for
+ * n equal layers, about the square root of 2n. The last segment is kept, since its turn is next. */
 #include "graph/passes/recompute.h"
 #include "graph/patterns.h"
 

@@ -24,7 +24,7 @@ typedef struct lk_binding {
     lk_arena arena;
     char *memory;
     int64_t capacity;
-    bool is_new;      /* the memory is, since the binding before */
+    bool is_new;       /* the memory is, since the binding before */
     bool skips_steady; /* their results are still there */
     lk_tables tables;
     lk_kernels kernels;

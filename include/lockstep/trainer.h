@@ -21,9 +21,10 @@ typedef struct lk_evaluator lk_evaluator;
  *
  * Every rank gives the same graph and options.
  * Options, as in a job: `learner`, which is required; `distributed`, `device`, `exclude_gpus`,
- * `threads`; `recompute`; and `on_non_finite` (stop, or skip). A curve needs its `length`. With `carry`, the
- * most sequences that a minibatch will have, a value's sequences may continue those of the step
- * before. Ownership: borrows `comm` and the graph, which must outlive it. Free `*out` with
+ * `threads`; `recompute`; and `on_non_finite` (stop, or skip). A curve needs its `length`. With
+ * `carry`, the most sequences that a minibatch will have, a value's sequences may continue those of
+ * the step before.
+ * Ownership: borrows `comm` and the graph, which must outlive it. Free `*out` with
  * lk_trainer_destroy().
  * Errors (`*out` is NULL): LK_ERR_ARGUMENT; LK_ERR_MISMATCH if the ranks' graphs or options differ;
  * LK_ERR_NOMEM; the status that poisoned a variable.

@@ -41,7 +41,7 @@ typedef struct lk_loops {
     const lk_typed_loops *of[LK_DTYPE_COUNT]; /* float32, float64 and int64 */
     const lk_product_loops *product;
     const lk_conv_loops *conv;
-    lk_winograd_loop *const *winograd;  /* by form */
+    lk_winograd_loop *const *winograd; /* by form */
     const lk_rowwise_loops *rowwise;
     const lk_attention_loops *attention;
     const lk_codec_loops *const *codec; /* by type */

@@ -1,6 +1,6 @@
-/* Convolution on oneDNN, in float32 or bfloat16. A task runs a single-threaded primitive over a few samples. The
- * weight is put into oneDNN's layout once a launch; its gradient is the sum of the tasks' own, in float32,
- * taken back out of that layout. */
+/* Convolution on oneDNN, in float32 or bfloat16. A task runs a single-threaded primitive over a few
+ * samples. The weight is put into oneDNN's layout once a launch; its gradient is the sum of the
+ * tasks' own, in float32, taken back out of that layout. */
 #include "device/cpu/cpu.h"
 #include "device/cpu/onednn/primitive.h"
 #include "device/sizes.h"
@@ -25,8 +25,9 @@ static lk_status reorder_weight(const lk_launch *launch, int64_t task, void *scr
     (void)task, (void)scratch;
     const conv_kernel *k = launch->kernel;
     bool outwards = k->kind == LK_KERNEL_CONV_WEIGHT_GRAD;
-    const lk_dnnl_argument arguments[] = {{DNNL_ARG_FROM, outwards ? launch->shared : launch->buffers[1]},
-                                  {DNNL_ARG_TO, outwards ? launch->buffers[2] : launch->shared}};
+    const lk_dnnl_argument arguments[] = {
+        {DNNL_ARG_FROM, outwards ? launch->shared : launch->buffers[1]},
+        {DNNL_ARG_TO, outwards ? launch->buffers[2] : launch->shared}};
     return lk_dnnl_execute(k->engine, &k->reorder, arguments, 2);
 }
 
@@ -45,7 +46,8 @@ static lk_status convolve(const lk_launch *launch, int64_t task, void *scratch)
     int64_t sample = task * k->samples_per_task, size = lk_dtype_size(k->kernel.dtype);
     int64_t x_at = lk_images_count(sample, conv->in, conv->channels) * size;
     int64_t y_at = lk_images_count(sample, conv->out, conv->filters) * size;
-    lk_dnnl_argument arguments[LK_DNNL_MAX_ARGUMENTS] = {{DNNL_ARG_SCRATCHPAD, scratch}, {weight_role(k), packed}};
+    lk_dnnl_argument arguments[LK_DNNL_MAX_ARGUMENTS] = {{DNNL_ARG_SCRATCHPAD, scratch},
+                                                         {weight_role(k), packed}};
     if (k->kind == LK_KERNEL_CONV) {
         arguments[2] = (lk_dnnl_argument){DNNL_ARG_SRC, buffers[0] + x_at};
         arguments[3] = (lk_dnnl_argument){DNNL_ARG_DST, buffers[2 + k->epilogue.bias] + y_at};
@@ -59,8 +61,8 @@ static lk_status convolve(const lk_launch *launch, int64_t task, void *scratch)
         arguments[3] = (lk_dnnl_argument){DNNL_ARG_SRC, buffers[1] + x_at};
     }
     int64_t samples = lk_min(k->samples_per_task, conv->batch - sample);
-    LK_TRY(lk_dnnl_execute(k->engine, samples < k->samples_per_task ? &k->last : &k->full, arguments,
-                   4 + k->epilogue.bias));
+    LK_TRY(lk_dnnl_execute(k->engine, samples < k->samples_per_task ? &k->last : &k->full,
+                           arguments, 4 + k->epilogue.bias));
     if (k->epilogue.relu) { /* oneDNN's own would turn NaN into 0 */
         lk_block maps = {1, lk_images_count(samples, conv->out, conv->filters)};
         if (k->kernel.dtype == LK_BFLOAT16)
@@ -111,7 +113,8 @@ static dnnl_status_t draft_layouts(const conv_kernel *k, int64_t samples, draft 
     LK_DNNL_TRY(lk_dnnl_layout_init(&d->bias, 1, bias, type, dnnl_x));
     LK_DNNL_TRY(
         lk_dnnl_layout_init(&d->any_weight, grouped + rank, weight, type, dnnl_format_tag_any));
-    LK_DNNL_TRY(lk_dnnl_layout_init(&d->any_sums, grouped + rank, weight, dnnl_f32, dnnl_format_tag_any));
+    LK_DNNL_TRY(
+        lk_dnnl_layout_init(&d->any_sums, grouped + rank, weight, dnnl_f32, dnnl_format_tag_any));
     return lk_dnnl_layout_init(&d->plain_weight, grouped + rank, weight, type,
                                weights[first][grouped]);
 }
@@ -122,12 +125,13 @@ static dnnl_status_t create_reorder(conv_kernel *k, lk_dnnl_layout plain)
     bool outwards = k->kind == LK_KERNEL_CONV_WEIGHT_GRAD;
     k->packed_bytes = (int64_t)dnnl_memory_desc_get_size(packed);
     LK_DNNL_TRY(dnnl_reorder_primitive_desc_create(&k->reorder.desc, outwards ? packed : plain,
-                                                k->engine, outwards ? plain : packed, k->engine,
-                                                NULL));
+                                                   k->engine, outwards ? plain : packed, k->engine,
+                                                   NULL));
     return dnnl_primitive_create(&k->reorder.code, k->reorder.desc);
 }
 
-static dnnl_status_t create_from_draft(conv_kernel *k, int64_t samples, draft *d, lk_dnnl_primitive *p)
+static dnnl_status_t create_from_draft(conv_kernel *k, int64_t samples, draft *d,
+                                       lk_dnnl_primitive *p)
 {
     const lk_window *window = &k->conv.window;
     LK_DNNL_TRY(draft_layouts(k, samples, d));
@@ -145,7 +149,8 @@ static dnnl_status_t create_from_draft(conv_kernel *k, int64_t samples, draft *d
         conv.after[i] = window->pad_after[axis];
     }
     if (k->kind != LK_KERNEL_CONV)
-        LK_DNNL_TRY(lk_dnnl_describe_conv(&d->forward, k->engine, LK_KERNEL_CONV, &conv, NULL, NULL));
+        LK_DNNL_TRY(
+            lk_dnnl_describe_conv(&d->forward, k->engine, LK_KERNEL_CONV, &conv, NULL, NULL));
     if (k->kind == LK_KERNEL_CONV_WEIGHT_GRAD)
         conv.weight = LK_DNNL_BORROW(d->any_sums);
     if (p == &k->last)
@@ -214,8 +219,8 @@ lk_status lk_onednn_conv(const lk_kernel_desc *desc, lk_kernel **out)
         int64_t sums = k->packed_bytes / (int64_t)sizeof(float);
         k->kernel.shared_bytes *= k->tasks;
         stages[0] = main;
-        stages[1] = (lk_stage){add_weight_parts, lk_ceil_div(sums, LK_PART_SUM_VALUES),
-                               k->tasks * sums};
+        stages[1] =
+            (lk_stage){add_weight_parts, lk_ceil_div(sums, LK_PART_SUM_VALUES), k->tasks * sums};
         stages[2] = reorder;
     } else {
         stages[0] = reorder;

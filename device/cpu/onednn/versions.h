@@ -22,15 +22,18 @@ typedef const dnnl_memory_desc_t *lk_dnnl_layout;
 #endif
 typedef dnnl_memory_desc_t lk_dnnl_owned_layout;
 
-static inline dnnl_status_t lk_dnnl_describe_matmul(dnnl_primitive_desc_t *out, dnnl_engine_t engine,
-    lk_dnnl_layout a, lk_dnnl_layout b, lk_dnnl_layout c, const_dnnl_primitive_attr_t attr)
+static inline dnnl_status_t lk_dnnl_describe_matmul(dnnl_primitive_desc_t *out,
+                                                    dnnl_engine_t engine, lk_dnnl_layout a,
+                                                    lk_dnnl_layout b, lk_dnnl_layout c,
+                                                    const_dnnl_primitive_attr_t attr)
 {
 #if DNNL_VERSION_MAJOR >= 3
     return dnnl_matmul_primitive_desc_create(out, engine, a, b, NULL, c, attr);
 #else
     dnnl_matmul_desc_t desc;
     dnnl_status_t status = dnnl_matmul_desc_init(&desc, a, b, NULL, c);
-    return status == dnnl_success ? dnnl_primitive_desc_create(out, &desc, attr, engine, NULL) : status;
+    return status == dnnl_success ? dnnl_primitive_desc_create(out, &desc, attr, engine, NULL)
+                                  : status;
 #endif
 }
 
