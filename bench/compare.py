@@ -187,6 +187,7 @@ def warm_peer(
 def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespace) -> Record:
     speeds: dict[str, list[float]] = {side: [] for side in ("lockstep", *arguments.modes)}
     memory: dict[str, int] = {}
+    peaks: list[float] = []  # of both sides and every turn, since the host's speed varies
     peers: dict[str, Callable[[], Record]] = {}
     with contextlib.ExitStack() as stack:
         for turn in range(1, arguments.runs + 1):
@@ -196,6 +197,8 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
                 summary = as_run(bench_lockstep(job, run.parent, cores, arguments), run)
             else:
                 summary = run_lockstep(job, run, cores, arguments)
+                summary["flops"] = bench_lockstep(job, run.parent, cores, arguments)["flops"]
+            peaks.append(summary["flops"]["peak"])
             speeds["lockstep"].append(summary["samples_per_second"])
             memory["lockstep"] = max(rank["peak_memory"] for rank in summary["by_rank"])
             for mode in arguments.modes:
@@ -204,12 +207,10 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
                     peers[mode] = stack.enter_context(started)
                 peer = peers[mode]()
                 speeds[mode].append(peer["samples_per_second"])
-                memory[mode] = peer["peak_memory"]
+                memory.setdefault(mode, peer["peak_memory"])  # later ones hold the large product
+                peaks.append(peer.get("peak_flops", 0))
             latest = ", ".join(f"{side} {values[-1]:,.0f}" for side, values in speeds.items())
             print(f"{job.stem}, run {turn} of {arguments.runs}: {latest}", file=sys.stderr)
-        if arguments.device == "cpu":
-            summary |= {"flops": bench_lockstep(job, run.parent, cores, arguments)["flops"]}
-    flops = summary["flops"]
     medians = {side: statistics.median(values) for side, values in speeds.items()}
     best = max(arguments.modes, key=lambda mode: medians[mode])
     return {
@@ -221,8 +222,8 @@ def measure(job: Path, cores: Sequence[int | None], arguments: argparse.Namespac
         "medians": medians,
         "best_mode": best,
         "ratio": medians["lockstep"] / medians[best],
-        "peak_flops": flops["peak"],
-        "share_of_limit": medians["lockstep"] * flops["per_sample"] / flops["peak"],
+        "peak_flops": max(peaks),
+        "share_of_limit": medians["lockstep"] * summary["flops"]["per_sample"] / max(peaks),
         "peak_memory": memory,
         "memory_share": memory["lockstep"] / min(memory[mode] for mode in arguments.modes),
     }

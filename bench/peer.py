@@ -9,6 +9,7 @@ import resource
 import struct
 import sys
 import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ import torch_job
 
 WARM_UP_STEPS = 5  # they hold the compilation, and DDP's reordering of its buckets
 DEFAULT_SAMPLE_COUNT = 8192
+PEAK_SIDE, PEAK_TRIES = 1024, 8
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -109,6 +111,13 @@ def tuned(model: torch_job.Model, arguments: argparse.Namespace) -> Any:
     return torch.compile(result, mode=mode, dynamic=False)  # type: ignore[attr-defined, unused-ignore]
 
 
+def product_rate() -> float:
+    """This core's best FLOP/s in a large matrix product."""
+    a, b, product = (torch.rand(PEAK_SIDE, PEAK_SIDE) for _ in range(3))
+    seconds = timeit.repeat(lambda: torch.mm(a, b, out=product), number=1, repeat=PEAK_TRIES)
+    return 2 * PEAK_SIDE**3 / min(seconds)
+
+
 def main() -> None:
     arguments = parse_arguments()
     job = yaml.safe_load(arguments.job.read_text())
@@ -149,6 +158,8 @@ def main() -> None:
             "torch": torch.__version__,
             "gpu": torch.cuda.get_device_name() if device.type == "cuda" else None,
         }
+        if device.type == "cpu":
+            result["peak_flops"] = product_rate() * arguments.ranks
         if arguments.rank == 0:
             print(json.dumps(result), flush=True)
     if arguments.ranks > 1:
