@@ -106,6 +106,9 @@ static bool try_to_join(grouping *g, const lk_node *node, size_t index)
 static bool join_a_map(grouping *g, const lk_node *node)
 {
     size_t first = g->demands[node->id].first;
+    bool is_result = g->fused[node->id].host == node->id;
+    if (is_result && !node->loop)
+        return false; /* a caller may stop after it, and has no root gradient yet for a later map */
     if (first != LK_NONE && try_to_join(g, node, first))
         return true;
     for (int i = 0; node->loop && i < RECENT_HOSTS && g->recent[i] < first; i++)

@@ -5,6 +5,7 @@
 #include "graph/ops/totals.h"
 #include "graph/parameter.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <pthread.h>
 
@@ -93,6 +94,18 @@ static lk_status open_device(lk_executor *e, const lk_attr *settings)
     return e->borrows_device ? LK_OK : lk_device_open(&request, &e->device);
 }
 
+/* No pass may move work that needs a root gradient to before there is one. */
+static inline bool reads_seed(const lk_plan *plan, size_t steps)
+{
+    size_t uses = steps < plan->steps.count ? plan->steps.items[steps].first_use : plan->uses.count;
+    for (size_t i = 0; i < uses; i++) {
+        size_t port = plan->buffers.items[plan->uses.items[i]].port;
+        if (port != LK_NONE && plan->ports.items[port].kind == LK_PORT_SEED)
+            return true;
+    }
+    return false;
+}
+
 static lk_status set_up(lk_executor *e)
 {
     const lk_plan *plan = e->plan;
@@ -100,6 +113,7 @@ static lk_status set_up(lk_executor *e)
         if ((i < e->forward_outputs || i >= plan->output_count || !e->seeds.count) &&
             plan->ports.items[i].steps_before > e->forward_steps)
             e->forward_steps = plan->ports.items[i].steps_before;
+    assert(!reads_seed(plan, e->forward_steps));
     LK_TRY(LK_NEW(e->memory, plan->ports.count));
     LK_TRY(LK_NEW(e->given, plan->ports.count));
     LK_TRY(LK_NEW(e->states, plan->ports.count));
