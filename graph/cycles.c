@@ -98,7 +98,7 @@ lk_status lk_components_find(const lk_graph *graph, const lk_var first[], size_t
      * every weight's gradient, and the release of what it reads, after the last loop. */
     for (size_t n = 0; status == LK_OK && n < 2 * nodes; n++)
         if (n >= nodes || cut_delays || !graph->nodes.items[n]->target)
-            explore(&s, n % nodes);
+            explore(&s, n < nodes ? n : n - nodes);
     free(s.visits);
     free(s.open);
     return status;

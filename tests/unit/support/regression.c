@@ -104,5 +104,6 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 void remove_folder(lk_comm *comm, const char *path)
 {
+    expect_ok(lk_collective_barrier(comm)); /* the others may still be reading */
     expect_true(lk_comm_rank(comm) != 0 || nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
 }
