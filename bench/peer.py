@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("job", type=Path)
     parser.add_argument("--steps", type=int, required=True, help="how many to time")
     parser.add_argument(
-        "--on-request", action="store_true", help="time them for each line of input"
+        "--on-request", action="store_true", help="time them, and the peak, for each input line"
     )
     parser.add_argument("--mode", choices=("eager", "compiled", "graphed"), default="eager")
     parser.add_argument("--device", choices=("cpu", "gpu"), default="cpu")
@@ -158,7 +158,7 @@ def main() -> None:
             "torch": torch.__version__,
             "gpu": torch.cuda.get_device_name() if device.type == "cuda" else None,
         }
-        if device.type == "cpu":
+        if arguments.on_request and device.type == "cpu":
             result["peak_flops"] = product_rate() * arguments.ranks
         if arguments.rank == 0:
             print(json.dumps(result), flush=True)

@@ -96,9 +96,11 @@ lk_status lk_components_find(const lk_graph *graph, const lk_var first[], size_t
         explore(&s, first[i]->node->id);
     /* A backward pass starts with the placeholders of all its loops. Starting from those would put
      * every weight's gradient, and the release of what it reads, after the last loop. */
-    for (size_t n = 0; status == LK_OK && n < 2 * nodes; n++)
-        if (n >= nodes || cut_delays || !graph->nodes.items[n]->target)
-            explore(&s, n < nodes ? n : n - nodes);
+    for (size_t n = 0; status == LK_OK && n < nodes; n++)
+        if (cut_delays || !graph->nodes.items[n]->target)
+            explore(&s, n);
+    for (size_t n = 0; status == LK_OK && n < nodes; n++)
+        explore(&s, n);
     free(s.visits);
     free(s.open);
     return status;
